@@ -1,0 +1,88 @@
+// What an artifact holds, as the compiler hands it to the writer.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "ir/sym.h"
+#include "ir/tensor.h"
+
+namespace ingot::artifact {
+
+/// An input or output of an entry point: dense and row-major.
+struct Port {
+  std::string name;
+  DType dtype = DType::F32;
+  Shape sizes;
+  /// An input that the program changes in the caller's memory.
+  bool written = false;
+};
+
+/// A weight, or the first value of a state tensor: the bytes of a contiguous dense tensor.
+struct Data {
+  std::string name;
+  Tensor tensor;
+};
+
+enum class Space : uint8_t { Arena, Weight, State, Input, Output };
+
+struct BufferRef {
+  Space space = Space::Arena;
+  /// Position among the weights, states, inputs or outputs.
+  size_t index = 0;
+  /// Bytes from the start of the arena; zero elsewhere.
+  Sym offset;
+};
+
+/// Runs tiles [0, tiles) of one kernel. A step sees everything that earlier steps wrote.
+struct KernelStep {
+  size_t kernel = 0;
+  Sym tiles;
+  std::vector<BufferRef> buffers;
+  std::vector<Sym> sizes;
+  /// The message for each check, in which `{value}` and `{limit}` stand for the numbers the kernel reports.
+  std::vector<std::string> faults;
+  /// The graph node that the step is named after in reports.
+  std::string label;
+};
+
+struct EntryPoint {
+  std::string name = "forward";
+  /// Every size symbol that the entry point uses appears in an input's sizes, alone or as `a * symbol + b`.
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<Guard> guards;
+  Sym arenaBytes;
+  std::vector<KernelStep> steps;
+  /// CallingConvention's two trees, for language bindings. Empty where the graph has none.
+  std::string inputTree;
+  std::string outputTree;
+};
+
+/// All kernels for one instruction set.
+struct CodeVariant {
+  /// "x86_64" or "aarch64".
+  std::string architecture;
+  std::string cpu;
+  /// What the code needs of the processor, in LLVM's spelling: "avx2", "fma", "avx512f".
+  std::vector<std::string> features;
+  /// Position-independent code and constants with no imports and no writable data, to be placed on a page
+  /// boundary.
+  std::vector<std::byte> image;
+  std::vector<uint64_t> kernelOffsets;
+  /// Scratch memory that each thread must have.
+  uint64_t scratchBytes = 0;
+};
+
+struct Contents {
+  std::vector<EntryPoint> entryPoints;
+  std::vector<std::string> kernelNames;
+  /// Best first: the runtime takes the first that the processor can run.
+  std::vector<CodeVariant> variants;
+  std::vector<Data> weights;
+  std::vector<Data> states;
+};
+
+}  // namespace ingot::artifact

@@ -1,0 +1,14 @@
+// The reference interpreter: slow, plain, and the oracle for every back end.
+#pragma once
+
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace ingot {
+
+/// Takes a dense tensor for each placeholder and gives one for each `Result` output. Changed inputs and
+/// attributes are changed in place. Throws Error if the inputs do not meet the annotations or the guards.
+std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inputs);
+
+}  // namespace ingot

@@ -1,0 +1,18 @@
+find_package(GTest REQUIRED)
+
+# One test program from every *_test.cpp file under `folder`, linked with the libraries that follow.
+function(ingot_add_tests folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/*_test.cpp)
+  if(NOT sources)
+    return()
+  endif()
+  string(REPLACE "/" "_" name ${folder}_tests)
+  add_executable(${name} ${sources})
+  # Test macros expand to a great deal of code, and optimizing it only slows the build.
+  target_compile_options(${name} PRIVATE -O0)
+  target_link_libraries(${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
+ingot_add_tests(ir ingot_ir)
+ingot_add_tests(passes ingot_passes)
