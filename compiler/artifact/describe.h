@@ -1,0 +1,76 @@
+// What an artifact says about itself, read without running its code or mapping it as executable.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/dtype.h"
+#include "ir/sym.h"
+
+namespace ingot::artifact {
+
+struct Description {
+  struct Size {
+    /// "128", "s0", "2*s0 + 1".
+    std::string formula;
+    Range range;
+  };
+  /// An input, output, weight or state tensor.
+  struct Value {
+    std::string name;
+    DType dtype = DType::F32;
+    std::vector<Size> sizes;
+    bool written = false;
+    /// Of a weight or state tensor.
+    uint64_t bytes = 0;
+  };
+  struct Step {
+    std::string label;
+    std::string kernel;
+    /// A formula.
+    std::string tiles;
+  };
+  struct Entry {
+    std::string name;
+    std::vector<Value> inputs;
+    std::vector<Value> outputs;
+    /// Each guard's message.
+    std::vector<std::string> guards;
+    /// A formula.
+    std::string arenaBytes;
+    std::vector<Step> steps;
+    std::string inputTree;
+    std::string outputTree;
+  };
+  struct Variant {
+    std::string architecture;
+    std::string cpu;
+    std::vector<std::string> features;
+    uint64_t codeBytes = 0;
+    uint64_t scratchBytes = 0;
+    bool runsHere = false;
+  };
+
+  uint32_t formatVersion = 0;
+  /// The version of Ingot that wrote the artifact.
+  std::string producer;
+  uint64_t fileBytes = 0;
+  uint64_t weightBytes = 0;
+  std::vector<std::string> devices;
+  std::vector<Entry> entries;
+  std::vector<Variant> variants;
+  std::vector<std::string> kernels;
+  std::vector<Value> weights;
+  std::vector<Value> states;
+};
+
+/// Whether the bytes begin as an artifact does.
+bool looksLikeArtifact(std::span<const std::byte> bytes);
+
+/// Throws Error for a damaged artifact or one in a newer format. The weights are read only to check them.
+Description describe(std::span<const std::byte> bytes, bool checkWeights = false);
+
+}  // namespace ingot::artifact

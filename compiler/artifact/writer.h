@@ -1,0 +1,28 @@
+// From what an artifact holds to its bytes (docs/artifact.md).
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <ingot/runtime.hpp>
+#include <span>
+#include <vector>
+
+#include "compiler/artifact/contents.h"
+
+namespace ingot::artifact {
+
+using ByteSink = std::function<void(std::span<const std::byte>)>;
+
+/// Hands the artifact to `sink` in order, piece by piece, without copying the weights.
+void write(const Contents& contents, const ByteSink& sink);
+
+std::vector<std::byte> serialize(const Contents& contents);
+
+/// The program that the written artifact would load as. It does not refer to `contents`.
+runtime::Program load(const Contents& contents);
+
+/// The C API's name for a computable dtype, and the reverse.
+ingot_dtype toRuntime(DType dtype);
+DType fromRuntime(ingot_dtype dtype);
+
+}  // namespace ingot::artifact

@@ -1,0 +1,166 @@
+/* Loads and runs the artifacts that `ingot compile` writes.
+ *
+ * A program is immutable, and any number of threads may share it. A context holds everything that a call
+ * changes, and one thread at a time may use it. No function aborts or throws. */
+#ifndef INGOT_RUNTIME_H
+#define INGOT_RUNTIME_H
+
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this header is C. */
+#include <stddef.h>
+#include <stdint.h>
+
+#ifndef INGOT_API
+#define INGOT_API __attribute__((visibility("default")))
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum ingot_status {
+  INGOT_OK = 0,
+  INGOT_ERROR_FILE = 1,        /* The file cannot be read. */
+  INGOT_ERROR_ARTIFACT = 2,    /* The bytes are not an artifact, or are a damaged one. */
+  INGOT_ERROR_UNSUPPORTED = 3, /* The artifact needs a newer runtime or another processor. */
+  INGOT_ERROR_ARGUMENT = 4,    /* An argument or a bound tensor is refused; nothing has run. */
+  INGOT_ERROR_FAULT = 5,       /* The data failed a check during the call, such as an index's bounds. */
+  INGOT_ERROR_MEMORY = 6
+} ingot_status;
+
+typedef enum ingot_dtype {
+  INGOT_BOOL = 0,
+  INGOT_U8 = 1,
+  INGOT_I8 = 2,
+  INGOT_I16 = 3,
+  INGOT_I32 = 4,
+  INGOT_I64 = 5,
+  INGOT_F16 = 6,
+  INGOT_BF16 = 7,
+  INGOT_F32 = 8,
+  INGOT_F64 = 9
+} ingot_dtype;
+
+/* Dense and row-major. `data` is aligned to the element size. */
+typedef struct ingot_tensor {
+  void* data;
+  ingot_dtype dtype;
+  size_t rank;
+  const int64_t* sizes;
+} ingot_tensor;
+
+/* The runtime owns every `_info` structure, and later versions may append members to them. */
+
+/* An input, an output or a state tensor. */
+typedef struct ingot_port_info {
+  const char* name;
+  ingot_dtype dtype;
+  size_t rank;
+  /* The inclusive range of each size; INT64_MAX means no upper limit. */
+  const int64_t* min_sizes;
+  const int64_t* max_sizes;
+  /* Each size as a formula: "128", "s0", "2*s0 + 1". */
+  const char* const* size_formulas;
+  /* Nonzero for an input that calls change in the caller's memory. */
+  int written;
+} ingot_port_info;
+
+typedef struct ingot_entry_info {
+  const char* name;
+  size_t input_count;
+  const ingot_port_info* const* inputs;
+  size_t output_count;
+  const ingot_port_info* const* outputs;
+  /* How the original function nests its arguments and results, as JSON. Empty means flat. */
+  const char* input_tree;
+  const char* output_tree;
+} ingot_entry_info;
+
+typedef struct ingot_program_info {
+  size_t entry_count;
+  const ingot_entry_info* const* entries;
+  size_t state_count;
+  const ingot_port_info* const* states;
+  /* The processor that the chosen code was compiled for. */
+  const char* cpu;
+} ingot_program_info;
+
+/* One step of a call, summed over the calls since profiling was switched on. */
+typedef struct ingot_step_info {
+  const char* label;
+  const char* kernel;
+  int64_t tiles; /* In the latest call. */
+  uint64_t calls;
+  uint64_t nanoseconds;
+} ingot_step_info;
+
+typedef struct ingot_program ingot_program;
+typedef struct ingot_context ingot_context;
+
+/* The library's version: "0.1.0". */
+INGOT_API const char* ingot_version(void);
+/* "f32", "b8". NULL and 0 for a value that is not a dtype. */
+INGOT_API const char* ingot_dtype_name(ingot_dtype dtype);
+INGOT_API size_t ingot_dtype_size(ingot_dtype dtype);
+
+/* Programs */
+
+/* Reads all weights to check their checksum. The manifest and the code are always checked. */
+#define INGOT_LOAD_CHECK_WEIGHTS 1U
+/* The bytes outlive the program and its contexts, so they need no copy if they are aligned to 64. */
+#define INGOT_LOAD_BORROW 2U
+
+/* On failure `*program` is NULL, and `message` holds as much of the cause as fits in `capacity` bytes. */
+INGOT_API ingot_status ingot_program_load(const char* path, uint32_t flags, ingot_program** program,
+                                          char* message, size_t capacity);
+INGOT_API ingot_status ingot_program_load_memory(const void* bytes, size_t size, uint32_t flags,
+                                                 ingot_program** program, char* message, size_t capacity);
+/* The program lives on until its last context is freed. */
+INGOT_API void ingot_program_free(ingot_program* program);
+INGOT_API const ingot_program_info* ingot_program_describe(const ingot_program* program);
+
+/* Contexts */
+
+/* The first entry point is selected. */
+INGOT_API ingot_status ingot_context_create(const ingot_program* program, ingot_context** context);
+INGOT_API void ingot_context_free(ingot_context* context);
+/* The cause of the context's latest failure; empty if it has had none. */
+INGOT_API const char* ingot_context_error(const ingot_context* context);
+/* Directs the functions below at an entry point. Each keeps its own bindings, and all share the state. */
+INGOT_API ingot_status ingot_context_select(ingot_context* context, const char* entry);
+/* The most threads that a call uses, counting the caller. 0 is the default: what the process's affinity and
+ * CPU quota allow. */
+INGOT_API ingot_status ingot_context_set_threads(ingot_context* context, int count);
+INGOT_API int ingot_context_threads(const ingot_context* context);
+/* Returns every state tensor to its first value. */
+INGOT_API void ingot_context_reset(ingot_context* context);
+INGOT_API ingot_status ingot_context_state(ingot_context* context, size_t index, ingot_tensor* state);
+/* Starts timing each step from zero, or stops timing. */
+INGOT_API void ingot_context_set_profiling(ingot_context* context, int enabled);
+/* NULL past the last step. */
+INGOT_API const ingot_step_info* ingot_context_step(const ingot_context* context, size_t index);
+
+/* Calls. A binding lasts until it is replaced, and its data must stay valid through each call. */
+
+/* Copies the sizes, but not the data. */
+INGOT_API ingot_status ingot_bind_input(ingot_context* context, size_t index, const ingot_tensor* input);
+INGOT_API ingot_status ingot_bind_input_named(ingot_context* context, const char* name,
+                                              const ingot_tensor* input);
+/* Has calls write an output to `capacity` bytes at `data`. With NULL, the default, the context owns the
+ * output, which stays valid until the entry point's next call. */
+INGOT_API ingot_status ingot_bind_output(ingot_context* context, size_t index, void* data, size_t capacity);
+INGOT_API ingot_status ingot_bind_output_named(ingot_context* context, const char* name, void* data,
+                                               size_t capacity);
+/* Describes an output for the inputs now bound, so its sizes are known before the call. `data` is NULL for
+ * a context-owned output that has not been computed. The context owns the sizes, and changes them when
+ * inputs of other sizes are used. */
+INGOT_API ingot_status ingot_get_output(ingot_context* context, size_t index, ingot_tensor* output);
+INGOT_API ingot_status ingot_get_output_named(ingot_context* context, const char* name, ingot_tensor* output);
+/* After INGOT_ERROR_FAULT the outputs, the written inputs and the state may be partly updated. */
+INGOT_API ingot_status ingot_run(ingot_context* context);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size) */
+
+#endif /* INGOT_RUNTIME_H */
