@@ -1,0 +1,5 @@
+add_subdirectory(files)
+add_subdirectory(import)
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/artifact/CMakeLists.txt)
+  add_subdirectory(artifact)
+endif()

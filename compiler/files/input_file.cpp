@@ -1,0 +1,81 @@
+#include "compiler/files/input_file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+#include <vector>
+
+#include "ir/error.h"
+
+namespace ingot {
+namespace {
+
+[[noreturn]] void failToRead(const std::string& name) {
+  const int code = errno;
+  fail("cannot read {}: {}", name, std::generic_category().message(code));
+}
+
+InputFile readStream(int descriptor, const std::string& name) {
+  constexpr size_t kChunk = 1U << 16U;
+  auto buffer = std::make_shared<std::vector<std::byte>>();
+  size_t size = 0;
+  while (true) {
+    buffer->resize(size + kChunk);
+    const ssize_t count = ::read(descriptor, buffer->data() + size, kChunk);
+    if (count == 0) return {name, std::span(*buffer).first(size), buffer};
+    if (count < 0 && errno != EINTR) failToRead(name);
+    if (count > 0) size += static_cast<size_t>(count);
+  }
+}
+
+InputFile mapOrRead(int descriptor, const std::string& name) {
+  struct stat status = {};
+  if (::fstat(descriptor, &status) != 0) failToRead(name);
+  if (!S_ISREG(status.st_mode) || status.st_size == 0) return readStream(descriptor, name);
+  const auto size = static_cast<size_t>(status.st_size);
+  void* address = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, descriptor, 0);
+  if (address == MAP_FAILED) return readStream(descriptor, name);
+  std::shared_ptr<void> mapping(address, [size](void* start) { ::munmap(start, size); });
+  return {name, {static_cast<std::byte*>(address), size}, std::move(mapping)};
+}
+
+}  // namespace
+
+InputFile InputFile::open(const std::string& path) {
+  if (path == "-") return readStream(STDIN_FILENO, "<stdin>");
+  int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) failToRead(path);
+  const auto close = [](const int* open) { ::close(*open); };
+  const std::unique_ptr<int, decltype(close)> closer(&descriptor, close);
+  return mapOrRead(descriptor, path);
+}
+
+InputFile InputFile::fromText(std::string name, std::string_view text) {
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(text));
+  auto copy = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
+  return {std::move(name), *copy, copy};
+}
+
+InputFile InputFile::slice(uint64_t offset, uint64_t size) const {
+  if (offset > bytes_.size() || size > bytes_.size() - offset) {
+    fail("the file is cut short: {} bytes are needed at offset {}, but it ends at {}", size, offset,
+         bytes_.size());
+  }
+  return {name_, bytes_.subspan(offset, size), owner_};
+}
+
+std::shared_ptr<Storage> InputFile::toStorage(int64_t alignment) const {
+  if (reinterpret_cast<uintptr_t>(bytes_.data()) % static_cast<uintptr_t>(alignment) == 0) {
+    return std::make_shared<Storage>(Storage{.bytes = bytes_, .owner = owner_});
+  }
+  std::shared_ptr<Storage> copy = Storage::allocate(static_cast<int64_t>(size()));
+  std::ranges::copy(bytes_, copy->bytes.begin());
+  return copy;
+}
+
+}  // namespace ingot
