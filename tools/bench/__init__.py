@@ -1,0 +1,1 @@
+"""The model zoo and the benchmark. Not part of the installed package."""

@@ -1,0 +1,37 @@
+"""Real models, from the torchvision and transformers definitions, for the tests and the benchmark.
+
+Each has a full size, pretrained where weights can be downloaded, and a narrow size with seeded weights.
+"""
+
+from collections.abc import Callable
+
+import torch
+
+from . import decode, mlp, transformer, vision
+from .model import Model, Size
+
+_BUILDERS: dict[str, Callable[[Size], Model]] = {
+    "resnet18": vision.resnet18,
+    "resnet50": vision.resnet50,
+    "mobilenet_v2": vision.mobilenet_v2,
+    "minilm": transformer.minilm,
+    "bert": transformer.bert,
+    "gpt2": transformer.gpt2,
+    "vit": transformer.vit,
+    "whisper": transformer.whisper,
+    "smollm2": decode.smollm2,
+    "mlp": mlp.mlp,
+    "mlp_dynamic": mlp.mlp_dynamic,
+}
+
+
+def build(name: str, size: Size) -> Model:
+    """Returns the same weights and inputs on every call, in f32 and in evaluation mode."""
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(0)
+        model = _BUILDERS[name](size)
+    model.module.eval().requires_grad_(False)
+    return model
+
+
+__all__ = ["Model", "Size", "build"]

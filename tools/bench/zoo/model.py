@@ -1,0 +1,24 @@
+"""What the zoo hands out."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+
+Size = Literal["narrow", "full"]
+
+SEEDED = "seeded"
+
+
+@dataclass(frozen=True)
+class Model:
+    module: torch.nn.Module
+    inputs: dict[str, torch.Tensor]
+    """Example inputs, in the order and with the names of the parameters of `forward`."""
+    weights: str = SEEDED
+    """The Hugging Face repository that the weights came from, or `SEEDED`."""
+    dynamic_shapes: tuple[Any, ...] | None = None
+
+    def export(self) -> torch.export.ExportedProgram:
+        args = tuple(self.inputs.values())
+        return torch.export.export(self.module, args, dynamic_shapes=self.dynamic_shapes)
