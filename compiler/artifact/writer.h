@@ -13,7 +13,7 @@ namespace ingot::artifact {
 
 using ByteSink = std::function<void(std::span<const std::byte>)>;
 
-/// Hands the artifact to `sink` in order, piece by piece, without copying the weights.
+/// Hands the artifact to `sink` in order, piece by piece.
 void write(const Contents& contents, const ByteSink& sink);
 
 std::vector<std::byte> serialize(const Contents& contents);

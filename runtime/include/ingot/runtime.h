@@ -5,7 +5,6 @@
 #ifndef INGOT_RUNTIME_H
 #define INGOT_RUNTIME_H
 
-/* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this header is C. */
 #include <stddef.h>
 #include <stdint.h>
 
@@ -161,6 +160,5 @@ INGOT_API ingot_status ingot_run(ingot_context* context);
 #ifdef __cplusplus
 }
 #endif
-/* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size) */
 
 #endif /* INGOT_RUNTIME_H */

@@ -1,0 +1,87 @@
+#include "compiler/artifact/describe.h"
+
+#include "ir/error.h"
+#include "runtime/failure.h"
+#include "runtime/manifest.h"
+#include "runtime/processor.h"
+
+namespace ingot::artifact {
+namespace {
+
+using format::part;
+
+Description::Value describePort(const rt::Manifest& m, const format::Port& port) {
+  Description::Value value = {.name = m.text(port.name),
+                              .dtype = static_cast<DType>(port.dtype),
+                              .written = (port.flags & format::Port::kWritten) != 0};
+  for (const format::Dimension& dimension : part(m.dimensions, port.dimensions)) {
+    value.sizes.push_back({.formula = m.text(dimension.formula), .range = {dimension.min, dimension.max}});
+  }
+  return value;
+}
+
+Description::Value describeData(const rt::Manifest& m, const format::Data& data) {
+  Description::Value value = describePort(m, m.ports[data.port]);
+  value.bytes = data.bytes;
+  return value;
+}
+
+Description::Entry describeEntry(const rt::Manifest& m, const format::Entry& record) {
+  Description::Entry entry = {.name = m.text(record.name),
+                              .arenaBytes = m.text(record.arenaFormula),
+                              .inputTree = m.text(record.inputTree),
+                              .outputTree = m.text(record.outputTree)};
+  for (const format::Port& port : part(m.ports, record.inputs)) entry.inputs.push_back(describePort(m, port));
+  for (const format::Port& port : part(m.ports, record.outputs))
+    entry.outputs.push_back(describePort(m, port));
+  for (const format::Guard& guard : part(m.guards, record.guards))
+    entry.guards.emplace_back(m.text(guard.message));
+  for (const format::Step& step : part(m.steps, record.steps)) {
+    entry.steps.push_back({.label = m.text(step.label),
+                           .kernel = m.text(m.kernels[step.kernel].name),
+                           .tiles = m.text(step.tilesFormula)});
+  }
+  return entry;
+}
+
+Description::Variant describeVariant(const rt::Manifest& m, const format::Variant& record) {
+  Description::Variant variant = {.architecture = m.text(record.architecture),
+                                  .cpu = m.text(record.cpu),
+                                  .codeBytes = record.imageBytes,
+                                  .scratchBytes = record.scratchBytes,
+                                  .runsHere = rt::missingFor(m, record).empty()};
+  for (const format::Text feature : part(m.texts, record.features))
+    variant.features.emplace_back(m.text(feature));
+  return variant;
+}
+
+rt::Manifest read(std::span<const std::byte> bytes, bool checkWeights) {
+  try {
+    rt::Manifest manifest = rt::readManifest(bytes);
+    if (checkWeights) rt::checkWeights(manifest, bytes);
+    return manifest;
+  } catch (const rt::Failure& failure) {
+    throw Error(failure.what());
+  }
+}
+
+}  // namespace
+
+bool looksLikeArtifact(std::span<const std::byte> bytes) { return rt::hasMagic(bytes); }
+
+Description describe(std::span<const std::byte> bytes, bool checkWeights) {
+  const rt::Manifest m = read(bytes, checkWeights);
+  Description all = {.formatVersion = m.header.version,
+                     .producer = m.text(m.header.producer),
+                     .fileBytes = m.header.fileBytes,
+                     .weightBytes = m.header.fileBytes - m.header.weightsOffset};
+  for (const format::Device& device : m.devices) all.devices.emplace_back(m.text(device.type));
+  for (const format::Entry& entry : m.entries) all.entries.push_back(describeEntry(m, entry));
+  for (const format::Variant& variant : m.variants) all.variants.push_back(describeVariant(m, variant));
+  for (const format::Kernel& kernel : m.kernels) all.kernels.emplace_back(m.text(kernel.name));
+  for (const format::Data& weight : m.weights) all.weights.push_back(describeData(m, weight));
+  for (const format::Data& state : m.states) all.states.push_back(describeData(m, state));
+  return all;
+}
+
+}  // namespace ingot::artifact

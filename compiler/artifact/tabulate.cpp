@@ -1,0 +1,179 @@
+#include "compiler/artifact/tabulate.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "compiler/artifact/formulas.h"
+#include "compiler/artifact/writer.h"
+#include "ir/error.h"
+#include "runtime/kernel_abi.h"
+#include "runtime/memory.h"
+
+namespace ingot::artifact {
+namespace {
+
+uint32_t narrow(size_t count) {
+  if (count > UINT32_MAX)
+    fail("the program is too large: a table of the artifact would have {} records", count);
+  return static_cast<uint32_t>(count);
+}
+
+/// Appends `make(item)` for each item. `make` may append to other tables only.
+template <typename Record, typename Items, typename Make>
+format::Slice append(std::vector<Record>& table, const Items& items, Make make) {
+  const size_t first = table.size();
+  for (const auto& item : items) table.push_back(make(item));
+  return {.first = narrow(first), .count = narrow(table.size()) - narrow(first)};
+}
+
+format::Slice relativeTo(format::Slice slice, format::Slice outer) {
+  return {slice.first - outer.first, slice.count};
+}
+
+class Tabulator {
+ public:
+  rt::Manifest run(const Contents& contents) {
+    // Text 0, which records start with, is the empty string.
+    text("");
+    m_.header.kernelAbi = abi::kVersion;
+    m_.header.producer = text(ingot_version());
+    m_.devices.push_back({.type = text("cpu")});
+    append(m_.kernels, contents.kernelNames,
+           [&](const std::string& name) { return format::Kernel{text(name)}; });
+    append(m_.variants, contents.variants, [&](const CodeVariant& item) { return variant(item); });
+    append(m_.weights, contents.weights, [&](const Data& item) { return data(item, false); });
+    append(m_.states, contents.states, [&](const Data& item) { return data(item, true); });
+    append(m_.entries, contents.entryPoints, [&](const EntryPoint& item) { return entry(item); });
+    return std::move(m_);
+  }
+
+ private:
+  format::Text text(const std::string& value) {
+    const auto [found, isNew] = texts_.try_emplace(value, narrow(m_.strings.size()));
+    if (isNew) {
+      if (value.find('\0') != std::string::npos)
+        fail("the name that starts '{}' has a NUL character", value.c_str());
+      m_.strings.insert(m_.strings.end(), value.c_str(), value.c_str() + value.size() + 1);
+    }
+    return found->second;
+  }
+
+  format::Slice texts(const std::vector<std::string>& values) {
+    return append(m_.texts, values, [&](const std::string& value) { return text(value); });
+  }
+
+  format::Variant variant(const CodeVariant& variant) {
+    INGOT_ASSERT(variant.kernelOffsets.size() == m_.kernels.size());
+    return {.imageBytes = variant.image.size(),
+            .checksum = format::checksum(variant.image),
+            .scratchBytes = variant.scratchBytes,
+            .architecture = text(variant.architecture),
+            .cpu = text(variant.cpu),
+            .features = texts(variant.features),
+            .kernelOffsets = append(m_.kernelOffsets, variant.kernelOffsets, std::identity())};
+  }
+
+  format::Data data(const Data& data, bool isState) {
+    const format::Slice dimensions = append(m_.dimensions, data.tensor.sizes(), [&](const Sym& size) {
+      return format::Dimension{.min = size.value(), .max = size.value(), .formula = text(size.str())};
+    });
+    const std::span<const std::byte> bytes = data.tensor.bytes();
+    format::Data record = {.port = narrow(m_.ports.size()), .bytes = bytes.size()};
+    m_.ports.push_back(
+        {.name = text(data.name), .dtype = toRuntime(data.tensor.dtype()), .dimensions = dimensions});
+    if (isState && std::ranges::all_of(bytes, [](std::byte byte) { return byte == std::byte{0}; })) {
+      record.flags = format::Data::kZeros;
+    } else {
+      record.offset = weightBytes_;
+      record.checksum = format::checksum(bytes);
+      weightBytes_ += rt::roundUp(bytes.size(), abi::kAlignment);
+    }
+    return record;
+  }
+
+  format::Port port(const Port& port, Formulas& formulas) {
+    const format::Slice dimensions = append(m_.dimensions, port.sizes, [&](const Sym& size) {
+      const Range range = bounds(size);
+      return format::Dimension{.min = std::max<int64_t>(range.min, 0),
+                               .max = std::max<int64_t>(range.max, 0),
+                               .value = formulas.add(size),
+                               .formula = text(size.str())};
+    });
+    return {.name = text(port.name),
+            .dtype = toRuntime(port.dtype),
+            .flags = port.written ? format::Port::kWritten : 0,
+            .dimensions = dimensions};
+  }
+
+  format::Slice inputs(const std::vector<Port>& ports, Formulas& formulas) {
+    const format::Slice slice =
+        append(m_.ports, ports, [&](const Port& item) { return port(item, formulas); });
+    for (size_t input = 0; input < ports.size(); ++input) {
+      const format::Slice dimensions = m_.ports[slice.first + input].dimensions;
+      for (size_t i = 0; i < dimensions.count; ++i) {
+        m_.dimensions[dimensions.first + i].origin = text(formulas.origin(input, i));
+      }
+    }
+    return slice;
+  }
+
+  static format::Buffer buffer(const BufferRef& buffer, Formulas& formulas) {
+    using Stored = format::Buffer::Space;
+    INGOT_ASSERT(buffer.space == Space::Arena || buffer.offset == Sym(0));
+    switch (buffer.space) {
+      case Space::Arena: return {Stored::Arena, formulas.add(buffer.offset)};
+      case Space::Weight: return {Stored::Weight, narrow(buffer.index)};
+      case Space::State: return {Stored::State, narrow(buffer.index)};
+      case Space::Input: return {Stored::Input, narrow(buffer.index)};
+      case Space::Output: return {Stored::Output, narrow(buffer.index)};
+    }
+    bug("a buffer is in no known space");
+  }
+
+  format::Step step(const KernelStep& step, const format::Entry& entry, Formulas& formulas) {
+    const format::Slice buffers =
+        append(m_.buffers, step.buffers, [&](const BufferRef& item) { return buffer(item, formulas); });
+    const format::Slice sizes =
+        append(m_.sizeArguments, step.sizes, [&](const Sym& size) { return formulas.add(size); });
+    return {.label = text(step.label),
+            .kernel = narrow(step.kernel),
+            .tiles = formulas.add(step.tiles),
+            .tilesFormula = text(formulas.summary(step.tiles)),
+            .buffers = relativeTo(buffers, entry.buffers),
+            .sizeArguments = relativeTo(sizes, entry.sizeArguments),
+            .faults = texts(step.faults)};
+  }
+
+  /// Inputs and guards come first among the expressions, so they are checked before the rest is evaluated.
+  format::Entry entry(const EntryPoint& source) {
+    Formulas formulas(source.inputs);
+    format::Entry entry = {.name = text(source.name),
+                           .inputTree = text(source.inputTree),
+                           .outputTree = text(source.outputTree)};
+    entry.inputs = inputs(source.inputs, formulas);
+    entry.guards = append(m_.guards, source.guards, [&](const Guard& guard) {
+      return format::Guard{.condition = formulas.add(guard.condition), .message = text(guard.message)};
+    });
+    entry.outputs = append(m_.ports, source.outputs, [&](const Port& item) { return port(item, formulas); });
+    entry.buffers.first = narrow(m_.buffers.size());
+    entry.sizeArguments.first = narrow(m_.sizeArguments.size());
+    entry.steps =
+        append(m_.steps, source.steps, [&](const KernelStep& item) { return step(item, entry, formulas); });
+    entry.buffers.count = narrow(m_.buffers.size()) - entry.buffers.first;
+    entry.sizeArguments.count = narrow(m_.sizeArguments.size()) - entry.sizeArguments.first;
+    entry.arenaBytes = formulas.add(source.arenaBytes);
+    entry.arenaFormula = text(formulas.summary(source.arenaBytes));
+    entry.expressions = append(m_.expressions, formulas.expressions(), std::identity());
+    return entry;
+  }
+
+  rt::Manifest m_;
+  std::unordered_map<std::string, format::Text> texts_;
+  uint64_t weightBytes_ = 0;
+};
+
+}  // namespace
+
+rt::Manifest tabulate(const Contents& contents) { return Tabulator().run(contents); }
+
+}  // namespace ingot::artifact

@@ -1,0 +1,198 @@
+#include "runtime/bindings.h"
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+
+#include "runtime/failure.h"
+
+namespace ingot::rt {
+namespace {
+
+using Ports = std::span<const ingot_port_info* const>;
+
+size_t findPort(Ports ports, const char* kind, const char* name) {
+  if (name == nullptr) fail(INGOT_ERROR_ARGUMENT, "the %s's name is null", kind);
+  for (size_t index = 0; index < ports.size(); ++index) {
+    if (std::strcmp(ports[index]->name, name) == 0) return index;
+  }
+  std::string known;
+  for (const ingot_port_info* port : ports) known.append(known.empty() ? "" : ", ").append(port->name);
+  fail(INGOT_ERROR_ARGUMENT, "there is no %s named '%s'; the %ss are: %s", kind, name, kind,
+       known.empty() ? "(none)" : known.c_str());
+}
+
+void checkIndex(const char* kind, size_t index, size_t count) {
+  if (index >= count)
+    fail(INGOT_ERROR_ARGUMENT, "there is no %s %zu; the entry point has %zu", kind, index, count);
+}
+
+void checkAlignment(const char* kind, const ingot_port_info& port, const void* data) {
+  const size_t size = ingot_dtype_size(port.dtype);
+  if ((reinterpret_cast<uintptr_t>(data) & (size - 1)) == 0) return;
+  fail(INGOT_ERROR_ARGUMENT, "the data of %s '%s' is not aligned to %zu bytes", kind, port.name, size);
+}
+
+[[noreturn]] void refuseRank(const ingot_port_info& port, size_t rank) {
+  std::string shape;
+  for (size_t i = 0; i < port.rank; ++i) shape.append(i == 0 ? "" : ", ").append(port.size_formulas[i]);
+  fail(INGOT_ERROR_ARGUMENT, "input '%s' has rank %zu, but must have rank %zu: %s[%s]", port.name, rank,
+       port.rank, ingot_dtype_name(port.dtype), shape.c_str());
+}
+
+void checkType(const ingot_port_info& port, const ingot_tensor& tensor) {
+  if (tensor.dtype != port.dtype) {
+    const char* given = ingot_dtype_name(tensor.dtype);
+    fail(INGOT_ERROR_ARGUMENT, "input '%s' has dtype %s, but must have dtype %s", port.name,
+         given != nullptr ? given : "(unknown)", ingot_dtype_name(port.dtype));
+  }
+  if (tensor.rank != port.rank) refuseRank(port, tensor.rank);
+  if (tensor.rank != 0 && tensor.sizes == nullptr) {
+    fail(INGOT_ERROR_ARGUMENT, "the sizes of input '%s' are null", port.name);
+  }
+}
+
+size_t byteSize(const char* kind, const ingot_port_info& port, std::span<const int64_t> sizes) {
+  auto bytes = static_cast<int64_t>(ingot_dtype_size(port.dtype));
+  for (const int64_t size : sizes) {
+    if (size < 0)
+      fail(INGOT_ERROR_ARGUMENT, "the inputs' sizes give %s '%s' a negative size", kind, port.name);
+    if (__builtin_mul_overflow(bytes, size, &bytes)) {
+      fail(INGOT_ERROR_ARGUMENT, "%s '%s' is too large: its size in bytes overflows 64 bits", kind,
+           port.name);
+    }
+  }
+  return static_cast<size_t>(bytes);
+}
+
+}  // namespace
+
+Bindings::Bindings(const Manifest& manifest, const format::Entry& entry, const ingot_entry_info& info)
+    : manifest_(manifest),
+      entry_(entry),
+      info_(info),
+      sizes_(manifest, entry),
+      inputs_(info.input_count),
+      outputs_(info.output_count) {
+  for (size_t i = 0; i < outputs_.size(); ++i) outputs_[i].sizes.resize(info.outputs[i]->rank);
+  extents_.reserve(inputs_.size() + outputs_.size() + 1);
+}
+
+size_t Bindings::inputIndex(const char* name) const {
+  return findPort({info_.inputs, inputs_.size()}, "input", name);
+}
+
+size_t Bindings::outputIndex(const char* name) const {
+  return findPort({info_.outputs, outputs_.size()}, "output", name);
+}
+
+void Bindings::bindInput(size_t index, const ingot_tensor& tensor) {
+  checkIndex("input", index, inputs_.size());
+  Input& input = inputs_[index];
+  const bool wasSolved = std::exchange(solved_, false);
+  const bool wasPlaced = std::exchange(placed_, false);
+  input.bound = false;
+  checkType(*info_.inputs[index], tensor);
+  checkAlignment("input", *info_.inputs[index], tensor.data);
+
+  const std::span<int64_t> sizes = sizes_.input(index);
+  bool sameSizes = true;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (std::exchange(sizes[i], tensor.sizes[i]) != tensor.sizes[i]) sameSizes = false;
+  }
+  solved_ = wasSolved && sameSizes;
+  placed_ = wasPlaced && sameSizes && input.data == tensor.data;
+  input.data = tensor.data;
+  input.bound = true;
+}
+
+void Bindings::bindOutput(size_t index, void* data, size_t capacity) {
+  checkIndex("output", index, outputs_.size());
+  Output& output = outputs_[index];
+  if (output.given == data && output.capacity == capacity) return;
+  placed_ = false;
+  // Likewise a refused buffer must not leave the earlier one bound.
+  output.given = nullptr;
+  checkAlignment("output", *info_.outputs[index], data);
+  output.given = data;
+  output.capacity = capacity;
+}
+
+ingot_tensor Bindings::output(size_t index) {
+  checkIndex("output", index, outputs_.size());
+  if (!solved_) solve();
+  const Output& output = outputs_[index];
+  const bool exists = output.given != nullptr || output.owned.size() >= output.bytes;
+  return {.data = exists ? outputData(index) : nullptr,
+          .dtype = info_.outputs[index]->dtype,
+          .rank = output.sizes.size(),
+          .sizes = output.sizes.data()};
+}
+
+void Bindings::solve() {
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (!inputs_[i].bound) fail(INGOT_ERROR_ARGUMENT, "input '%s' is missing", info_.inputs[i]->name);
+  }
+  ++sizesVersion_;
+  sizes_.solve();
+  for (size_t i = 0; i < inputs_.size(); ++i)
+    inputs_[i].bytes = byteSize("input", *info_.inputs[i], sizes_.input(i));
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    const format::Port& port = format::part(manifest_.ports, entry_.outputs)[i];
+    std::ranges::transform(format::part(manifest_.dimensions, port.dimensions), outputs_[i].sizes.begin(),
+                           [&](const format::Dimension& dimension) { return sizes_[dimension.value]; });
+    outputs_[i].bytes = byteSize("output", *info_.outputs[i], outputs_[i].sizes);
+  }
+  solved_ = true;
+}
+
+void Bindings::place(std::span<const std::byte> state) {
+  if (!solved_) solve();
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (inputs_[i].data != nullptr || inputs_[i].bytes == 0) continue;
+    fail(INGOT_ERROR_ARGUMENT, "the data of input '%s' is null", info_.inputs[i]->name);
+  }
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    if (outputs_[i].given == nullptr || outputs_[i].capacity >= outputs_[i].bytes) continue;
+    fail(INGOT_ERROR_ARGUMENT, "output '%s' needs %zu bytes, but its buffer holds %zu",
+         info_.outputs[i]->name, outputs_[i].bytes, outputs_[i].capacity);
+  }
+  // Before an owned output grows, since an input may point into the memory that this frees.
+  checkOverlap(state);
+  for (Output& output : outputs_) {
+    if (output.given == nullptr) output.owned.reserve(output.bytes);
+  }
+  placed_ = true;
+}
+
+void Bindings::checkOverlap(std::span<const std::byte> state) {
+  extents_.clear();
+  const auto add = [&](const void* data, size_t bytes, bool written, const char* kind, const char* name) {
+    const auto start = reinterpret_cast<uintptr_t>(data);
+    if (bytes != 0) extents_.push_back({start, start + bytes, written, kind, name});
+  };
+  add(state.data(), state.size(), true, "the state of", info_.name);
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    add(inputs_[i].data, inputs_[i].bytes, info_.inputs[i]->written != 0, "input", info_.inputs[i]->name);
+  }
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    const Output& output = outputs_[i];
+    add(outputData(i), output.given != nullptr ? output.bytes : output.owned.size(), true, "output",
+        info_.outputs[i]->name);
+  }
+  std::ranges::sort(extents_, {}, &Extent::start);
+
+  // A written extent that passes overlaps nothing, so the one that reaches furthest is the only one to test.
+  const Extent* furthest = nullptr;
+  for (const Extent& extent : extents_) {
+    if (furthest != nullptr && extent.start < furthest->end && (extent.written || furthest->written)) {
+      const Extent& written = extent.written ? extent : *furthest;
+      const Extent& other = extent.written ? *furthest : extent;
+      fail(INGOT_ERROR_ARGUMENT, "%s '%s' is written by the call, but overlaps %s '%s' in memory",
+           written.kind, written.name, other.kind, other.name);
+    }
+    if (furthest == nullptr || extent.end > furthest->end) furthest = &extent;
+  }
+}
+
+}  // namespace ingot::rt

@@ -1,0 +1,79 @@
+// The tensors that a context has bound to one entry point, and the checks on them.
+#pragma once
+
+#include <ingot/runtime.h>
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "runtime/memory.h"
+#include "runtime/sizes.h"
+
+namespace ingot::rt {
+
+/// Every function that checks throws Failure. Checks are repeated only after what they depend on has changed.
+class Bindings {
+ public:
+  Bindings(const Manifest& manifest, const format::Entry& entry, const ingot_entry_info& info);
+
+  size_t inputIndex(const char* name) const;
+  size_t outputIndex(const char* name) const;
+  /// A refused tensor leaves the input unbound, so that an earlier one is not used by mistake.
+  void bindInput(size_t index, const ingot_tensor& tensor);
+  void bindOutput(size_t index, void* data, size_t capacity);
+  ingot_tensor output(size_t index);
+
+  /// Checks everything and allocates the outputs that the caller does not own. Nothing may overlap `state`.
+  void prepare(std::span<const std::byte> state) {
+    if (!placed_) place(state);
+  }
+
+  // What follows is valid after `prepare`.
+  const Sizes& sizes() const { return sizes_; }
+  /// Changes whenever `sizes` may have, and is never 0.
+  uint64_t sizesVersion() const { return sizesVersion_; }
+  void* inputData(size_t index) const { return inputs_[index].data; }
+  void* outputData(size_t index) const {
+    const Output& output = outputs_[index];
+    return output.given != nullptr ? output.given : output.owned.data();
+  }
+
+ private:
+  struct Input {
+    void* data = nullptr;
+    size_t bytes = 0;
+    bool bound = false;
+  };
+  struct Output {
+    void* given = nullptr;
+    size_t capacity = 0;
+    Memory owned;
+    std::vector<int64_t> sizes;
+    size_t bytes = 0;
+  };
+  struct Extent {
+    uintptr_t start = 0;
+    uintptr_t end = 0;
+    bool written = false;
+    const char* kind = nullptr;
+    const char* name = nullptr;
+  };
+
+  void solve();
+  void place(std::span<const std::byte> state);
+  void checkOverlap(std::span<const std::byte> state);
+
+  const Manifest& manifest_;
+  const format::Entry& entry_;
+  const ingot_entry_info& info_;
+  Sizes sizes_;
+  std::vector<Input> inputs_;
+  std::vector<Output> outputs_;
+  std::vector<Extent> extents_;
+  uint64_t sizesVersion_ = 0;
+  bool solved_ = false;
+  bool placed_ = false;
+};
+
+}  // namespace ingot::rt

@@ -1,0 +1,19 @@
+#include "runtime/failure.h"
+
+#include <cstdarg>
+#include <cstdio>
+
+namespace ingot::rt {
+
+// One copy of printf's formatting keeps the library small.
+void fail(ingot_status status, const char* format, ...) {
+  Failure failure;
+  failure.status = status;
+  va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(failure.message.data(), failure.message.size(), format, arguments);
+  va_end(arguments);
+  throw Failure(failure);
+}
+
+}  // namespace ingot::rt

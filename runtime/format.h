@@ -1,0 +1,217 @@
+// The records of an artifact, as stored: little-endian and without padding (docs/artifact.md). Internal, but
+// stored artifacts depend on it: members, enumerators and tables may only be appended.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace ingot::format {
+
+static_assert(std::endian::native == std::endian::little);
+
+/// The first byte is not ASCII and the last two are a line ending, so a transfer in text mode is noticed.
+inline constexpr std::array<char, 8> kMagic = {'\x89', 'I', 'N', 'G', 'O', 'T', '\r', '\n'};
+inline constexpr uint32_t kVersion = 1;
+inline constexpr uint64_t kWeightSectionAlignment = uint64_t{64} * 1024;
+
+/// Where a NUL-terminated string starts in the `strings` table.
+using Text = uint32_t;
+/// A position among the entry point's expressions.
+using Formula = uint32_t;
+
+/// Consecutive records of a table.
+struct Slice {
+  uint32_t first = 0;
+  uint32_t count = 0;
+};
+
+struct Header {
+  std::array<char, 8> magic = kMagic;
+  uint32_t version = kVersion;
+  uint32_t reserved = 0;
+  /// Of the rest of the manifest, from the next member on.
+  uint64_t checksum = 0;
+  uint64_t fileBytes = 0;
+  /// The header, the directory and the tables.
+  uint64_t manifestBytes = 0;
+  uint64_t weightsOffset = 0;
+  uint32_t kernelAbi = 0;
+  Text producer = 0;
+  uint32_t directoryOffset = 0;
+  uint32_t tableCount = 0;
+};
+
+inline constexpr size_t kChecksummedFrom = offsetof(Header, fileBytes);
+
+/// The directory has one for each table. A reader skips the tables and trailing members it does not know.
+struct TableLocation {
+  uint64_t offset = 0;
+  uint32_t count = 0;
+  uint32_t recordBytes = 0;
+};
+
+/// Operands come before their uses, so one pass evaluates an entry point's expressions.
+struct Expression {
+  /// InputSize is dimension `b` of input `a`. NonNegative and Zero test `a`, and give 0 or 1.
+  enum class Op : uint32_t {
+    Constant,
+    InputSize,
+    Add,
+    Multiply,
+    FloorDiv,
+    Min,
+    Max,
+    NonNegative,
+    Zero,
+    Count
+  };
+  int64_t constant = 0;
+  Op op = Op::Constant;
+  uint32_t a = 0;
+  uint32_t b = 0;
+  uint32_t reserved = 0;
+};
+
+struct Dimension {
+  int64_t min = 0;
+  int64_t max = 0;
+  /// Unused for weights and state, whose `min` and `max` are equal.
+  Formula value = 0;
+  Text formula = 0;
+  /// For errors, which other dimensions decide this one: "s0 comes from dimension 0 of input 'x'".
+  Text origin = 0;
+  uint32_t reserved = 0;
+};
+
+struct Port {
+  static constexpr uint32_t kWritten = 1;
+  Text name = 0;
+  uint32_t dtype = 0;
+  uint32_t flags = 0;
+  uint32_t device = 0;
+  Slice dimensions;
+};
+
+/// A weight, or the first value of a state tensor.
+struct Data {
+  /// State that starts as zeros, which are not stored.
+  static constexpr uint32_t kZeros = 1;
+  uint32_t port = 0;
+  uint32_t flags = 0;
+  /// From the start of the weight section.
+  uint64_t offset = 0;
+  uint64_t bytes = 0;
+  uint64_t checksum = 0;
+};
+
+struct Guard {
+  Formula condition = 0;
+  Text message = 0;
+};
+
+struct Buffer {
+  enum class Space : uint32_t { Arena, Weight, State, Input, Output, Count };
+  Space space = Space::Arena;
+  /// For the arena, the Formula of a byte offset; elsewhere a position among the space's tensors.
+  uint32_t index = 0;
+};
+
+struct Step {
+  /// The kinds after Kernel are reserved, and an artifact that has one is refused.
+  enum class Kind : uint32_t { Kernel, LibraryCall, HostCall, Allocate, Check, Branch, Loop };
+  Kind kind = Kind::Kernel;
+  uint32_t device = 0;
+  Text label = 0;
+  uint32_t kernel = 0;
+  Formula tiles = 0;
+  Text tilesFormula = 0;
+  /// Within the entry point's buffers and size arguments.
+  Slice buffers;
+  Slice sizeArguments;
+  /// Of `texts`.
+  Slice faults;
+};
+
+struct Entry {
+  Text name = 0;
+  Text inputTree = 0;
+  Text outputTree = 0;
+  Formula arenaBytes = 0;
+  Text arenaFormula = 0;
+  /// Of `ports`.
+  Slice inputs;
+  Slice outputs;
+  Slice expressions;
+  Slice guards;
+  Slice steps;
+  Slice buffers;
+  Slice sizeArguments;
+};
+
+struct Variant {
+  /// From the start of the file.
+  uint64_t imageOffset = 0;
+  uint64_t imageBytes = 0;
+  uint64_t checksum = 0;
+  uint64_t scratchBytes = 0;
+  uint32_t device = 0;
+  Text architecture = 0;
+  Text cpu = 0;
+  uint32_t reserved = 0;
+  /// Of `texts`.
+  Slice features;
+  /// One for each kernel.
+  Slice kernelOffsets;
+};
+
+struct Kernel {
+  Text name = 0;
+};
+
+struct Device {
+  /// "cpu".
+  Text type = 0;
+};
+
+struct Tables {
+  std::vector<char> strings;
+  std::vector<Text> texts;
+  std::vector<Device> devices;
+  std::vector<Entry> entries;
+  std::vector<Port> ports;
+  std::vector<Dimension> dimensions;
+  std::vector<Expression> expressions;
+  std::vector<Guard> guards;
+  std::vector<Step> steps;
+  std::vector<Buffer> buffers;
+  std::vector<Formula> sizeArguments;
+  std::vector<Kernel> kernels;
+  std::vector<Variant> variants;
+  std::vector<uint64_t> kernelOffsets;
+  std::vector<Data> weights;
+  std::vector<Data> states;
+
+  /// In the directory's order.
+  template <typename Visit>
+  void forEach(Visit visit) {
+    [&](auto&... table) { (visit(table), ...); }(strings, texts, devices, entries, ports, dimensions,
+                                                 expressions, guards, steps, buffers, sizeArguments, kernels,
+                                                 variants, kernelOffsets, weights, states);
+  }
+
+  const char* text(Text start) const { return &strings[start]; }
+};
+
+template <typename Record>
+std::span<const Record> part(const std::vector<Record>& table, Slice slice) {
+  return {table.data() + slice.first, slice.count};
+}
+
+/// XXH3, 64 bits.
+uint64_t checksum(std::span<const std::byte> bytes);
+
+}  // namespace ingot::format

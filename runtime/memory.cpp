@@ -1,0 +1,123 @@
+#include "runtime/memory.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdint>
+#include <cstdlib>
+#include <system_error>
+
+#include "runtime/failure.h"
+#include "runtime/kernel_abi.h"
+
+namespace ingot::rt {
+namespace {
+
+[[noreturn]] void failWithErrno(ingot_status status, const char* action) {
+  fail(status, "cannot %s: %s", action, std::generic_category().message(errno).c_str());
+}
+
+[[noreturn]] void outOfMemory(size_t size) { fail(INGOT_ERROR_MEMORY, "cannot allocate %zu bytes", size); }
+
+class OpenFile {
+ public:
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  explicit OpenFile(const char* path) : descriptor_(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    if (descriptor_ < 0) failWithErrno(INGOT_ERROR_FILE, "open the file");
+  }
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile() { close(descriptor_); }
+
+  int descriptor() const { return descriptor_; }
+
+ private:
+  int descriptor_;
+};
+
+}  // namespace
+
+Memory::~Memory() {
+  if (mappedBytes_ != 0) {
+    munmap(data_, mappedBytes_);
+  } else {
+    std::free(data_);
+  }
+}
+
+Memory Memory::mapPages(size_t size, int protection) {
+  if (size > PTRDIFF_MAX) outOfMemory(size);
+  const size_t length = roundUp(std::max<size_t>(size, 1), static_cast<size_t>(sysconf(_SC_PAGESIZE)));
+  // Only aligned stretches can become huge pages, so map more than needed and trim both ends.
+  const size_t slack = size >= kHugePageBytes ? kHugePageBytes : 0;
+  void* mapped = mmap(nullptr, length + slack, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) outOfMemory(size);
+  Memory memory;
+  memory.data_ = static_cast<std::byte*>(mapped);
+  memory.size_ = size;
+  memory.mappedBytes_ = length;
+  if (slack != 0) {
+    const auto address = reinterpret_cast<uintptr_t>(mapped);
+    const size_t head = roundUp(address, kHugePageBytes) - address;
+    memory.data_ += head;
+    if (head != 0) munmap(mapped, head);
+    munmap(memory.data_ + length, slack - head);
+  }
+  return memory;
+}
+
+Memory Memory::allocate(size_t size) {
+  if (size >= kHugePageBytes) {
+    Memory memory = mapPages(size, PROT_READ | PROT_WRITE);
+    madvise(memory.data_, memory.mappedBytes_, MADV_HUGEPAGE);
+    return memory;
+  }
+  Memory memory;
+  memory.data_ = static_cast<std::byte*>(
+      std::aligned_alloc(abi::kAlignment, roundUp(std::max<size_t>(size, 1), abi::kAlignment)));
+  if (memory.data_ == nullptr) outOfMemory(size);
+  memory.size_ = size;
+  return memory;
+}
+
+Memory Memory::mapFile(const char* path) {
+  const OpenFile file(path);
+  struct stat status{};
+  if (fstat(file.descriptor(), &status) != 0) failWithErrno(INGOT_ERROR_FILE, "read the file");
+  if (!S_ISREG(status.st_mode)) {
+    fail(INGOT_ERROR_FILE, S_ISDIR(status.st_mode) ? "is a directory" : "is not a regular file");
+  }
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) return {};
+  // The page cache's huge pages are mapped whole only where addresses and file offsets are aligned alike.
+  Memory memory = mapPages(size, PROT_NONE);
+  if (mmap(memory.data_, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, file.descriptor(), 0) == MAP_FAILED) {
+    failWithErrno(INGOT_ERROR_FILE, "map the file");
+  }
+  if (size >= kHugePageBytes) madvise(memory.data_, memory.mappedBytes_, MADV_HUGEPAGE);
+  return memory;
+}
+
+Memory Memory::executable(std::span<const std::byte> image) {
+  Memory memory = mapPages(image.size(), PROT_READ | PROT_WRITE);
+  std::ranges::copy(image, memory.data_);
+  auto* const start = reinterpret_cast<char*>(memory.data_);
+  __builtin___clear_cache(start, start + image.size());
+  if (mprotect(memory.data_, memory.mappedBytes_, PROT_READ | PROT_EXEC) != 0) {
+    failWithErrno(INGOT_ERROR_UNSUPPORTED, "make the artifact's code executable");
+  }
+  return memory;
+}
+
+void Memory::grow(size_t size) {
+  // Sizes that creep upward, as a sequence's do, would otherwise fault in fresh pages on every call.
+  const size_t wanted = std::max(size, size_ + (size_ / 2));
+  *this = Memory();
+  *this = allocate(wanted);
+}
+
+}  // namespace ingot::rt

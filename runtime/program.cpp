@@ -1,0 +1,84 @@
+#include "runtime/program.h"
+
+#include <string>
+
+#include "runtime/failure.h"
+#include "runtime/processor.h"
+
+namespace ingot::rt {
+namespace {
+
+const format::Variant& chooseVariant(const Manifest& manifest) {
+  std::string needs;
+  for (const format::Variant& variant : manifest.variants) {
+    const std::string missing = missingFor(manifest, variant);
+    if (missing.empty()) return variant;
+    needs.append("the code for ")
+        .append(manifest.text(variant.cpu))
+        .append(" needs ")
+        .append(missing)
+        .append("; ");
+  }
+  fail(INGOT_ERROR_UNSUPPORTED,
+       "this machine cannot run the artifact: %scompile it here, or with another --cpu", needs.c_str());
+}
+
+}  // namespace
+
+Program::Program(std::span<const std::byte> file, Memory storage, bool withWeightCheck)
+    : storage_(std::move(storage)), file_(file), manifest_(readManifest(file)) {
+  if (withWeightCheck) checkWeights(manifest_, file);
+  info_.cpu = "";
+  if (!manifest_.variants.empty()) loadCode();
+  describePorts();
+  describeEntries();
+}
+
+void Program::loadCode() {
+  const format::Variant& variant = chooseVariant(manifest_);
+  // A copy, unlike a mapping, also runs from a file system that is mounted noexec.
+  code_ = Memory::executable(file_.subspan(variant.imageOffset, variant.imageBytes));
+  for (const uint64_t offset : format::part(manifest_.kernelOffsets, variant.kernelOffsets)) {
+    kernels_.push_back(reinterpret_cast<abi::Kernel>(code_.data() + offset));
+  }
+  scratchBytes_ = variant.scratchBytes;
+  info_.cpu = manifest_.text(variant.cpu);
+}
+
+void Program::describePorts() {
+  for (const format::Dimension& dimension : manifest_.dimensions) {
+    minSizes_.push_back(dimension.min);
+    maxSizes_.push_back(dimension.max);
+    sizeFormulas_.push_back(manifest_.text(dimension.formula));
+  }
+  for (const format::Port& port : manifest_.ports) {
+    ports_.push_back({.name = manifest_.text(port.name),
+                      .dtype = static_cast<ingot_dtype>(port.dtype),
+                      .rank = port.dimensions.count,
+                      .min_sizes = minSizes_.data() + port.dimensions.first,
+                      .max_sizes = maxSizes_.data() + port.dimensions.first,
+                      .size_formulas = sizeFormulas_.data() + port.dimensions.first,
+                      .written = (port.flags & format::Port::kWritten) != 0 ? 1 : 0});
+  }
+  for (const ingot_port_info& port : ports_) portPointers_.push_back(&port);
+  for (const format::Data& state : manifest_.states) statePointers_.push_back(&ports_[state.port]);
+  info_.state_count = statePointers_.size();
+  info_.states = statePointers_.data();
+}
+
+void Program::describeEntries() {
+  for (const format::Entry& entry : manifest_.entries) {
+    entries_.push_back({.name = manifest_.text(entry.name),
+                        .input_count = entry.inputs.count,
+                        .inputs = portPointers_.data() + entry.inputs.first,
+                        .output_count = entry.outputs.count,
+                        .outputs = portPointers_.data() + entry.outputs.first,
+                        .input_tree = manifest_.text(entry.inputTree),
+                        .output_tree = manifest_.text(entry.outputTree)});
+  }
+  for (const ingot_entry_info& entry : entries_) entryPointers_.push_back(&entry);
+  info_.entry_count = entryPointers_.size();
+  info_.entries = entryPointers_.data();
+}
+
+}  // namespace ingot::rt
