@@ -12,3 +12,8 @@ MODELS = (
     "smollm2",
     "mlp",
 )
+
+MATMUL = "matmul"
+"""One large product with a constant weight, which the benchmark compares with the machine's peak."""
+MATMUL_SIZES = (1024, 3072, 3072)
+"""Rows, depth and columns."""

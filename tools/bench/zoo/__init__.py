@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import torch
 
-from . import decode, mlp, transformer, vision
+from . import decode, dense, transformer, vision
 from .model import Model, Size
 
 _BUILDERS: dict[str, Callable[[Size], Model]] = {
@@ -20,8 +20,9 @@ _BUILDERS: dict[str, Callable[[Size], Model]] = {
     "vit": transformer.vit,
     "whisper": transformer.whisper,
     "smollm2": decode.smollm2,
-    "mlp": mlp.mlp,
-    "mlp_dynamic": mlp.mlp_dynamic,
+    "mlp": dense.mlp,
+    "mlp_dynamic": dense.mlp_dynamic,
+    "matmul": dense.matmul,
 }
 
 

@@ -23,7 +23,7 @@ class _LayerCache(nn.Module):
         self.register_buffer("values", torch.zeros(1, heads, CACHE_LENGTH, head_size))
 
 
-class _CacheWriter(transformers.Cache):
+class _CacheWriter(transformers.Cache):  # type: ignore[misc]
     """Writes at given positions, where transformers' own static cache counts them itself."""
 
     def __init__(self, caches: nn.ModuleList, position: torch.Tensor) -> None:
