@@ -1,0 +1,2 @@
+add_executable(ingot_digits digits/predict.cpp)
+target_link_libraries(ingot_digits PRIVATE ingot_runtime)
