@@ -1,0 +1,53 @@
+// The families of ATen operators, each in a file of its own, and what all of them are written with.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/functions.h"
+#include "ir/operator.h"
+#include "ir/ops/promotion.h"
+#include "ir/ops/shapes.h"
+
+namespace ingot::ops {
+
+using Tensors = std::vector<Tensor>;
+/// The type of a parameter that does not affect the result, such as `pin_memory`.
+using Ignored = const Arg&;
+
+void addActivationOperators(OperatorTable& table);
+void addArithmeticOperators(OperatorTable& table);
+void addAttentionOperators(OperatorTable& table);
+void addConvolutionOperators(OperatorTable& table);
+void addCopyOperators(OperatorTable& table);
+void addFactoryOperators(OperatorTable& table);
+void addIndexingOperators(OperatorTable& table);
+void addJoinOperators(OperatorTable& table);
+void addLogicOperators(OperatorTable& table);
+void addMatmulOperators(OperatorTable& table);
+void addNormalizationOperators(OperatorTable& table);
+void addPoolingOperators(OperatorTable& table);
+void addRandomOperators(OperatorTable& table);
+void addReductionOperators(OperatorTable& table);
+void addScanOperators(OperatorTable& table);
+void addSizeOperators(OperatorTable& table);
+void addSplitOperators(OperatorTable& table);
+void addUnaryOperators(OperatorTable& table);
+void addViewOperators(OperatorTable& table);
+
+/// Adds `name(Tensor self)`.
+OperatorTable::Entry addUnary(OperatorTable& table, std::string_view name,
+                              std::function<Tensor(const Tensor&)> body);
+/// Adds `name(Tensor self, OtherType other)`. `name` may carry an overload: "mul.Scalar".
+OperatorTable::Entry addBinary(OperatorTable& table, std::string_view name,
+                               std::function<Tensor(const Tensor&, const Tensor&)> body,
+                               std::string_view otherType = "Tensor");
+/// Adds `name.Tensor` and `name.Scalar`, each with its in-place form. Gives the first.
+OperatorTable::Entry addBinaryOverloads(OperatorTable& table, std::string_view name,
+                                        const std::function<Tensor(const Tensor&, const Tensor&)>& body);
+
+/// Refuses dropout that would draw random numbers.
+void requireNoDropout(double probability, bool training = true);
+
+}  // namespace ingot::ops

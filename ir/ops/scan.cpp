@@ -1,0 +1,64 @@
+// Running totals, running extremes and differences along one dimension.
+#include "ir/ops/families.h"
+
+namespace ingot::ops {
+namespace {
+
+Tensor scan(const Tensor& x, Combiner combiner, int64_t dim) {
+  return reshaped(prim::scan(withRank(x, 1), combiner, wrapDim(dim, x.rank())), x.sizes());
+}
+
+template <Combiner kCombiner>
+Tensor runningTotal(const Tensor& self, int64_t dim, std::optional<DType> dtype) {
+  return scan(convert(self, dtype.value_or(sumType(self.dtype()))), kCombiner, dim);
+}
+
+/// The values and their positions; of equal values, the latest counts.
+template <Combiner kCombiner>
+Tensors runningExtreme(const Tensor& self, int64_t dim) {
+  const Tensor x = withRank(self, 1);
+  const Tensor values = scan(x, kCombiner, dim);
+  const Tensor positions = scan(where(eq(x, values) | isNan(x), coordinate(x, dim), 0), Combiner::Max, dim);
+  return {reshaped(values, self.sizes()), reshaped(positions, self.sizes())};
+}
+
+Tensor differences(const Tensor& self, int64_t order, int64_t dim, const Tensor& before,
+                   const Tensor& after) {
+  requireMinRank(self, 1);
+  if (order < 0) fail("the order must not be negative but is {}", order);
+  if (order == 0) return fresh(self);
+  Tensors parts = {before, self, after};
+  std::erase_if(parts, [](const Tensor& part) { return !part.defined(); });
+  Tensor x = parts.size() == 1 ? self : cat(parts, dim);
+  for (int64_t i = 0; i < order && (i == 0 || x.size(dim) != 0); ++i) {
+    const Sym length = max(x.size(dim) - 1, 0);
+    const Tensor later = narrow(x, dim, x.size(dim) - length, length);
+    const Tensor earlier = narrow(x, dim, 0, length);
+    x = x.dtype() == DType::Bool ? later ^ earlier : later - earlier;
+  }
+  return x;
+}
+
+}  // namespace
+
+void addScanOperators(OperatorTable& table) {
+  table
+      .add("aten::cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor",
+           runningTotal<Combiner::Sum>)
+      .inPlace()
+      .out();
+  table
+      .add("aten::cumprod(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor",
+           runningTotal<Combiner::Prod>)
+      .inPlace()
+      .out();
+  table.add("aten::cummax(Tensor self, int dim) -> (Tensor values, Tensor indices)",
+            runningExtreme<Combiner::Max>);
+  table.add("aten::cummin(Tensor self, int dim) -> (Tensor values, Tensor indices)",
+            runningExtreme<Combiner::Min>);
+  table.add(
+      "aten::diff(Tensor self, int n=1, int dim=-1, Tensor? prepend=None, Tensor? append=None) -> Tensor",
+      differences);
+}
+
+}  // namespace ingot::ops
