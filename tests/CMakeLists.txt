@@ -16,3 +16,4 @@ endfunction()
 
 ingot_add_tests(ir ingot_ir)
 ingot_add_tests(passes ingot_passes)
+ingot_add_tests(runtime ingot_artifact ingot_files)
