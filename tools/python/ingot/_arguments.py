@@ -1,0 +1,101 @@
+"""Takes a call's arguments apart into the inputs of an entry point."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ._native import Error
+from ._trees import Tree, children, constant
+
+
+def _leaves(tree: Tree) -> Iterator[str]:
+    if isinstance(tree, str):
+        yield tree
+    elif tree is not None and "constant" not in tree:
+        for child in children(tree).values():
+            yield from _leaves(child)
+
+
+def _same(given: Any, frozen: Any) -> bool:
+    if isinstance(frozen, list):
+        return (
+            isinstance(given, list | tuple) and len(given) == len(frozen) and all(map(_same, given, frozen))
+        )
+    if getattr(given, "ndim", 0) != 0:
+        return False
+    both_nan = given != given and frozen != frozen
+    return bool(given == frozen or both_nan)
+
+
+def _items(tree: dict[str, Any], value: Any, path: str) -> Mapping[Any, Any]:
+    """Returns a container's items under the keys that `children` gives its tree."""
+    expected = children(tree)
+    if "dict" not in tree:
+        if not isinstance(value, list | tuple) or len(value) != len(expected):
+            raise Error(f"argument {path} must be a tuple or list of {len(expected)} items")
+        return dict(enumerate(value))
+    if isinstance(value, Mapping):
+        # JSON has turned every key into a string.
+        return {str(key): item for key, item in value.items()}
+    if "type" not in tree:
+        raise Error(f"argument {path} must be a dict with the keys {', '.join(map(repr, expected))}")
+    return {key: getattr(value, key) for key in expected if hasattr(value, key)}
+
+
+def _collect(tree: Tree, value: Any, path: str, found: dict[str, Any]) -> None:
+    if isinstance(tree, str):
+        found[tree] = value
+    elif tree is None or "constant" in tree:
+        if not _same(value, frozen := constant(tree)):
+            raise Error(f"argument {path} was frozen as {frozen!r} when the model was exported")
+    else:
+        items, expected = _items(tree, value, path), children(tree)
+        for key in items.keys() - expected.keys():
+            raise Error(f"argument {path} has the unexpected key {key!r}")
+        for key, child in expected.items():
+            if key in items:
+                _collect(child, items[key], f"{path}[{key!r}]", found)
+            elif any(_leaves(child)):
+                raise Error(f"argument {path} lacks the key {key!r}")
+
+
+class Signature:
+    """The parameters of the original function. Those that hold no tensor may be left out of a call."""
+
+    def __init__(self, tree: dict[str, Any] | None, inputs: Sequence[str]) -> None:
+        tree = tree or {"args": list(inputs)}
+        args, names = tree.get("args", []), list(tree.get("names", []))
+        names += [arg if isinstance(arg, str) else str(i) for i, arg in enumerate(args)][len(names) :]
+        self._inputs = inputs
+        self._positional: list[str] = names
+        self._parameters: dict[str, Tree] = dict(zip(names, args, strict=False)) | tree.get("kwargs", {})
+        self._required = [name for name, child in self._parameters.items() if any(_leaves(child))]
+        leaves = {leaf for child in self._parameters.values() for leaf in _leaves(child)}
+        if leaves != set(inputs):
+            raise ValueError(f"its leaves are {sorted(leaves)}, but the inputs are {sorted(inputs)}")
+        self.is_flat = [self._parameters.get(name) for name in names[: len(inputs)]] == list(inputs)
+        """Whether the inputs, given by position, are a whole call."""
+
+    def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
+        """Returns the value of each input, in order."""
+        if len(args) > len(self._positional):
+            raise self._refusal(
+                f"{len(args)} arguments are given by position, but at most {len(self._positional)} can be"
+            )
+        given = dict(zip(self._positional, args, strict=False))
+        for name in given.keys() & kwargs.keys():
+            raise self._refusal(f"argument {name} is given both by position and by name")
+        given.update(kwargs)
+        found: dict[str, Any] = {}
+        for name, value in given.items():
+            if name not in self._parameters:
+                raise self._refusal(f"there is no argument named {name}")
+            _collect(self._parameters[name], value, name, found)
+        for name in self._required:
+            if name not in given:
+                raise self._refusal(f"argument {name} is missing")
+        return tuple([found[name] for name in self._inputs])
+
+    def _refusal(self, cause: str) -> Error:
+        keywords = [name for name in self._parameters if name not in self._positional]
+        listed = [*self._positional, "*", *keywords] if keywords else self._positional
+        return Error(f"{cause}; the model takes ({', '.join(listed)})")

@@ -1,0 +1,153 @@
+"""Inputs that the runtime cannot use where they lie: strided, unaligned, or not arrays at all."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._native import Error
+from ._ports import Port
+
+Array: TypeAlias = NDArray[Any]
+
+_TORCH_NAMES = {
+    "b8": "bool",
+    "u8": "uint8",
+    "i8": "int8",
+    "i16": "int16",
+    "i32": "int32",
+    "i64": "int64",
+    "f16": "float16",
+    "bf16": "bfloat16",
+    "f32": "float32",
+    "f64": "float64",
+}
+_SHORT_NAMES = {name: short for short, name in _TORCH_NAMES.items()}
+
+
+def _numpy_dtype(port: Port) -> np.dtype[Any]:
+    """NumPy has no bfloat16, so its bits travel as uint16."""
+    return np.dtype("uint16" if port.dtype == "bf16" else _TORCH_NAMES[port.dtype])
+
+
+def _wrong_dtype(port: Port, given: str) -> Error:
+    return Error(
+        f"input '{port.name}' has dtype {_SHORT_NAMES.get(given, given)}, but must have dtype {port.dtype}"
+    )
+
+
+def is_tensor(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def widen_bf16(output: Any) -> Any:
+    """Returns a NumPy output that holds bfloat16 as float32, which is exact, and anything else as it is."""
+    if not isinstance(output, np.ndarray) or output.dtype != np.uint16:
+        return output
+    wide = output.astype(np.uint32)
+    wide <<= 16
+    return wide.view(np.float32)
+
+
+class _TensorMemory:
+    """Shows NumPy a tensor's memory. `Tensor.numpy` would leave the caller's storage unable to resize."""
+
+    def __init__(self, tensor: Any, dtype: np.dtype[Any]) -> None:
+        self.tensor = tensor
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (tensor.data_ptr(), False),
+            "typestr": dtype.str,
+            "shape": tuple(tensor.shape),
+            "strides": tuple(stride * dtype.itemsize for stride in tensor.stride()),
+        }
+
+
+def _view_tensor(tensor: Any, port: Port) -> Array:
+    torch = sys.modules["torch"]
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise Error(f"input '{port.name}' is a {type(tensor).__name__}, but must be a plain tensor")
+    if not tensor.is_cpu:
+        raise Error(f"input '{port.name}' is on the {tensor.device} device, but must be on the cpu")
+    if tensor.layout != torch.strided or tensor.is_nested:
+        raise Error(f"input '{port.name}' is sparse or nested, but must be dense")
+    if (dtype := str(tensor.dtype).removeprefix("torch.")) != _TORCH_NAMES[port.dtype]:
+        raise _wrong_dtype(port, dtype)
+    if tensor.numel() == 0:
+        return np.empty(tuple(tensor.shape), _numpy_dtype(port))
+    if port.written and tensor.is_neg():
+        raise Error(f"input '{port.name}' is written by the call, so it cannot be a negated view")
+    try:
+        return np.asarray(_TensorMemory(tensor.resolve_neg(), _numpy_dtype(port)))
+    except RuntimeError as error:
+        raise Error(f"input '{port.name}' has no data to read: {error}") from error
+
+
+def _convert_numbers(value: Any, port: Port) -> Array:
+    """Python's numbers have no width, so they take the input's, but never lose their kind."""
+    natural, dtype = np.asarray(value), _numpy_dtype(port)
+    kinds = {"b": "b", "u": "biu", "i": "biu", "f": "biuf"}[dtype.kind]
+    if port.dtype == "bf16" or (natural.size and natural.dtype.kind not in kinds):
+        raise _wrong_dtype(port, natural.dtype.name)
+    converted = natural.astype(dtype)
+    if dtype.kind != "f" and not np.array_equal(converted, natural):
+        raise Error(f"input '{port.name}' has a number that does not fit in {port.dtype}")
+    return converted
+
+
+def _view(value: Any, port: Port) -> Array:
+    """Returns an array of the input's dtype, in any byte order, that shares the value's memory if it can."""
+    if is_tensor(value):
+        return _view_tensor(value, port)
+    if not isinstance(value, np.ndarray):
+        if port.written:
+            raise Error(f"input '{port.name}' is written by the call, so it must be an array or a tensor")
+        if not isinstance(value, int | float | list | tuple) and not hasattr(value, "__array__"):
+            raise Error(f"input '{port.name}' is a {type(value).__name__}, but must be an array or a tensor")
+    try:
+        array = np.asarray(value) if hasattr(value, "__array__") else _convert_numbers(value, port)
+    except (TypeError, ValueError) as error:
+        raise Error(f"input '{port.name}' cannot be made into an array: {error}") from error
+    if array.dtype.name != _numpy_dtype(port).name:
+        raise _wrong_dtype(port, array.dtype.name)
+    return array
+
+
+def _check_writable(index: int, arrays: Sequence[Array], ports: Sequence[Port]) -> None:
+    """The runtime sees only the copies, so it cannot make these checks."""
+    array, start = arrays[index], f"input '{ports[index].name}' is written by the call, but"
+    if not array.flags.writeable:
+        raise Error(f"{start} is read-only")
+    if array.size and any(
+        size > 1 and stride == 0 for size, stride in zip(array.shape, array.strides, strict=True)
+    ):
+        raise Error(f"{start} is broadcast, so its elements share memory")
+    for position, other in enumerate(arrays):
+        if position != index and np.shares_memory(array, other):
+            raise Error(f"{start} overlaps input '{ports[position].name}' in memory")
+
+
+@contextmanager
+def staged(values: Sequence[Any], ports: Sequence[Port]) -> Iterator[tuple[Array, ...]]:
+    """Gives dense, aligned arrays for the values, and afterwards copies the written ones back."""
+    views = [_view(value, port) for value, port in zip(values, ports, strict=True)]
+    written = [index for index, port in enumerate(ports) if port.written]
+    for index in written:
+        _check_writable(index, views, ports)
+    dense = tuple(_make_dense(view, _numpy_dtype(port)) for view, port in zip(views, ports, strict=True))
+    yield dense
+    for index in written:
+        if not np.may_share_memory(dense[index], views[index]):
+            views[index][...] = dense[index]
+        if is_tensor(values[index]):
+            sys.modules["torch"].autograd.graph.increment_version(values[index])
+
+
+def _make_dense(array: Array, dtype: np.dtype[Any]) -> Array:
+    usable = array.size and array.flags.c_contiguous and array.flags.aligned and array.dtype == dtype
+    # The view drops an explicit mark of the native byte order.
+    return (array if usable else array.astype(dtype, order="C")).view(dtype)

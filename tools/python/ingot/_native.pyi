@@ -1,0 +1,31 @@
+from typing import Any, TypeAlias
+
+version: str
+
+_Port: TypeAlias = tuple[str, str, tuple[int | str, ...], bool]
+
+class Error(Exception):
+    """A refused file or argument, or a failed check. The message names the cause."""
+
+class Runner:
+    """A loaded artifact's first entry point. A subclass supplies `_call` and `_nest`."""
+
+    def __init__(self, path: bytes, threads: int, /) -> None: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Runs the model. Arguments and results are nested as in the original."""
+
+    def reset(self) -> None:
+        """Returns the model's state to what it was when the model was compiled."""
+
+    @property
+    def threads(self) -> int:
+        """The most threads that a call uses."""
+
+    def _describe(self) -> tuple[list[_Port], list[_Port], str, str]:
+        """Returns the inputs, the outputs, and the JSON of their trees."""
+
+    def _allow_shortcuts(self, flat_arguments: bool, lone_result: bool, /) -> None:
+        """Lets `__call__` pass positional arguments straight to `_run`, and return its one output."""
+
+    def _run(self, inputs: tuple[Any, ...], as_torch: bool, /) -> tuple[Any, ...] | None:
+        """Returns the outputs, or None without running unless every input can be used where it lies."""

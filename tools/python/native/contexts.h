@@ -1,0 +1,45 @@
+// Lends a program's contexts to the Python threads that call it.
+#pragma once
+
+#include <ingot/runtime.hpp>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+namespace ingot::python {
+
+/// A program without state gets a context for each concurrent call. One with state has a single context, and
+/// calls take turns. Everything here needs the GIL, which also guards the list of idle contexts.
+class Contexts {
+ public:
+  class Lease {
+   public:
+    explicit Lease(Contexts& owner);
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease() { owner_.idle_.push_back(std::move(context_)); }
+
+    runtime::Context& operator*() const { return *context_; }
+    runtime::Context* operator->() const { return context_.get(); }
+
+   private:
+    Contexts& owner_;
+    std::unique_lock<std::mutex> turn_;
+    std::unique_ptr<runtime::Context> context_;
+  };
+
+  Contexts(runtime::Program program, int threads);
+
+  const runtime::Program& program() const { return program_; }
+
+ private:
+  std::unique_ptr<runtime::Context> create();
+
+  runtime::Program program_;
+  int threads_;
+  std::mutex stateMutex_;
+  size_t created_ = 0;
+  std::vector<std::unique_ptr<runtime::Context>> idle_;
+};
+
+}  // namespace ingot::python

@@ -1,0 +1,156 @@
+// ingot._native: the part of a call that has to be fast. ingot/_native.pyi describes it.
+#include <nanobind/nanobind.h>
+
+#include <ingot/runtime.hpp>
+#include <optional>
+#include <string>
+
+#include "tools/python/native/arrays.h"
+#include "tools/python/native/contexts.h"
+
+namespace ingot::python {
+namespace {
+
+runtime::Program loadProgram(const nb::bytes& path) {
+  const std::string name(path.c_str(), path.size());
+  const nb::gil_scoped_release release;
+  return runtime::Program::load(name);
+}
+
+nb::list describePorts(std::span<const ingot_port_info* const> ports) {
+  nb::list all;
+  for (const ingot_port_info* port : ports) {
+    nb::list shape;
+    for (size_t i = 0; i < port->rank; ++i) {
+      const bool fixed = port->min_sizes[i] == port->max_sizes[i];
+      shape.append(fixed ? nb::object(nb::int_(port->min_sizes[i])) : nb::str(port->size_formulas[i]));
+    }
+    all.append(
+        nb::make_tuple(port->name, ingot_dtype_name(port->dtype), nb::tuple(shape), port->written != 0));
+  }
+  return all;
+}
+
+class Runner {
+ public:
+  Runner(const nb::bytes& path, int threads)
+      : contexts_(loadProgram(path), threads), entry_(*contexts_.program().entries().front()) {}
+
+  nb::tuple describe() const {
+    return nb::make_tuple(describePorts(runtime::inputs(entry_)), describePorts(runtime::outputs(entry_)),
+                          entry_.input_tree, entry_.output_tree);
+  }
+
+  void allowShortcuts(bool flatArguments, bool loneResult) {
+    flatArguments_ = flatArguments;
+    loneResult_ = loneResult;
+  }
+
+  nb::object call(nb::handle self, const nb::args& args, const nb::kwargs& kwargs) {
+    nb::object outputs = flatArguments_ && kwargs.size() == 0 ? run(args, false) : nb::none();
+    if (outputs.is_none()) return self.attr("_call")(args, kwargs);
+    return loneResult_ ? nb::borrow(PyTuple_GET_ITEM(outputs.ptr(), 0)) : self.attr("_nest")(outputs);
+  }
+
+  nb::object run(const nb::tuple& inputs, bool asTorch) {
+    if (inputs.size() != entry_.input_count) return nb::none();
+    const Contexts::Lease context(contexts_);
+    if (!bindInputs(*context, inputs, asTorch)) return nb::none();
+    nb::object outputs = bindOutputs(*context, asTorch ? torch() : nullptr);
+    for (size_t i = 0; asTorch && i < entry_.input_count; ++i) {
+      if (entry_.inputs[i]->written != 0 && !numpy_.owns(inputs[i])) torch()->markWritten(inputs[i]);
+    }
+    {
+      const nb::gil_scoped_release release;
+      context->run();
+    }
+    return outputs;
+  }
+
+  void reset() { Contexts::Lease(contexts_)->reset(); }
+  int threads() { return Contexts::Lease(contexts_)->threads(); }
+
+ private:
+  /// Null until the application has imported PyTorch.
+  const Torch* torch() {
+    if (!torch_) {
+      const nb::handle module = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
+      if (!module.is_valid() || module.is_none()) return nullptr;
+      // Python code may run in the constructor, and let another thread get here.
+      Torch found(module);
+      if (!torch_) torch_ = std::move(found);
+    }
+    return &*torch_;
+  }
+
+  bool bindInputs(runtime::Context& context, const nb::tuple& inputs, bool& anyTorch) {
+    View view;
+    for (size_t i = 0; i < entry_.input_count; ++i) {
+      const nb::handle input = PyTuple_GET_ITEM(inputs.ptr(), i);
+      if (numpy_.owns(input)) {
+        if (!NumPy::view(input, *entry_.inputs[i], view)) return false;
+      } else {
+        if (torch() == nullptr || !torch()->owns(input) || !torch()->view(input, view)) return false;
+        anyTorch = true;
+      }
+      context.bindInput(i, view.tensor());
+    }
+    return true;
+  }
+
+  nb::object bindOutputs(runtime::Context& context, const Torch* torch) const {
+    nb::object outputs = nb::steal(PyTuple_New(static_cast<Py_ssize_t>(entry_.output_count)));
+    if (!outputs.is_valid()) nb::raise_python_error();
+    for (size_t i = 0; i < entry_.output_count; ++i) {
+      const ingot_tensor like = context.output(i);
+      NewArray array = torch != nullptr ? torch->allocate(like) : numpy_.allocate(like);
+      context.bindOutput(i, array.bytes);
+      PyTuple_SET_ITEM(outputs.ptr(), i, array.object.release().ptr());
+    }
+    return outputs;
+  }
+
+  Contexts contexts_;
+  const ingot_entry_info& entry_;
+  NumPy numpy_;
+  std::optional<Torch> torch_;
+  bool flatArguments_ = false;
+  bool loneResult_ = false;
+};
+
+/// A message may quote a path that is not UTF-8.
+void translateError(const std::exception_ptr& thrown, void* type) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const runtime::Error& error) {
+    const nb::object message = nb::steal(PyUnicode_DecodeFSDefault(error.what()));
+    if (message.is_valid()) PyErr_SetObject(static_cast<PyObject*>(type), message.ptr());
+  }
+}
+
+void define(nb::module_& module) {
+  const nb::handle error = PyErr_NewExceptionWithDoc(
+      "ingot.Error", "A refused file or argument, or a failed check. The message names the cause.", nullptr,
+      nullptr);
+  if (!error.is_valid()) nb::raise_python_error();
+  nb::register_exception_translator(translateError, error.ptr());
+  module.attr("Error") = error;
+  module.attr("version") = ingot_version();
+  // A daemon thread may still hold a model when the interpreter exits.
+  nb::set_leak_warnings(false);
+
+  nb::class_<Runner>(module, "Runner")
+      .def(nb::init<const nb::bytes&, int>())
+      .def("__call__", [](nb::pointer_and_handle<Runner> self, const nb::args& args,
+                          const nb::kwargs& kwargs) { return self.p->call(self.h, args, kwargs); })
+      .def("_describe", &Runner::describe)
+      .def("_allow_shortcuts", &Runner::allowShortcuts)
+      .def("_run", &Runner::run)
+      .def("reset", &Runner::reset, "Returns the model's state to what it was when the model was compiled.")
+      .def_prop_ro("threads", &Runner::threads, "The most threads that a call uses.");
+}
+
+}  // namespace
+}  // namespace ingot::python
+
+NB_MODULE(_native, module) { ingot::python::define(module); }
