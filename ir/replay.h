@@ -4,6 +4,8 @@
 
 #include <functional>
 #include <optional>
+#include <string>
+#include <unordered_map>
 
 #include "ir/graph.h"
 
@@ -15,7 +17,50 @@ using Resolver = std::function<Arg(const Arg&)>;
 /// Gives the value that replaces a call node, or nothing to call its operator as written.
 using NodeRewriter = std::function<std::optional<Arg>(const Node& node, const Resolver& resolve)>;
 
-/// Traces `graph` anew, letting `rewriter` replace calls. New nodes take the source of the node they replace.
+/// Traces `graph` anew, letting `rewriter` replace calls. New nodes take the source of the node they replace,
+/// and a dense tensor becomes an attribute. The rewriter may resolve any earlier node.
 Graph rewrite(const Graph& graph, const NodeRewriter& rewriter);
+
+/// Calls a node's operator and checks the result against the annotation. Where an operator other than a
+/// primitive gives a fresh result, the recorded strides win.
+Arg callNode(const Node& node, const Resolver& resolve);
+
+/// The subgraph of a call that replaying inlines, such as `wrap_with_set_grad_enabled`; otherwise null.
+const Graph* inlinedSubgraph(const Graph& graph, const Node& node);
+
+/// Whether `callNode` knows the node's operator.
+bool isKnownCall(const Node& node);
+
+/// Says which node an error came from, what its arguments were, and where it stands in the user's source.
+[[noreturn]] void failAt(const Node& node, std::string_view message);
+
+/// Walks a graph in order. Subclasses say what attributes and calls are.
+class Replay {
+ public:
+  Replay() = default;
+  Replay(const Replay&) = delete;
+  Replay& operator=(const Replay&) = delete;
+  virtual ~Replay() = default;
+
+ protected:
+  /// Takes a value for each placeholder and gives one for each output. Checks the guards, but stores no
+  /// write-back.
+  Args run(const Graph& graph, const Args& inputs);
+
+  virtual Tensor attribute(const Node& node, const Attribute& attribute) = 0;
+  /// A get_attr of one of `owner`'s subgraphs resolves to that node itself.
+  virtual Arg evaluate(const Graph& owner, const Node& node, const Resolver& resolve) = 0;
+  /// Whether a value must outlive its last use.
+  virtual bool keepsValues() const = 0;
+
+  /// Gives a size symbol a value for the rest of the run.
+  void bind(const std::string& symbol, int64_t value) { symbols_.emplace(symbol, value); }
+  Sym withBindings(const Sym& value) const;
+
+ private:
+  Arg valueOf(const Graph& graph, Node& node, const Resolver& resolve);
+
+  std::unordered_map<std::string, int64_t> symbols_;
+};
 
 }  // namespace ingot

@@ -1,0 +1,80 @@
+// The Dense key: computing with the reference kernels.
+#include "ir/dispatch/dispatcher.h"
+#include "ir/error.h"
+#include "ir/kernels/kernels.h"
+#include "ir/primitive_rules.h"
+
+namespace ingot {
+namespace {
+
+void compute(Primitive primitive, const Args& args, const Tensor& result) {
+  const auto tensor = [&](size_t i) { return args[i].toTensor(); };
+  using enum Primitive;
+  switch (primitive) {
+    case Full: kernels::fill(result, args[1].toScalar()); break;
+    case Iota: kernels::iota(result); break;
+    case Map: kernels::map(result, toScalarOp(args[0]), args[1].toTensors(), args[2].toDType()); break;
+    case Reduce: kernels::reduce(result, tensor(0), toCombiner(args[1]), args[2].toDims()); break;
+    case Scan: kernels::scan(result, tensor(0), toCombiner(args[1]), args[2].toInt()); break;
+    case Sort: kernels::sort(result, tensor(0), args[1].toInt(), args[2].toBool()); break;
+    case Copy: kernels::copy(result, tensor(0)); break;
+    case Reshape: kernels::reshape(result, tensor(0)); break;
+    case Overwrite: kernels::overwrite(result, tensor(0), tensor(1), overwrittenRegion(args)); break;
+    case Pad: kernels::pad(result, tensor(0), args[1].toShape(), args[3].toScalar()); break;
+    case Concat: kernels::concat(result, args[0].toTensors(), args[1].toInt()); break;
+    case Gather: kernels::gather(result, tensor(0), args[1].toTensors(), args[2].toBool()); break;
+    case Scatter:
+      kernels::scatter(result, tensor(0), args[1].toTensors(), tensor(2),
+                       args[3].isNone() ? std::nullopt : std::optional(toCombiner(args[3])),
+                       args[4].toBool());
+      break;
+    case Matmul: kernels::matmul(result, tensor(0), tensor(1)); break;
+    case Convolution:
+      kernels::convolution(result, tensor(0), tensor(1), args[2].toDims(), args[3].toDims());
+      break;
+    case Attention:
+      kernels::attention(result, tensor(0), tensor(1), tensor(2), tensor(3), args[4].toDouble(),
+                         args[5].toBool());
+      break;
+    default: bug("{} has no kernel", targetOf(primitive));
+  }
+}
+
+class DenseHandler : public Handler {
+ public:
+  Arg call(const Operator& op, const Args& args) override {
+    forEachTensor(args, [&](const Tensor& tensor) {
+      if (tensor.keys().highest() == DispatchKey::Dense) return;
+      fail("{} reached a dense kernel with a tensor whose keys are {}", op.schema.target,
+           tensor.keys().str());
+    });
+    if (!op.primitive) return op.body(args);
+    PrimitiveResult inferred = inferResult(*op.primitive, args);
+    if (op.primitive == Primitive::Write) return write(args[0].toTensor(), args[1].toTensor());
+    if (inferred.isView) return Tensor::fromStorage(std::move(inferred.meta), args[0].toTensor().storage());
+    const Tensor result = Tensor::allocate(std::move(inferred.meta));
+    if (result.numel() != 0) compute(*op.primitive, args, result);
+    return result;
+  }
+
+ private:
+  static Tensor write(const Tensor& self, const Tensor& source) {
+    // Two storages can wrap the same memory, so compare addresses rather than identity.
+    const std::span<std::byte> to = self.storage()->bytes;
+    const std::span<std::byte> from = source.storage()->bytes;
+    const bool overlap =
+        std::less()(to.data(), from.data() + from.size()) && std::less()(from.data(), to.data() + to.size());
+    kernels::copy(self, overlap ? prim::copy(source, contiguousStrides(source.sizes())) : source);
+    ++self.storage()->version;
+    return self;
+  }
+};
+
+}  // namespace
+
+Handler& denseHandler() {
+  static DenseHandler stateless;
+  return stateless;
+}
+
+}  // namespace ingot

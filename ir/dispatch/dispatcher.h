@@ -1,0 +1,85 @@
+// The dispatcher: a call goes to the handler of the highest key among its tensors.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "ir/operator.h"
+
+namespace ingot {
+
+/// What calls mean under one dispatch key.
+class Handler {
+ public:
+  Handler() = default;
+  Handler(const Handler&) = delete;
+  Handler& operator=(const Handler&) = delete;
+  virtual ~Handler() = default;
+
+  /// `args` are bound to the schema. Called inside this handler's scope.
+  virtual Arg call(const Operator& op, const Args& args) = 0;
+  /// Takes a condition on size symbols, or returns false to leave it to the enclosing scope.
+  virtual bool addGuard(const Guard& /*guard*/) { return false; }
+  /// The values of `fresh`, a result that nothing has used yet, laid out with other strides.
+  virtual Tensor withStrides(const Tensor& fresh, const Shape& strides) { return prim::copy(fresh, strides); }
+
+ private:
+  friend struct HandledTensor;
+  /// Lets tensors notice that their handler is gone.
+  std::shared_ptr<Handler*> self_ = std::make_shared<Handler*>(this);
+};
+
+/// A tensor under a key whose handler has state of its own: every key above Meta.
+struct HandledTensor : TensorImpl {
+  HandledTensor(TensorMeta meta, DispatchKey key, std::shared_ptr<Storage> storage, const Handler& handler)
+      : TensorImpl(std::move(meta), {key}, std::move(storage)), handler(handler.self_) {}
+  std::weak_ptr<Handler*> handler;
+};
+
+/// Computes with the reference kernels, and refuses any tensor that is not plain and dense.
+Handler& denseHandler();
+/// Computes metadata and aliasing only.
+Handler& metaHandler();
+/// Null for a number, and for a tensor whose handler has ended or does not exist.
+Handler* handlerOf(const Tensor& tensor);
+
+/// Names the handler for calls that have no tensor to take keys from, on this thread. Outside every scope
+/// that is the dense one. The dispatcher opens a scope for each call, so an operator's body makes tensors of
+/// the same kind as its arguments.
+class HandlerScope {
+ public:
+  explicit HandlerScope(Handler& handler);
+  HandlerScope(const HandlerScope&) = delete;
+  HandlerScope& operator=(const HandlerScope&) = delete;
+  ~HandlerScope();
+
+  static Handler& current();
+  /// Hands the guard to the innermost handler that keeps guards. Without one it is taken to hold.
+  static void require(const Guard& guard);
+
+ private:
+  Handler* handler_;
+  const HandlerScope* outer_;
+};
+
+/// `args` must be bound to the schema already.
+Arg dispatch(const Operator& op, const Args& args);
+
+void forEachTensor(const Arg& value, const std::function<void(const Tensor&)>& visit);
+void forEachTensor(const Args& args, const std::function<void(const Tensor&)>& visit);
+Arg mapTensors(const Arg& value, const std::function<Arg(const Tensor&)>& replace);
+Args mapTensors(const Args& args, const std::function<Arg(const Tensor&)>& replace);
+
+/// What a call does, as running it on meta tensors shows.
+struct Probe {
+  /// Its tensors have no data, and those that alias an argument have that argument's storage.
+  Arg result;
+  bool writes = false;
+  int tensorCount = 0;
+  int aliasCount = 0;
+};
+
+/// Counts any write in the version of the argument's storage, so pass no tensor that has data.
+Probe probe(const Operator& op, const Args& args);
+
+}  // namespace ingot

@@ -1,0 +1,161 @@
+#include "ir/dispatch/functionalizer.h"
+
+#include "ir/dispatch/view_chain.h"
+#include "ir/error.h"
+#include "ir/primitive_rules.h"
+#include "ir/shape_rules.h"
+
+namespace ingot {
+namespace {
+
+struct Base {
+  Tensor value;
+  /// As eager execution would have it. The value's own strides are whatever its producer chose.
+  TensorMeta layout;
+  bool writable = true;
+  bool written = false;
+  /// Counts changes of `value`.
+  uint64_t generation = 1;
+
+  void replace(Tensor replacement) {
+    value = std::move(replacement);
+    ++generation;
+  }
+};
+
+struct FunctionalTensor : HandledTensor {
+  using HandledTensor::HandledTensor;
+  std::shared_ptr<Base> base;
+  ViewChain views;
+  /// Stale unless `generation` is the base's.
+  Tensor value;
+  uint64_t generation = 0;
+};
+
+FunctionalTensor& functional(const Tensor& tensor) { return static_cast<FunctionalTensor&>(*tensor.impl()); }
+
+Tensor aliasOf(const Tensor& source, TensorMeta meta, const Handler& handler) {
+  auto alias = std::make_shared<FunctionalTensor>(std::move(meta), DispatchKey::Functionalize,
+                                                  source.storage(), handler);
+  alias->base = functional(source).base;
+  alias->views = functional(source).views;
+  return Tensor(std::move(alias));
+}
+
+bool hasLayout(const Tensor& value, const TensorMeta& layout) {
+  return hasStrides(layout, value.strides()) && value.meta().offset == layout.offset;
+}
+
+}  // namespace
+
+Tensor Functionalizer::wrap(const Tensor& value) { return wrapAs(value, value.meta(), true); }
+
+Tensor Functionalizer::wrapAs(const Tensor& value, const TensorMeta& meta, bool writable) {
+  auto wrapper = std::make_shared<FunctionalTensor>(meta, DispatchKey::Functionalize,
+                                                    std::make_shared<Storage>(), *this);
+  wrapper->base = std::make_shared<Base>(Base{.value = value, .layout = meta, .writable = writable});
+  return Tensor(std::move(wrapper));
+}
+
+Tensor Functionalizer::unwrap(const Tensor& tensor) {
+  if (handlerOf(tensor) != this) return tensor;
+  FunctionalTensor& wrapper = functional(tensor);
+  if (wrapper.generation != wrapper.base->generation) {
+    wrapper.value = applyViews(wrapper.base->value, wrapper.views);
+    wrapper.generation = wrapper.base->generation;
+  }
+  return wrapper.value;
+}
+
+Tensor Functionalizer::unwrapWithLayout(const Tensor& tensor) {
+  if (handlerOf(tensor) != this) return tensor;
+  Base& base = *functional(tensor).base;
+  if (!hasLayout(base.value, base.layout) && base.layout.offset == 0 && isDense(base.layout)) {
+    base.replace(prim::copy(base.value, base.layout.strides));
+  }
+  return unwrap(tensor);
+}
+
+bool Functionalizer::wasWritten(const Tensor& wrapper) const {
+  INGOT_ASSERT(handlerOf(wrapper) == this);
+  return functional(wrapper).base->written;
+}
+
+Arg Functionalizer::call(const Operator& op, const Args& args) {
+  const Args wrapped = mapTensors(args, [&](const Tensor& tensor) {
+    return handlerOf(tensor) == this ? tensor : wrapAs(tensor, tensor.meta(), false);
+  });
+  return op.primitive ? callPrimitive(op, wrapped) : callComposite(op, wrapped);
+}
+
+Tensor Functionalizer::withStrides(const Tensor& fresh, const Shape& strides) {
+  const Tensor value = unwrap(fresh);
+  return wrap(handlerOf(value)->withStrides(value, strides));
+}
+
+Arg Functionalizer::callPrimitive(const Operator& op, const Args& args) {
+  const Primitive primitive = op.primitive.value();
+  const PrimitiveResult result = inferResult(primitive, args);
+  if (primitive == Primitive::Write) {
+    write(args[0].toTensor(), args[1].toTensor());
+    return args[0];
+  }
+  if (!result.isView) return wrapAs(callInner(op, args).toTensor(), result.meta, true);
+  const Tensor view = aliasOf(args[0].toTensor(), result.meta, *this);
+  ViewStep step{.primitive = primitive, .args = args, .meta = result.meta};
+  step.args[0] = Arg();
+  functional(view).views.push_back(std::make_shared<const ViewStep>(std::move(step)));
+  return view;
+}
+
+Arg Functionalizer::callComposite(const Operator& op, const Args& args) {
+  const Probe found = probe(op, args);
+  if (found.writes) return op.body(args);
+  if (found.tensorCount == 0) return found.result;
+
+  // An operator, unlike a primitive, may depend on strides: `view` can fail and `as_strided` reads by them.
+  bool keepsName = found.aliasCount == 0 || found.aliasCount == found.tensorCount;
+  forEachTensor(args, [&](const Tensor& tensor) {
+    keepsName = keepsName && hasLayout(unwrapWithLayout(tensor), tensor.meta());
+  });
+  if (!keepsName) return op.body(args);
+  const Arg values = callInner(op, args);
+  if (found.aliasCount == 0) return mapTensors(values, [&](const Tensor& value) { return wrap(value); });
+  // The body's views compute nothing until they are used, so here it only tells the chains.
+  return withValues(op.body(args), values);
+}
+
+Arg Functionalizer::callInner(const Operator& op, const Args& args) {
+  const HandlerScope scope(*inner_);
+  return dispatch(op, mapTensors(args, [&](const Tensor& tensor) { return unwrap(tensor); }));
+}
+
+Arg Functionalizer::withValues(const Arg& views, const Arg& values) {
+  std::vector<Tensor> flat;
+  forEachTensor(values, [&](const Tensor& value) { flat.push_back(value); });
+  size_t next = 0;
+  return mapTensors(views, [&](const Tensor& view) {
+    // A new wrapper, because the body may have returned its very argument.
+    Tensor alias = aliasOf(view, view.meta(), *this);
+    functional(alias).value = flat.at(next++);
+    functional(alias).generation = functional(alias).base->generation;
+    return alias;
+  });
+}
+
+void Functionalizer::write(const Tensor& self, const Tensor& source) {
+  Base& base = *functional(self).base;
+  if (!base.writable)
+    fail("cannot functionalize a write to {}, which is not an input, an attribute or a result",
+         self.meta().str());
+  if (mayOverlapItself(base.layout)) {
+    fail("cannot functionalize a write to {}, in which several elements may share one place",
+         base.layout.str());
+  }
+  const Tensor value = unwrap(source);
+  base.replace(writeThroughViews(base.value, base.layout, functional(self).views, value));
+  base.written = true;
+  ++self.storage()->version;
+}
+
+}  // namespace ingot

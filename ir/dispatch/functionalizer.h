@@ -1,0 +1,40 @@
+// The Functionalize key: writes become new values.
+//
+// Each wrapper is a base and a chain of views. A write goes back through the views and replaces the base's
+// value, and every other alias is rebuilt when it is next used.
+#pragma once
+
+#include "ir/dispatch/dispatcher.h"
+
+namespace ingot {
+
+class Functionalizer : public Handler {
+ public:
+  /// `inner` gets the resulting calls, none of which writes to its arguments.
+  explicit Functionalizer(Handler& inner) : inner_(&inner) {}
+
+  /// A tensor that starts with `value`'s contents and aliases no other wrapper.
+  Tensor wrap(const Tensor& value);
+  /// A wrapper's present contents, with any strides. Other tensors pass through.
+  Tensor unwrap(const Tensor& tensor);
+  /// Also has eager execution's strides and offset wherever a new storage can have them.
+  Tensor unwrapWithLayout(const Tensor& tensor);
+  /// Whether anything was written to the wrapper or an alias of it.
+  bool wasWritten(const Tensor& wrapper) const;
+
+  Arg call(const Operator& op, const Args& args) override;
+  bool addGuard(const Guard& guard) override { return inner_->addGuard(guard); }
+  Tensor withStrides(const Tensor& fresh, const Shape& strides) override;
+
+ private:
+  Tensor wrapAs(const Tensor& value, const TensorMeta& meta, bool writable);
+  Arg callPrimitive(const Operator& op, const Args& args);
+  Arg callComposite(const Operator& op, const Args& args);
+  Arg callInner(const Operator& op, const Args& args);
+  Arg withValues(const Arg& views, const Arg& values);
+  void write(const Tensor& self, const Tensor& source);
+
+  Handler* inner_;
+};
+
+}  // namespace ingot

@@ -1,0 +1,139 @@
+#include "ir/dispatch/view_chain.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "ir/error.h"
+#include "ir/primitive_rules.h"
+#include "ir/shape_rules.h"
+
+namespace ingot {
+namespace {
+
+Dims nonUnitDims(const Shape& sizes) {
+  Dims dims;
+  for (int64_t dim = 0; dim < std::ssize(sizes); ++dim) {
+    if (sizes[dim] != 1) dims.push_back(dim);
+  }
+  return dims;
+}
+
+/// Nothing for a reshape that does more than add and remove dimensions of size 1.
+std::optional<AffineMap> asAffine(const ViewStep& step, const Shape& source) {
+  if (step.primitive != Primitive::Reshape) return affineMapOf(step.primitive, source, step.args);
+  const Shape& sizes = step.meta.sizes;
+  const Dims from = nonUnitDims(source);
+  const Dims to = nonUnitDims(sizes);
+  if (!std::ranges::equal(from, to, [&](int64_t a, int64_t b) { return source[a] == sizes[b]; }))
+    return std::nullopt;
+  AffineMap map{
+      .sizes = sizes, .offsets = Shape(source.size()), .steps = Shape(sizes.size() * source.size())};
+  for (size_t i = 0; i < from.size(); ++i) map.steps[to[i] * source.size() + from[i]] = 1;
+  return map;
+}
+
+/// The view `second` of the view `first`.
+AffineMap compose(const AffineMap& first, const AffineMap& second) {
+  const size_t rank = first.offsets.size();
+  const size_t middle = first.sizes.size();
+  AffineMap map{.sizes = second.sizes, .offsets = first.offsets, .steps = Shape(second.sizes.size() * rank)};
+  for (size_t m = 0; m < middle; ++m) {
+    for (size_t dim = 0; dim < rank; ++dim) {
+      const Sym& step = first.steps[m * rank + dim];
+      map.offsets[dim] += second.offsets[m] * step;
+      for (size_t r = 0; r < map.sizes.size(); ++r)
+        map.steps[r * rank + dim] += second.steps[r * middle + m] * step;
+    }
+  }
+  return map;
+}
+
+/// If the view only reorders all of its source, the order that puts its dimensions back.
+std::optional<Dims> restoringOrder(const AffineMap& map, const Shape& source) {
+  const size_t rank = source.size();
+  const Dims moving = nonUnitDims(map.sizes);
+  Dims origins(map.sizes.size());
+  Shape covered(rank, 1);
+  for (const int64_t r : moving) {
+    const std::span steps = std::span(map.steps).subspan(r * rank, rank);
+    const auto origin = std::ranges::find(steps, Sym(1));
+    if (origin == steps.end() || std::ranges::count(steps, Sym(0)) != std::ssize(steps) - 1)
+      return std::nullopt;
+    origins[r] = origin - steps.begin();
+    if (std::exchange(covered[origins[r]], map.sizes[r]) != 1) return std::nullopt;
+  }
+  if (covered != source || map.offsets != Shape(rank)) return std::nullopt;
+  Dims sorted = moving;
+  std::ranges::sort(sorted, {}, [&](int64_t r) { return origins[r]; });
+  Dims order(map.sizes.size());
+  std::iota(order.begin(), order.end(), 0);
+  for (size_t i = 0; i < moving.size(); ++i) order[moving[i]] = sorted[i];
+  return order;
+}
+
+Tensor reshaped(const Tensor& tensor, const Shape& sizes) {
+  return tensor.sizes() == sizes ? tensor : prim::reshape(tensor, sizes);
+}
+
+Tensor permuted(const Tensor& tensor, const Dims& order) {
+  return std::ranges::is_sorted(order) ? tensor : prim::permute(tensor, order);
+}
+
+/// A tensor of `sizes` whose view `map` holds `value`. The old contents are asked for only if some survive.
+Tensor placed(const Tensor& value, const AffineMap& map, const Shape& sizes,
+              const std::function<Tensor()>& old) {
+  if (const auto order = restoringOrder(map, sizes)) return reshaped(permuted(value, *order), sizes);
+  return prim::overwrite(old(), value, map);
+}
+
+/// Works on storage positions, which is always right but hides the region's shape from later passes.
+Tensor writeToStorage(const Tensor& base, const TensorMeta& layout, const TensorMeta& view,
+                      const Tensor& value) {
+  if (!isDense(layout)) {
+    fail("cannot functionalize a write through overlapping views of {}, which has gaps", layout.str());
+  }
+  const Dims order = strideOrder(layout);
+  const Tensor ordered = permuted(base, order);
+  const Tensor flat =
+      prim::overwrite(reshaped(ordered, {layout.numel()}), value,
+                      {.sizes = view.sizes, .offsets = {view.offset - layout.offset}, .steps = view.strides});
+  Dims inverse(order.size());
+  for (int64_t i = 0; i < std::ssize(order); ++i) inverse[order[i]] = i;
+  return permuted(reshaped(flat, ordered.sizes()), inverse);
+}
+
+}  // namespace
+
+Tensor applyViews(Tensor base, std::span<const ViewChain::value_type> chain) {
+  for (const auto& step : chain) {
+    Args args = step->args;
+    args[0] = base;
+    base = call(targetOf(step->primitive), std::move(args)).toTensor();
+  }
+  return base;
+}
+
+Tensor writeThroughViews(const Tensor& base, const TensorMeta& layout, const ViewChain& chain, Tensor value) {
+  const TensorMeta& written = chain.empty() ? layout : chain.back()->meta;
+  if (written.numel() == 0) return base;
+  // Consecutive affine views are undone at once. That needs one overwrite, and is right even where a view on
+  // the way holds an element twice, whose other, stale place would otherwise be written back too.
+  AffineMap map = identityMap(written.sizes);
+  const Tensor source = value;
+  for (size_t count = chain.size(); count > 0; --count) {
+    const ViewStep& step = *chain[count - 1];
+    const Shape& parent = count == 1 ? layout.sizes : chain[count - 2]->meta.sizes;
+    if (const auto affine = asAffine(step, parent)) {
+      map = compose(*affine, map);
+      continue;
+    }
+    if (mayOverlapItself(step.meta)) return writeToStorage(base, layout, written, source);
+    const auto old = [&] { return applyViews(base, std::span(chain).first(count)); };
+    value = prim::reshape(placed(value, map, step.meta.sizes, old), parent);
+    map = identityMap(parent);
+  }
+  return placed(value, map, layout.sizes, [&] { return base; });
+}
+
+}  // namespace ingot

@@ -1,0 +1,220 @@
+#include "ir/replay.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "ir/dispatch/dispatcher.h"
+#include "ir/error.h"
+#include "ir/shape_rules.h"
+
+namespace ingot {
+namespace {
+
+constexpr std::string_view kSetGradEnabled = "higher_order.wrap_with_set_grad_enabled";
+constexpr std::string_view kAutocast = "higher_order.wrap_with_autocast";
+
+/// An error that names its node already, so the call that inlined the node's graph adds nothing.
+class NodeError : public Error {
+ public:
+  using Error::Error;
+};
+
+size_t subgraphPosition(const Node& node) { return node.target == kSetGradEnabled ? 1 : 4; }
+
+Arg itemOf(const Node& node, const Resolver& resolve) {
+  if (node.args.size() != 2) fail("expected a list and an index, but got {} arguments", node.args.size());
+  const Arg list = resolve(node.args[0]);
+  const int64_t index = resolve(node.args[1]).toInt();
+  const int64_t count = std::ssize(list.toList());
+  if (index < -count || index >= count) fail("there is no item {} in a list of {}", index, count);
+  return list.toList()[index < 0 ? index + count : index];
+}
+
+/// Holds a call's result to its annotation.
+class Conformer {
+ public:
+  Conformer(const Resolver& resolve, const Args& args, bool restrides)
+      : resolve_(&resolve), restrides_(restrides) {
+    forEachTensor(args, [&](const Tensor& tensor) { argumentStorages_.insert(tensor.storage().get()); });
+  }
+
+  Arg conform(const Arg& result, const Annotation& recorded) const {  // NOLINT(misc-no-recursion)
+    if (recorded.kind == Annotation::Kind::Tensor) {
+      if (!result.is<Tensor>())
+        fail("the result is recorded as {}, but is not a tensor", recorded.tensor.str());
+      return conformTensor(result.toTensor(), recorded);
+    }
+    if (recorded.kind != Annotation::Kind::List) return result;
+    Arg::List items = result.toList();
+    if (items.size() != recorded.items.size()) {
+      fail("{} results are recorded, but the operator gives {}", recorded.items.size(), items.size());
+    }
+    for (size_t i = 0; i < items.size(); ++i) items[i] = conform(items[i], recorded.items[i]);
+    return items;
+  }
+
+ private:
+  Tensor conformTensor(const Tensor& result, const Annotation& annotation) const {
+    TensorMeta recorded = annotation.tensor;
+    recorded.sizes = (*resolve_)(recorded.sizes).toShape();
+    recorded.strides = (*resolve_)(recorded.strides).toShape();
+    const auto mayBeEqual = [](const Sym& a, const Sym& b) { return isEqual(a, b) != 0; };
+    if (recorded.dtype != result.dtype() || !std::ranges::equal(recorded.sizes, result.sizes(), mayBeEqual)) {
+      fail("the result is recorded as {}, but the operator gives {}", recorded.str(), result.meta().str());
+    }
+    if (!restrides_ || !annotation.stridesKnown || argumentStorages_.contains(result.storage().get()) ||
+        hasStrides(result.meta(), recorded.strides)) {
+      return result;
+    }
+    const auto strides = usableStrides(recorded, result);
+    return strides ? handlerOf(result)->withStrides(result, *strides) : result;
+  }
+
+  static std::optional<Shape> usableStrides(const TensorMeta& recorded, const Tensor& result) {
+    if (recorded.strides.size() != recorded.sizes.size() || mayOverlapItself(recorded)) return std::nullopt;
+    const auto isPlain = [](const Sym& stride) { return stride.isConstant() && stride.value() >= 0; };
+    if (std::ranges::all_of(recorded.strides, isPlain) && result.numel().isConstant())
+      return recorded.strides;
+    // A symbolic stride may be spelled differently, or use a symbol that no input binds, so take only the
+    // order.
+    Shape strides = stridesInOrder(result.sizes(), strideOrder(recorded));
+    if (hasStrides(result.meta(), strides)) return std::nullopt;
+    return strides;
+  }
+
+  const Resolver* resolve_;
+  bool restrides_;
+  std::unordered_set<const Storage*> argumentStorages_;
+};
+
+std::string describe(const Arg& arg) {
+  std::string text;
+  arg.forEachLeaf([&](const Arg& leaf) {
+    if (!leaf.is<Node*>() || leaf.toNode()->annotation.kind != Annotation::Kind::Tensor) return;
+    text += (text.empty() ? "" : ", ") + leaf.toNode()->meta().str();
+  });
+  return text;
+}
+
+using LastUses = std::unordered_map<const Node*, const Node*>;
+
+LastUses findLastUses(const Graph& graph) {
+  LastUses lastUses;
+  for (const auto& node : graph.nodes())
+    node->forEachInput([&](const Node* input) { lastUses[input] = node.get(); });
+  return lastUses;
+}
+
+}  // namespace
+
+void failAt(const Node& node, std::string_view message) {
+  std::vector<std::pair<std::string, std::string>> details;
+  const Operator* op = OperatorTable::builtin().find(node.target);
+  for (size_t i = 0; i < node.args.size(); ++i) {
+    const bool named = op != nullptr && i < op->schema.parameters.size();
+    details.emplace_back(named ? op->schema.parameters[i].name : fmt::format("arg {}", i),
+                         describe(node.args[i]));
+  }
+  for (const Keyword& keyword : node.keywords) details.emplace_back(keyword.name, describe(keyword.value));
+  details.emplace_back("from", node.source.str());
+  std::erase_if(details, [](const auto& detail) { return detail.second.empty(); });
+
+  size_t width = 0;
+  for (const auto& detail : details) width = std::max(width, detail.first.size());
+  const std::string target = node.target.substr(0, node.target.rfind(".default"));
+  std::string text = fmt::format("node {} ({}): {}", node.name, target, message);
+  for (const auto& [label, detail] : details) text += fmt::format("\n  {:{}}  {}", label, width, detail);
+  throw NodeError(text);
+}
+
+bool isKnownCall(const Node& node) {
+  return node.target == kGetItem || OperatorTable::builtin().find(node.target) != nullptr;
+}
+
+const Graph* inlinedSubgraph(const Graph& graph, const Node& node) {
+  if (node.target != kSetGradEnabled && node.target != kAutocast) return nullptr;
+  const size_t position = subgraphPosition(node);
+  if (node.args.size() <= position || !node.args[position].is<Node*>()) return nullptr;
+  // Enabled autocasting changes dtypes in ways that the subgraph does not spell out.
+  if (node.target == kAutocast && node.args[2] != Arg(false)) return nullptr;
+  const auto found = graph.subgraphs.find(node.args[position].toNode()->target);
+  return found == graph.subgraphs.end() ? nullptr : found->second.get();
+}
+
+Arg callNode(const Node& node, const Resolver& resolve) {
+  if (node.target == kGetItem) return itemOf(node, resolve);
+  const Operator* op = OperatorTable::builtin().find(node.target);
+  if (op == nullptr)
+    fail("{} is not supported", node.target == kAutocast ? "enabled autocasting" : "the operator");
+  Args args;
+  for (const Arg& arg : node.args) args.push_back(resolve(arg));
+  Keywords keywords = node.keywords;
+  for (Keyword& keyword : keywords) keyword.value = resolve(keyword.value);
+  args = op->schema.bind(std::move(args), keywords);
+  return Conformer(resolve, args, !op->primitive).conform(dispatch(*op, args), node.annotation);
+}
+
+Sym Replay::withBindings(const Sym& value) const {
+  if (symbols_.empty() || value.isConstant()) return value;
+  return substitute(value, [&](const Atom& leaf) -> std::optional<Sym> {
+    const auto found = symbols_.find(leaf.name);
+    if (found == symbols_.end()) return std::nullopt;
+    return found->second;
+  });
+}
+
+Args Replay::run(const Graph& graph, const Args& inputs) {  // NOLINT(misc-no-recursion)
+  const std::vector<Node*> placeholders = graph.placeholders();
+  if (inputs.size() != placeholders.size()) {
+    fail("the graph takes {} inputs, but got {}", placeholders.size(), inputs.size());
+  }
+  for (const Guard& guard : graph.guards) prim::check(withBindings(guard.condition), guard.message);
+
+  std::unordered_map<const Node*, Arg> values;
+  for (size_t i = 0; i < inputs.size(); ++i) values.emplace(placeholders[i], inputs[i]);
+  const Resolver resolve = [&](const Arg& arg) {
+    return arg.mapLeaves([&](const Arg& leaf) -> Arg {
+      if (leaf.is<Sym>()) return withBindings(leaf.toSym());
+      if (!leaf.is<Node*>()) return leaf;
+      const auto found = values.find(leaf.toNode());
+      if (found == values.end()) fail("{} is used before it is defined", leaf.toNode()->name);
+      return found->second;
+    });
+  };
+  const LastUses lastUses = keepsValues() ? LastUses() : findLastUses(graph);
+  for (const auto& node : graph.nodes()) {
+    if (node->kind == Node::Kind::Placeholder || node->kind == Node::Kind::Output) continue;
+    Arg value = valueOf(graph, *node, resolve);
+    if (keepsValues() || lastUses.contains(node.get())) values.emplace(node.get(), std::move(value));
+    if (keepsValues()) continue;
+    node->forEachInput([&](const Node* input) {
+      if (lastUses.at(input) == node.get()) values.erase(input);
+    });
+  }
+  return resolve(graph.output().args).toList();
+}
+
+Arg Replay::valueOf(const Graph& graph, Node& node, const Resolver& resolve) {  // NOLINT(misc-no-recursion)
+  try {
+    if (node.kind == Node::Kind::GetAttr) {
+      if (graph.subgraphs.contains(node.target)) return &node;
+      const auto found = graph.attributes.find(node.target);
+      if (found == graph.attributes.end()) fail("the graph has no such attribute");
+      return attribute(node, found->second);
+    }
+    const Graph* subgraph = inlinedSubgraph(graph, node);
+    if (subgraph == nullptr) return evaluate(graph, node, resolve);
+    Args operands;
+    for (size_t i = subgraphPosition(node) + 1; i < node.args.size(); ++i)
+      operands.push_back(resolve(node.args[i]));
+    const Args results = run(*subgraph, operands);
+    return node.annotation.kind == Annotation::Kind::Tensor && results.size() == 1 ? results[0]
+                                                                                   : Arg(results);
+  } catch (const NodeError&) {
+    throw;
+  } catch (const Error& error) {
+    failAt(node, error.what());
+  }
+}
+
+}  // namespace ingot
