@@ -1,0 +1,62 @@
+"""libingot_runtime as a C program meets it."""
+
+import re
+import subprocess
+
+import torch
+
+import harness
+
+BUILD = harness.ROOT / "build"
+LIBRARY = BUILD / "lib/libingot_runtime.so"
+
+
+def output_of(*command, **options):
+    return subprocess.check_output(command, text=True, **options)
+
+
+def test_the_stripped_library_is_at_most_256_kib(tmp_path):
+    output_of("strip", "-o", tmp_path / "stripped.so", LIBRARY)
+    assert (tmp_path / "stripped.so").stat().st_size <= 256 * 1024
+
+
+def test_the_library_links_only_the_standard_libraries():
+    needed = set(re.findall(r"\(NEEDED\).*\[(.+?)\.so", output_of("readelf", "--dynamic", LIBRARY)))
+    assert "libc" in needed
+    assert {name for name in needed if not name.startswith("ld-")} <= {
+        "libc",
+        "libm",
+        "libstdc++",
+        "libgcc_s",
+    }
+
+
+def test_the_library_exports_exactly_the_c_api():
+    header = (harness.ROOT / "runtime/include/ingot/runtime.h").read_text()
+    declared = set(re.findall(r"^INGOT_API .*?(\w+)\(", header, re.MULTILINE))
+    symbols = [line.split() for line in output_of("nm", "--dynamic", "--defined-only", LIBRARY).splitlines()]
+    # Some linkers list the version's own name, as an absolute symbol.
+    assert {name.split("@")[0] for _, kind, name in symbols if kind != "A"} == declared
+
+
+def test_the_runtime_builds_without_the_compilers_dependencies(tmp_path):
+    absent = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("LLVM", "MLIR", "fmt", "nlohmann_json")]
+    options = [
+        "-DINGOT_BUILD_COMPILER=OFF",
+        "-DCMAKE_BUILD_TYPE=None",
+        "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache",
+    ]
+    output_of("cmake", "-S", harness.ROOT, "-B", tmp_path, "-G", "Ninja", *options, *absent)
+    output_of("cmake", "--build", tmp_path, "--target", "embed_c")
+    assert (tmp_path / "lib/libingot_runtime.so").exists()
+
+
+def test_the_c_example_matches_eager(tmp_path):
+    model = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.ReLU(), torch.nn.Linear(8, 3))
+    program = harness.export(model, torch.randn(2, 4), dynamic_shapes=({0: torch.export.Dim("batch")},))
+    artifact = harness.compile_file(harness.save(program, tmp_path / "model.pt2"))
+    x = torch.randn(5, 4)
+    printed = output_of(BUILD / "bin/embed_c", artifact, input=" ".join(map(str, x.flatten().tolist())))
+    name, *numbers = printed.split()
+    actual = torch.tensor([float(number) for number in numbers]).view(5, 3)
+    harness.assert_elements_match({name: actual}, {"out": model(x).detach()})
