@@ -31,20 +31,29 @@ void addAtenOperators(OperatorTable& table) {
   ops::addAttentionOperators(table);
   ops::addConvolutionOperators(table);
   ops::addCopyOperators(table);
+  ops::addEinsumOperators(table);
+  ops::addEmbeddingOperators(table);
   ops::addFactoryOperators(table);
+  ops::addGeometryOperators(table);
   ops::addIndexingOperators(table);
+  ops::addInterpolationOperators(table);
   ops::addJoinOperators(table);
   ops::addLogicOperators(table);
+  ops::addLossOperators(table);
   ops::addMatmulOperators(table);
   ops::addNormalizationOperators(table);
+  ops::addPaddingOperators(table);
   ops::addPoolingOperators(table);
   ops::addRandomOperators(table);
+  ops::addRecurrentOperators(table);
   ops::addReductionOperators(table);
   ops::addScanOperators(table);
   ops::addSizeOperators(table);
+  ops::addSortOperators(table);
   ops::addSplitOperators(table);
   ops::addUnaryOperators(table);
   ops::addViewOperators(table);
+  ops::addSynonyms(table);
 }
 
 }  // namespace ingot

@@ -21,20 +21,30 @@ void addArithmeticOperators(OperatorTable& table);
 void addAttentionOperators(OperatorTable& table);
 void addConvolutionOperators(OperatorTable& table);
 void addCopyOperators(OperatorTable& table);
+void addEinsumOperators(OperatorTable& table);
+void addEmbeddingOperators(OperatorTable& table);
 void addFactoryOperators(OperatorTable& table);
+void addGeometryOperators(OperatorTable& table);
 void addIndexingOperators(OperatorTable& table);
+void addInterpolationOperators(OperatorTable& table);
 void addJoinOperators(OperatorTable& table);
 void addLogicOperators(OperatorTable& table);
+void addLossOperators(OperatorTable& table);
 void addMatmulOperators(OperatorTable& table);
 void addNormalizationOperators(OperatorTable& table);
+void addPaddingOperators(OperatorTable& table);
 void addPoolingOperators(OperatorTable& table);
 void addRandomOperators(OperatorTable& table);
+void addRecurrentOperators(OperatorTable& table);
 void addReductionOperators(OperatorTable& table);
 void addScanOperators(OperatorTable& table);
 void addSizeOperators(OperatorTable& table);
+void addSortOperators(OperatorTable& table);
 void addSplitOperators(OperatorTable& table);
 void addUnaryOperators(OperatorTable& table);
 void addViewOperators(OperatorTable& table);
+/// Comes after the operators that it renames.
+void addSynonyms(OperatorTable& table);
 
 /// Adds `name(Tensor self)`.
 OperatorTable::Entry addUnary(OperatorTable& table, std::string_view name,

@@ -1,0 +1,78 @@
+// Bags of embeddings, and one-hot vectors.
+#include "ir/ops/families.h"
+
+namespace ingot::ops {
+namespace {
+
+constexpr int64_t kSumMode = 0;
+constexpr int64_t kMeanMode = 1;
+constexpr int64_t kMaxMode = 2;
+
+/// Each index's bag, or `bagCount` for one that belongs to none.
+Tensor bagsOf(const Tensor& indices, const Tensor& offsets, const Sym& bagCount, int64_t paddingIndex) {
+  const Tensor places = arange(indices.size(0), indices.device());
+  const Tensor bags = call("aten.bucketize.Tensor", {places, offsets}, {{"right", true}}).toTensor() - 1;
+  return paddingIndex < 0 ? bags : where(eq(indices, paddingIndex), bagCount, bags);
+}
+
+/// The other three results serve only the backward pass, and are zeros.
+Tensors embeddingBag(const Tensor& weight, const Tensor& indices, const Tensor& offsets,
+                     Ignored /*scaleGradient*/, int64_t mode, Ignored /*sparse*/, const Tensor& sampleWeights,
+                     bool hasLastOffset, int64_t paddingIndex) {
+  requireRank(indices, 1, "the indices");
+  requireRank(offsets, 1, "the offsets");
+  if (mode < kSumMode || mode > kMaxMode) fail("the mode must be 0, 1 or 2 but is {}", mode);
+  const Sym bagCount = offsets.size(0) - (hasLastOffset ? 1 : 0);
+  const Tensor bags = bagsOf(indices, offsets, bagCount, paddingIndex);
+  Tensor rows = widen(embedding(weight, indices));
+  if (sampleWeights.defined()) rows = rows * along(widen(sampleWeights), 0, 2);
+  const auto collect = [&](const Tensor& values, Combiner combiner, double start) {
+    const Tensor base = prim::full({bagCount + 1, values.size(1)}, start, values.dtype(), values.device());
+    return narrow(prim::scatter(base, {along(bags, 0, 2), coordinate(values, 1)}, values, combiner, false), 0,
+                  0, bagCount);
+  };
+  const Tensor counts =
+      collect(prim::full({indices.size(0), 1}, 1, DType::I64, indices.device()), Combiner::Sum, 0);
+  Tensor result = mode == kMaxMode ? where(eq(counts, 0), 0, collect(rows, Combiner::Max, -kInfinity))
+                                   : collect(rows, Combiner::Sum, 0);
+  if (mode == kMeanMode) result = result / maximum(counts, 1);
+
+  const auto zeros = [&](const Shape& sizes) {
+    return prim::full(sizes, 0, resultType({indices, offsets}), indices.device());
+  };
+  const bool listsBags = mode != kSumMode || paddingIndex >= 0 || weight.dtype() == DType::F64;
+  return {convert(result, weight.dtype()), zeros({listsBags ? indices.size(0) : 0}), zeros({bagCount}),
+          zeros(mode == kMaxMode ? result.sizes() : Shape{bagCount})};
+}
+
+Tensor oneHot(const Tensor& self, int64_t classCount) {
+  if (classCount < 1) fail("without num_classes the sizes depend on the data, which is not supported");
+  const Tensor classes = arange(classCount, self.device());
+  // Looking the values up refuses those that are out of range.
+  const Tensor checked = prim::gather(classes, {self}, false);
+  return convert(eq(unsqueeze(checked, -1), classes), DType::I64);
+}
+
+}  // namespace
+
+void addEmbeddingOperators(OperatorTable& table) {
+  table.add(
+      "aten::_embedding_bag(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, "
+      "int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False, int "
+      "padding_idx=-1) -> (Tensor, Tensor, Tensor, Tensor)",
+      embeddingBag);
+  table.add(
+      "aten::embedding_bag.padding_idx(Tensor weight, Tensor indices, Tensor offsets, bool "
+      "scale_grad_by_freq, int mode, bool sparse, Tensor? per_sample_weights, bool include_last_offset, int? "
+      "padding_idx) -> (Tensor, Tensor, Tensor, Tensor)",
+      [](const Tensor& weight, const Tensor& indices, const Tensor& offsets, Ignored scaleGradient,
+         int64_t mode, Ignored sparse, const Tensor& sampleWeights, bool hasLastOffset,
+         std::optional<int64_t> padding) {
+        const int64_t paddingIndex = padding ? wrapIndex(*padding, weight.size(0)).value() : -1;
+        return embeddingBag(weight, indices, offsets, scaleGradient, mode, sparse, sampleWeights,
+                            hasLastOffset, paddingIndex);
+      });
+  table.add("aten::one_hot(Tensor self, int num_classes=-1) -> Tensor", oneHot);
+}
+
+}  // namespace ingot::ops
