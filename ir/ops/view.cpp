@@ -80,6 +80,10 @@ Tensor squeeze(const Tensor& self, const Dims& wanted) {
   return dims.empty() ? alias(self) : dropDims(self, dims);
 }
 
+Tensor squeezeAll(const Tensor& self) { return squeeze(self, dimRange(0, self.rank())); }
+
+Tensor squeezeOne(const Tensor& self, int64_t dim) { return squeeze(self, {dim}); }
+
 Tensor permuteDims(const Tensor& self, const Dims& dims) {
   if (std::ssize(dims) != self.rank())
     fail("cannot permute sizes {} by {} dimensions", toString(self.sizes()), dims.size());
@@ -206,10 +210,8 @@ void addReshapes(OperatorTable& table) {
             [](const Tensor& x) { return reshapeTo(contiguous(x), {x.numel()}); });
   table.add("aten::unflatten.int(Tensor(a) self, int dim, SymInt[] sizes) -> Tensor(a)", unflatten);
   table.add("aten::unsqueeze(Tensor(a) self, int dim) -> Tensor(a)", insertDim);
-  table.add("aten::squeeze(Tensor(a) self) -> Tensor(a)",
-            [](const Tensor& x) { return squeeze(x, dimRange(0, x.rank())); });
-  table.add("aten::squeeze.dim(Tensor(a) self, int dim) -> Tensor(a)",
-            [](const Tensor& x, int64_t dim) { return squeeze(x, {dim}); });
+  table.add("aten::squeeze(Tensor(a) self) -> Tensor(a)", squeezeAll);
+  table.add("aten::squeeze.dim(Tensor(a) self, int dim) -> Tensor(a)", squeezeOne);
   table.add("aten::squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)", squeeze);
   addUnary(table, "atleast_1d", [](const Tensor& x) { return withRank(x, 1); });
   addUnary(table, "atleast_2d", [](const Tensor& x) { return withRank(x, 2); });
@@ -229,9 +231,25 @@ void addPermutations(OperatorTable& table) {
   table.add("aten::movedim.intlist(Tensor(a) self, int[] source, int[] destination) -> Tensor(a)", moveDims);
 }
 
+/// PyTorch changes the argument's own sizes. These give a view instead, which is the same thing in an
+/// exported graph, because every later use there names the result.
+void addMetadataChanges(OperatorTable& table) {
+  table.add("aten::unsqueeze_(Tensor(a!) self, int dim) -> Tensor(a!)", insertDim);
+  table.add("aten::squeeze_(Tensor(a!) self) -> Tensor(a!)", squeezeAll);
+  table.add("aten::squeeze_.dim(Tensor(a!) self, int dim) -> Tensor(a!)", squeezeOne);
+  table.add("aten::squeeze_.dims(Tensor(a!) self, int[] dim) -> Tensor(a!)", squeeze);
+  table.add("aten::transpose_(Tensor(a!) self, int dim0, int dim1) -> Tensor(a!)", swapDims);
+  table.add("aten::t_(Tensor(a!) self) -> Tensor(a!)", transposeMatrix);
+  table.add(
+      "aten::as_strided_(Tensor(a!) self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> "
+      "Tensor(a!)",
+      asStrided);
+}
+
 }  // namespace
 
 void addViewOperators(OperatorTable& table) {
+  addMetadataChanges(table);
   addReshapes(table);
   addPermutations(table);
   table.add("aten::alias(Tensor(a) self) -> Tensor(a)", alias);
