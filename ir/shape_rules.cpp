@@ -165,7 +165,7 @@ Dims strideOrder(const TensorMeta& meta) {
   const Dims strides = typicalValues(meta.strides);
   Dims order(strides.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, [&](int64_t a, int64_t b) { return strides[a] > strides[b]; });
+  std::ranges::sort(order, {}, [&](int64_t dim) { return std::pair(-strides[dim], dim); });
   return order;
 }
 

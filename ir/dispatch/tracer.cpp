@@ -169,12 +169,13 @@ Graph Tracer::finish(const Args& results) {
   add({.kind = Node::Kind::Output, .name = "output", .target = "output", .args = results});
   dropUnwantedItems(nodes_);
   nameTheRest(nodes_);
-  std::stable_partition(nodes_.begin(), nodes_.end(),
-                        [](const auto& node) { return node->kind == Node::Kind::Placeholder; });
   std::unordered_map<const Node*, Node*> appended;
-  for (const auto& node : nodes_) {
-    node->replaceInputs([&](const Node* input) { return appended.at(input); });
-    appended.emplace(node.get(), graph_.append(std::move(*node)));
+  for (const bool placeholders : {true, false}) {
+    for (const auto& node : nodes_) {
+      if ((node->kind == Node::Kind::Placeholder) != placeholders) continue;
+      node->replaceInputs([&](const Node* input) { return appended.at(input); });
+      appended.emplace(node.get(), graph_.append(std::move(*node)));
+    }
   }
   return std::move(graph_);
 }

@@ -13,7 +13,7 @@ namespace {
 Tensor movedLast(const Tensor& tensor, const Dims& dims) {
   Dims order(tensor.rank());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_partition(order, [&](int64_t dim) { return std::ranges::count(dims, dim) == 0; });
+  std::ranges::sort(order, {}, [&](int64_t dim) { return std::pair(std::ranges::count(dims, dim), dim); });
   return prim::permute(tensor, order);
 }
 
@@ -81,8 +81,9 @@ void sort(const Tensor& result, const Tensor& self, int64_t dim, bool descending
       const std::span<int64_t> order = std::span(positions).subspan(first, length);
       const T* row = &values[first];
       std::iota(order.begin(), order.end(), 0);
-      std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) {
-        return descending ? sortsBefore(row[b], row[a]) : sortsBefore(row[a], row[b]);
+      std::ranges::sort(order, [&](int64_t a, int64_t b) {
+        if (sortsBefore(row[a], row[b])) return !descending;
+        return sortsBefore(row[b], row[a]) ? descending : a < b;
       });
     }
     writeAll(movedLast(result, {dim}), positions);

@@ -1,0 +1,9 @@
+#include "passes/decompose.h"
+
+#include "ir/retrace.h"
+
+namespace ingot {
+
+Graph decompose(const Graph& graph) { return Retrace(graph, Tracer::Level::Primitives).trace(); }
+
+}  // namespace ingot
