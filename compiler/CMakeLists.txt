@@ -1,5 +1,3 @@
 add_subdirectory(files)
 add_subdirectory(import)
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/artifact/CMakeLists.txt)
-  add_subdirectory(artifact)
-endif()
+add_subdirectory(artifact)

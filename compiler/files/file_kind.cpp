@@ -1,0 +1,90 @@
+#include "compiler/files/file_kind.h"
+
+#include <algorithm>
+
+#include "compiler/files/zip_archive.h"
+#include "ir/error.h"
+#include "runtime/format.h"
+
+namespace ingot {
+namespace {
+
+using namespace std::string_view_literals;
+
+FileKind identifyZip(const InputFile& file) {
+  const ZipArchive archive(file);
+  const auto has = [&](std::string_view part) {
+    return std::ranges::any_of(archive.names(), [&](const std::string& name) {
+      return ("/" + name).find(part) != std::string::npos;
+    });
+  };
+  const auto isArray = [](const std::string& name) { return name.ends_with(".npy"); };
+  if (std::ranges::all_of(archive.names(), isArray)) return FileKind::Npz;
+  if (has("/archive_format") && has("/models/")) return FileKind::Pt2;
+  if (has("/data/aotinductor/")) return FileKind::AotInductorPackage;
+  if (has("/serialized_exported_program.json")) return FileKind::LegacyExport;
+  if (has("/constants.pkl")) return FileKind::TorchScript;
+  return has("/data.pkl") ? FileKind::TorchSave : FileKind::OtherZip;
+}
+
+FileKind identifyText(std::string_view text) {
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+  if (text.empty()) return FileKind::Empty;
+  if (text.starts_with("version https://git-lfs")) return FileKind::GitLfsPointer;
+  if (text.starts_with("<!") || text.starts_with("<html")) return FileKind::Html;
+  return text.starts_with('{') ? FileKind::Json : FileKind::Text;
+}
+
+std::string_view describe(FileKind kind) {
+  switch (kind) {
+    case FileKind::Pt2: return "a model saved by torch.export.save";
+    case FileKind::Json: return "JSON";
+    case FileKind::Text: return "plain text";
+    case FileKind::Artifact: return "a compiled Ingot artifact";
+    case FileKind::Safetensors: return "a safetensors file, which holds tensors but no graph";
+    case FileKind::Npy:
+    case FileKind::Npz: return "a NumPy file, which holds tensors but no graph";
+    case FileKind::Empty: return "an empty file";
+    case FileKind::Onnx: return "an ONNX model";
+    case FileKind::Gguf: return "a GGUF model";
+    case FileKind::TorchSave: return "a pickle such as torch.save writes, which Ingot never executes";
+    case FileKind::TorchScript: return "a TorchScript archive";
+    case FileKind::AotInductorPackage: return "an AOTInductor package, which holds compiled code but no graph";
+    case FileKind::LegacyExport: return "an export in the layout of PyTorch 2.7 or older";
+    case FileKind::GitLfsPointer: return "a Git LFS pointer; `git lfs pull` fetches the file that it stands for";
+    case FileKind::Html: return "a web page, perhaps from a failed download";
+    case FileKind::Utf16Text: return "UTF-16 text; save it as UTF-8";
+    case FileKind::Compressed: return "a compressed file; unpack it first";
+    case FileKind::OtherZip: return "a zip archive of something else";
+    case FileKind::Unknown: break;
+  }
+  return "a file of an unknown kind";
+}
+
+}  // namespace
+
+FileKind identify(const InputFile& file) {
+  const std::string_view head = file.text().substr(0, 4096);
+  const auto startsWithAny = [&](std::initializer_list<std::string_view> marks) {
+    return std::ranges::any_of(marks, [&](std::string_view mark) { return head.starts_with(mark); });
+  };
+  // A safetensors file starts with a length, whose low bytes may look like any short signature.
+  if (head.size() > 8 && head.substr(4, 5) == "\0\0\0\0{"sv) return FileKind::Safetensors;
+  if (startsWithAny({"PK\3\4", "PK\5\6"})) return identifyZip(file);
+  if (head.starts_with(std::string_view(format::kMagic.data(), format::kMagic.size()))) return FileKind::Artifact;
+  if (head.starts_with("\x93NUMPY")) return FileKind::Npy;
+  if (head.starts_with("GGUF")) return FileKind::Gguf;
+  if (startsWithAny({"\x80\2", "\x80\3", "\x80\4", "\x80\5"})) return FileKind::TorchSave;
+  if (startsWithAny({"\xff\xfe", "\xfe\xff"})) return FileKind::Utf16Text;
+  if (startsWithAny({"\x1f\x8b", "\x28\xb5\x2f\xfd", "\xfd" "7zXZ"})) return FileKind::Compressed;
+  // ONNX is a protocol buffer: field 1 is a small version number, followed by the producer or the graph.
+  if (head.size() > 2 && head[0] == '\x08' && "\x12\x1a\x22\x28\x32\x3a\x42"sv.find(head[2]) != std::string_view::npos) {
+    return FileKind::Onnx;
+  }
+  return head.find('\0') == std::string_view::npos ? identifyText(file.text()) : FileKind::Unknown;
+}
+
+void refuseFile(FileKind kind, std::string_view expected) { fail("expected {}, but this is {}", expected, describe(kind)); }
+
+}  // namespace ingot

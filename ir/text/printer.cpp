@@ -1,0 +1,179 @@
+#include "ir/text/printer.h"
+
+#include <algorithm>
+
+#include "ir/spelling.h"
+#include "ir/stored_graph.h"
+#include "ir/text/annotation_syntax.h"
+#include "ir/text/call_syntax.h"
+#include "ir/text/source_comment.h"
+
+// NOLINTBEGIN(misc-no-recursion): readers bound the depth of annotations and subgraphs.
+namespace ingot {
+namespace {
+
+using python::quote;
+
+void appendItem(std::string& list, std::string_view item) { list.append(list.empty() ? "" : ", ").append(item); }
+
+std::string offsetOption(const TensorMeta& meta) { return meta.offset == 0 ? "" : ", offset=" + meta.offset.str(); }
+
+std::string annotatedName(const Node& node) {
+  const std::string annotation = printAnnotation(node.annotation);
+  return annotation.empty() ? node.name : fmt::format("{}: {}", node.name, quote(annotation));
+}
+
+/// An annotation with all that its quoted form leaves out.
+std::string printYield(const Annotation& annotation) {
+  if (annotation.kind == Annotation::Kind::List) {
+    std::string items;
+    for (const Annotation& item : annotation.items) appendItem(items, printYield(item));
+    return "[" + items + "]";
+  }
+  const std::string quoted = quote(printAnnotation(annotation));
+  return annotation.tensor.offset == 0 ? quoted : fmt::format("view({}{})", quoted, offsetOption(annotation.tensor));
+}
+
+std::string trailingComment(const Annotation& annotation) {
+  if (annotation.kind == Annotation::Kind::List) return "  # ingot: yields " + printYield(annotation);
+  return annotation.tensor.offset == 0 ? "" : "  # ingot: offset " + annotation.tensor.offset.str();
+}
+
+bool hasDefaultOutputs(const Graph& graph) {
+  const Args& values = graph.output().args;
+  const auto keepsItsPlace = [](const Arg& value) { return !value.isNone() && !value.is<Arg::List>(); };
+  return graph.outputs == positionalOutputs(values.size()) && std::ranges::all_of(values, keepsItsPlace);
+}
+
+bool survivesAsComment(const std::string& comment, SourceInfo source) {
+  source.module.clear();
+  return comment.find_first_of("\r\n") == std::string::npos && !comment.ends_with(' ') && !comment.ends_with('\t') &&
+         parseSourceComment(comment) == source;
+}
+
+class ClassPrinter {
+ public:
+  ClassPrinter(const Graph& graph, std::string& text, size_t depth) : graph_(graph), text_(text), depth_(depth) {}
+
+  void printHeader(const std::string& name) {
+    line(0, fmt::format("class {}(torch.nn.Module):", python::isIdentifier(name) ? name : quote(name)));
+    std::string parameters = "self";
+    for (const Node* input : graph_.placeholders()) appendItem(parameters, annotatedName(*input));
+    line(1, fmt::format("def forward({}):", parameters));
+  }
+
+  void printFileDirectives(std::string_view weightsFile) {
+    directive(fmt::format("version {}", kGraphFormatVersion));
+    if (!weightsFile.empty()) directive("weights " + quote(weightsFile));
+    for (const auto& [name, range] : sizeSymbols(graph_)) {
+      directive(fmt::format("size {}{}{}", name, range.min == -kUnbounded ? "" : fmt::format(", min={}", range.min),
+                            range.max == kUnbounded ? "" : fmt::format(", max={}", range.max)));
+    }
+  }
+
+  void printBody() {
+    for (const Guard& guard : graph_.guards) directive(fmt::format("guard {}, {}", guard.condition.str(), quote(guard.message)));
+    printInputs();
+    printOutputs();
+    printTree("input_tree", graph_.convention.inputTree);
+    printTree("output_tree", graph_.convention.outputTree);
+    printAttributes();
+    for (const auto& node : graph_.nodes()) printNode(*node);
+    for (const auto& [name, subgraph] : graph_.subgraphs) {
+      text_ += '\n';
+      ClassPrinter nested(*subgraph, text_, depth_ + 1);
+      nested.printHeader(name);
+      nested.printBody();
+    }
+  }
+
+ private:
+  void line(size_t depth, std::string_view content) { text_.append(4 * (depth_ + depth), ' ').append(content) += '\n'; }
+  void directive(const std::string& content) { line(2, "# ingot: " + content); }
+
+  void printInputs() {
+    for (const Node* input : graph_.placeholders()) {
+      std::string options = input->target == input->name ? "" : ", name=" + quote(input->target);
+      options += offsetOption(input->annotation.tensor);
+      if (!options.empty()) directive("input " + input->name + options);
+    }
+  }
+
+  void printOutputs() {
+    if (hasDefaultOutputs(graph_)) return;
+    std::string names;
+    for (const OutputSpec& spec : graph_.outputs) {
+      const bool isResult = spec.kind == OutputSpec::Kind::Result;
+      appendItem(names, isResult ? quote(spec.name) : fmt::format("{}({})", kOutputKindNames[spec.kind], quote(spec.name)));
+    }
+    directive("outputs " + names);
+  }
+
+  void printTree(std::string_view keyword, std::string tree) {
+    std::ranges::replace_if(tree, [](char c) { return c == '\n' || c == '\r'; }, ' ');
+    tree.erase(tree.find_last_not_of(" \t") + 1);
+    tree.erase(0, tree.find_first_not_of(" \t"));
+    if (!tree.empty()) directive(fmt::format("{} {}", keyword, tree));
+  }
+
+  // An attribute that is not declared is a parameter, as its first get_attr describes it.
+  void printAttributes() {
+    std::map<std::string_view, const Annotation*> firstUses;
+    for (const auto& node : graph_.nodes()) {
+      if (node->kind == Node::Kind::GetAttr) firstUses.try_emplace(node->target, &node->annotation);
+    }
+    const std::map<std::string, std::string> tied = tiedAttributes(graph_);
+    for (const auto& [name, attribute] : graph_.attributes) {
+      const TensorMeta& meta = attribute.tensor.meta();
+      const auto use = firstUses.find(name);
+      const bool isDescribed = use != firstUses.end() && use->second->kind == Annotation::Kind::Tensor && use->second->tensor == meta;
+      std::string options = isDescribed ? "" : ", " + printYield(Annotation::of(meta));
+      if (const auto partner = tied.find(name); partner != tied.end()) options += ", tied_to=" + quote(partner->second);
+      if (attribute.kind == Attribute::Kind::Parameter && options.empty()) continue;
+      directive(fmt::format("{} {}{}", kAttributeKindNames[attribute.kind], quote(name), options));
+    }
+  }
+
+  void printSource(const SourceInfo& source) {
+    if (source == source_) return;
+    source_ = source;
+    text_ += '\n';
+    if (const std::string comment = printSourceComment(source); survivesAsComment(comment, source)) {
+      line(2, comment);
+    } else {
+      directive(fmt::format("source {}, {}, {}, {}", quote(source.file), source.line, quote(source.function), quote(source.code)));
+    }
+    if (!source.module.empty()) directive("module " + quote(source.module));
+  }
+
+  void printNode(const Node& node) {
+    if (node.kind == Node::Kind::Placeholder) return;
+    if (node.kind == Node::Kind::Output) {
+      std::string values;
+      for (const Arg& value : node.args) appendItem(values, printArg(value));
+      line(2, fmt::format("return ({}{})", values, node.args.size() == 1 ? "," : ""));
+      return;
+    }
+    printSource(node.source);
+    line(2, fmt::format("{} = {}{}", annotatedName(node), printValue(node), trailingComment(node.annotation)));
+  }
+
+  const Graph& graph_;
+  std::string& text_;
+  size_t depth_;
+  SourceInfo source_;
+};
+
+}  // namespace
+
+std::string printText(const Graph& graph, std::string_view weightsFile) {
+  std::string text;
+  ClassPrinter printer(graph, text, 0);
+  printer.printHeader("GraphModule");
+  printer.printFileDirectives(weightsFile);
+  printer.printBody();
+  return text;
+}
+
+}  // namespace ingot
+// NOLINTEND(misc-no-recursion)
