@@ -1,0 +1,66 @@
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "compiler/artifact/writer.h"
+#include "compiler/files/output_file.h"
+#include "ir/error.h"
+#include "tools/cli/model.h"
+
+namespace ingot::cli {
+namespace {
+
+void checkTarget(const Options& options) {
+  if (options.target == "cuda" || options.emit == "cuda" || options.emit == "ptx") {
+    fail("the CUDA target is not available in this version of Ingot; use --target cpu");
+  }
+  if (!options.architectures.empty()) throw UsageError("--arch needs --target cuda; --cpu chooses processors");
+}
+
+std::optional<EmitStage> stageNamed(const std::string& name) {
+  if (name.empty()) return std::nullopt;
+  if (name == "loops") return EmitStage::Loops;
+  if (name == "mlir") return EmitStage::Mlir;
+  if (name == "llvm") return EmitStage::Llvm;
+  if (name == "asm") return EmitStage::Asm;
+  fail("--emit {} is not available in this version of Ingot", name);
+}
+
+std::string outputPath(const Options& options) {
+  if (!options.output.empty()) return options.output;
+  if (!options.emit.empty() || options.file == "-") return "-";
+  return std::filesystem::path(options.file).replace_extension(".ingot");
+}
+
+// Before compiling, so that a wrong path does not cost a long wait.
+void checkOutputPath(const std::string& path, const Options& options) {
+  if (path == "-") {
+    if (options.emit.empty() && ::isatty(STDOUT_FILENO) != 0) throw UsageError("an artifact is not for a terminal; give -o OUT");
+    return;
+  }
+  std::error_code ignored;
+  if (std::filesystem::equivalent(path, options.file, ignored)) throw UsageError(path + " is the model itself; give another -o OUT");
+  // Opening and closing a pipe would end its reader.
+  if (!std::filesystem::is_other(path, ignored)) const OutputFile probe(path);
+}
+
+}  // namespace
+
+void compileCommand(const Options& options) {
+  checkTarget(options);
+  const std::optional<EmitStage> stage = stageNamed(options.emit);
+  const std::string path = outputPath(options);
+  const InputFile input = InputFile::open(options.file);
+  checkOutputPath(path, options);
+  const Model model = openModel(input, options);
+  if (stage) {
+    writeFile(path, emitStage(model, *stage, options));
+    return;
+  }
+  const artifact::Contents contents = compileModel(model, options);
+  OutputFile file(path);
+  artifact::write(contents, [&](std::span<const std::byte> bytes) { file.write(bytes); });
+  file.commit();
+}
+
+}  // namespace ingot::cli

@@ -1,0 +1,193 @@
+#include <fmt/format.h>
+
+#include "compiler/artifact/describe.h"
+#include "compiler/import/model_file.h"
+#include "ir/error_context.h"
+#include "ir/replay.h"
+#include "ir/text/annotation_syntax.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/report.h"
+
+namespace ingot::cli {
+namespace {
+
+using artifact::Description;
+
+/// The same facts for people and as JSON.
+struct Report {
+  Table rows;
+  JsonMembers members;
+};
+
+std::string jsonStrings(const std::vector<std::string>& strings) {
+  std::vector<std::string> items;
+  for (const std::string& text : strings) items.push_back(jsonString(text));
+  return jsonArray(items);
+}
+
+std::string formatRange(const std::string& formula, Range range) {
+  return range.max == kUnbounded ? fmt::format("{} >= {}", formula, range.min) : fmt::format("{} <= {} <= {}", range.min, formula, range.max);
+}
+
+/// Adds a row for each value, and gives them all as JSON.
+std::string addValues(Table& rows, const std::string& role, const std::vector<Description::Value>& values) {
+  std::vector<std::string> items;
+  for (const Description::Value& value : values) {
+    std::vector<std::string> formulas;
+    std::vector<std::string> sizes;
+    std::vector<std::string> notes;
+    for (const auto& [formula, range] : value.sizes) {
+      formulas.push_back(formula);
+      if (range.min == range.max) {
+        sizes.push_back(std::to_string(range.min));
+        continue;
+      }
+      notes.push_back(formatRange(formula, range));
+      sizes.push_back(jsonObject({{"formula", jsonString(formula)}, {"min", std::to_string(range.min)}, {"max", range.max == kUnbounded ? "null" : std::to_string(range.max)}}));
+    }
+    if (value.written) notes.emplace_back("changed in place");
+    rows.push_back({role, value.name, fmt::format("{}[{}]", shortName(value.dtype), fmt::join(formulas, ", ")), fmt::format("{}", fmt::join(notes, ", "))});
+    items.push_back(jsonObject({{"name", jsonString(value.name)}, {"dtype", jsonString(shortName(value.dtype))}, {"sizes", jsonArray(sizes)}, {"written", jsonBool(value.written)}}));
+  }
+  return jsonArrayBlock(items);
+}
+
+std::string addEntry(Table& rows, const Description::Entry& entry) {
+  rows.push_back({"entry", fmt::format("{}: {} steps, an arena of {} bytes", entry.name, entry.steps.size(), entry.arenaBytes)});
+  const JsonMembers members = {{"name", jsonString(entry.name)},
+                               {"inputs", addValues(rows, "input", entry.inputs)},
+                               {"outputs", addValues(rows, "output", entry.outputs)},
+                               {"guards", jsonStrings(entry.guards)},
+                               {"steps", std::to_string(entry.steps.size())},
+                               {"arena_bytes", jsonString(entry.arenaBytes)}};
+  for (const std::string& guard : entry.guards) rows.push_back({"guard", guard});
+  return jsonObjectBlock(members);
+}
+
+Report describeArtifact(const Description& artifact) {
+  Table rows = {{"artifact", fmt::format("{}, format {}, written by Ingot {}", formatBytes(artifact.fileBytes), artifact.formatVersion, artifact.producer)},
+                {"weights", fmt::format("{} in {} tensors", formatBytes(artifact.weightBytes), artifact.weights.size())}};
+  std::vector<std::string> variants;
+  for (const Description::Variant& variant : artifact.variants) {
+    rows.push_back({"code", fmt::format("{} in {} kernels for {} {}, which {} on this machine", formatBytes(variant.codeBytes), artifact.kernels.size(),
+                                        variant.architecture, variant.cpu, variant.runsHere ? "runs" : "does not run")});
+    variants.push_back(jsonObject({{"architecture", jsonString(variant.architecture)}, {"cpu", jsonString(variant.cpu)}, {"features", jsonStrings(variant.features)},
+                                   {"code_bytes", std::to_string(variant.codeBytes)}, {"runs_here", jsonBool(variant.runsHere)}}));
+  }
+  std::vector<std::string> entries;
+  for (const Description::Entry& entry : artifact.entries) entries.push_back(addEntry(rows, entry));
+  JsonMembers members = {{"kind", jsonString("artifact")},
+                         {"format_version", std::to_string(artifact.formatVersion)},
+                         {"producer", jsonString(artifact.producer)},
+                         {"file_bytes", std::to_string(artifact.fileBytes)},
+                         {"weight_bytes", std::to_string(artifact.weightBytes)},
+                         {"devices", jsonStrings(artifact.devices)},
+                         {"kernels", std::to_string(artifact.kernels.size())},
+                         {"variants", jsonArrayBlock(variants)},
+                         {"entries", jsonArrayBlock(entries)},
+                         {"states", addValues(rows, "state", artifact.states)}};
+  return {std::move(rows), std::move(members)};
+}
+
+/// A value that is not a tensor is described as the tensor without dimensions that stands for it in files.
+Description::Value describeValue(const std::string& name, const Annotation& annotation) {
+  Description::Value value{.name = name, .dtype = annotation.tensor.dtype};
+  if (annotation.kind == Annotation::Kind::Int) value.dtype = DType::I64;
+  if (annotation.kind == Annotation::Kind::Bool) value.dtype = DType::Bool;
+  if (annotation.kind == Annotation::Kind::Float) value.dtype = DType::F64;
+  for (const Sym& size : annotation.tensor.sizes) value.sizes.push_back({size.str(), bounds(size)});
+  return value;
+}
+
+struct CallCount {
+  size_t count = 0;
+  bool isSupported = false;
+};
+
+// NOLINTNEXTLINE(misc-no-recursion): readers bound the depth of subgraphs.
+void countCalls(const Graph& graph, std::map<std::string, CallCount>& counts) {
+  for (const auto& node : graph.nodes()) {
+    if (node->kind != Node::Kind::CallFunction) continue;
+    CallCount& entry = counts[node->target];
+    entry = {entry.count + 1, isKnownCall(*node) || inlinedSubgraph(graph, *node) != nullptr};
+  }
+  for (const auto& [name, subgraph] : graph.subgraphs) countCalls(*subgraph, counts);
+}
+
+uint64_t weightBytes(const Graph& graph) {
+  uint64_t total = 0;
+  for (const std::vector<std::string>& group : attributesByStorage(graph)) {
+    const Tensor& tensor = graph.attributes.at(group[0]).tensor;
+    total += static_cast<uint64_t>((tensor.numel() * byteSize(tensor.dtype())).value());
+  }
+  return total;
+}
+
+Report describeModel(const Graph& graph) {
+  std::vector<Description::Value> inputs;
+  std::vector<Description::Value> outputs;
+  std::vector<std::string> unannotated;
+  const auto add = [&](std::vector<Description::Value>& values, const std::string& name, const Annotation& annotation) {
+    if (printAnnotation(annotation).empty() || annotation.kind == Annotation::Kind::None) {
+      unannotated.push_back(name);
+    } else {
+      values.push_back(describeValue(name, annotation));
+    }
+  };
+  for (const Node* input : graph.placeholders()) add(inputs, input->target, input->annotation);
+  for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    const Arg& value = graph.output().args[i];
+    if (graph.outputs[i].kind != OutputSpec::Kind::Result) continue;
+    add(outputs, graph.outputs[i].name, value.is<Node*>() ? value.toNode()->annotation : Annotation::of(value));
+  }
+  Table rows = {{"model", fmt::format("{} nodes", graph.nodes().size())},
+                {"weights", fmt::format("{} in {} tensors", formatBytes(weightBytes(graph)), graph.attributes.size())}};
+  JsonMembers members = {{"kind", jsonString("model")},
+                         {"nodes", std::to_string(graph.nodes().size())},
+                         {"weight_bytes", std::to_string(weightBytes(graph))},
+                         {"inputs", addValues(rows, "input", inputs)},
+                         {"outputs", addValues(rows, "output", outputs)},
+                         {"unannotated", jsonStrings(unannotated)}};
+  for (const std::string& name : unannotated) rows.push_back({"unannotated", name});
+  std::vector<std::string> guards;
+  for (const Guard& guard : graph.guards) rows.push_back({"guard", guards.emplace_back(guard.message)});
+  members.emplace_back("guards", jsonStrings(guards));
+  return {std::move(rows), std::move(members)};
+}
+
+void addOperators(Report& report, const Graph& graph) {
+  std::map<std::string, CallCount> counts;
+  countCalls(graph, counts);
+  std::vector<std::string> items;
+  for (const auto& [target, calls] : counts) {
+    report.rows.push_back({"operator", fmt::format("{:>4} x {}{}", calls.count, target, calls.isSupported ? "" : " (not supported)")});
+    items.push_back(jsonObject({{"name", jsonString(target)}, {"count", std::to_string(calls.count)}, {"supported", jsonBool(calls.isSupported)}}));
+  }
+  report.members.emplace_back("operators", jsonArrayBlock(items));
+}
+
+Report describeFile(const InputFile& file, bool checkWeights) {
+  if (artifact::looksLikeArtifact(file.bytes())) {
+    return describeArtifact(withContext(file.name(), [&] { return artifact::describe(file.bytes(), checkWeights); }));
+  }
+  const Graph graph = loadModel(file, checkWeights ? WeightPolicy::Load : WeightPolicy::Skip).graph;
+  for (const auto& [name, attribute] : graph.attributes) {
+    if (checkWeights && !attribute.tensor.hasData()) fail("{}: the weight {} has no data: {}", file.name(), name, attribute.whyMissing);
+  }
+  Report report = describeModel(graph);
+  addOperators(report, graph);
+  return report;
+}
+
+}  // namespace
+
+void inspectCommand(const Options& options) {
+  const Report report = describeFile(InputFile::open(options.file), options.check);
+  if (options.json) {
+    printResult(report.members);
+  } else {
+    printResult(formatTable(report.rows));
+  }
+}
+
+}  // namespace ingot::cli

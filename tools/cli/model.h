@@ -1,0 +1,25 @@
+// Loading and compiling a model, as several subcommands do.
+#pragma once
+
+#include "compiler/artifact/contents.h"
+#include "compiler/driver.h"
+#include "compiler/files/input_file.h"
+#include "ir/graph.h"
+#include "tools/cli/commands.h"
+
+namespace ingot::cli {
+
+struct Model {
+  /// For messages.
+  std::string name;
+  Graph graph;
+};
+
+/// With its weights, and with its structure verified.
+Model openModel(const InputFile& file, const Options& options);
+
+/// These report progress, and their errors name the model.
+artifact::Contents compileModel(const Model& model, const Options& options);
+std::string emitStage(const Model& model, EmitStage stage, const Options& options);
+
+}  // namespace ingot::cli
