@@ -28,9 +28,12 @@ inline constexpr Spelling<MemoryFormat, 4> kMemoryFormatNames = {
 inline constexpr Spelling<Layout, 8> kLayoutNames = {
     {"strided", "sparse_coo", "sparse_csr", "sparse_csc", "sparse_bsr", "sparse_bsc", "_mkldnn", "jagged"}};
 inline constexpr Spelling<Attribute::Kind, 3> kAttributeKindNames = {{"parameter", "buffer", "constant"}};
-inline constexpr Spelling<Annotation::Kind, 7> kAnnotationKindNames = {{"unknown", "none", "tensor", "int", "bool", "float", "list"}};
-inline constexpr Spelling<Node::Kind, 4> kNodeKindNames = {{"placeholder", "get_attr", "call_function", "output"}};
-inline constexpr Spelling<OutputSpec::Kind, 3> kOutputKindNames = {{"result", "input_write", "attribute_write"}};
+inline constexpr Spelling<Annotation::Kind, 7> kAnnotationKindNames = {
+    {"unknown", "none", "tensor", "int", "bool", "float", "list"}};
+inline constexpr Spelling<Node::Kind, 4> kNodeKindNames = {
+    {"placeholder", "get_attr", "call_function", "output"}};
+inline constexpr Spelling<OutputSpec::Kind, 3> kOutputKindNames = {
+    {"result", "input_write", "attribute_write"}};
 
 /// The reverse of `Device::str`. Throws Error.
 Device parseDevice(std::string_view text);

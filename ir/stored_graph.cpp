@@ -13,7 +13,8 @@ using Symbols = std::map<std::string, Range>;
 
 void collect(const Sym& value, Symbols& symbols) {
   if (value.isConstant()) return;
-  forEachLeaf(value, [&](const Sym& leaf) { symbols.try_emplace(leaf.asAtom()->name, leaf.asAtom()->range); });
+  forEachLeaf(value,
+              [&](const Sym& leaf) { symbols.try_emplace(leaf.asAtom()->name, leaf.asAtom()->range); });
 }
 
 void collect(const Annotation& annotation, Symbols& symbols) {
@@ -85,18 +86,21 @@ void declareAttribute(Graph& graph, const std::string& name, Attribute::Kind kin
   const auto isNatural = [](const Sym& value) { return value.isConstant() && value.value() >= 0; };
   if (!std::ranges::all_of(meta.sizes, isNatural) || !std::ranges::all_of(meta.strides, isNatural) ||
       !isNatural(meta.offset)) {
-    fail("the attribute {} must have fixed sizes and strides that are not negative, but is {}", name, meta.str());
+    fail("the attribute {} must have fixed sizes and strides that are not negative, but is {}", name,
+         meta.str());
   }
   std::shared_ptr<Storage> storage;
   if (!tiedTo.empty()) {
     const auto partner = graph.attributes.find(tiedTo);
-    if (partner == graph.attributes.end()) fail("{} is tied to {}, which is not declared before it", name, tiedTo);
+    if (partner == graph.attributes.end())
+      fail("{} is tied to {}, which is not declared before it", name, tiedTo);
     storage = partner->second.tensor.storage();
   }
   graph.attributes[name] = {.kind = kind,
                             .tensor = Tensor::withoutData(std::move(meta), std::move(storage)),
-                            .whyMissing = "the graph names no weights file; `ingot opt MODEL -o FILE` saves a graph "
-                                          "with its weights, and --random-weights makes them up"};
+                            .whyMissing =
+                                "the graph names no weights file; `ingot opt MODEL -o FILE` saves a graph "
+                                "with its weights, and --random-weights makes them up"};
 }
 
 }  // namespace ingot

@@ -20,17 +20,21 @@ void verifyAttributeUse(const Graph& graph, const Node& node) {
   const auto found = graph.attributes.find(node.target);
   const bool isSubgraph = graph.subgraphs.contains(node.target);
   if (found == graph.attributes.end()) {
-    if (!isSubgraph) fail("there is no such subgraph, and nothing gives the dtype and sizes of such an attribute");
+    if (!isSubgraph)
+      fail("there is no such subgraph, and nothing gives the dtype and sizes of such an attribute");
     return;
   }
   if (isSubgraph) fail("an attribute and a subgraph both have this name");
   const Tensor& tensor = found->second.tensor;
-  if (node.annotation.kind == Kind::Unknown || (node.meta().dtype == tensor.dtype() && node.meta().sizes == tensor.sizes())) return;
+  if (node.annotation.kind == Kind::Unknown ||
+      (node.meta().dtype == tensor.dtype() && node.meta().sizes == tensor.sizes()))
+    return;
   fail("it is annotated as {}, but the attribute is {}", node.meta().str(), tensor.meta().str());
 }
 
 void verifyCall(const Graph& graph, const Node& node) {
-  if (const Operator* op = OperatorTable::builtin().find(node.target)) op->schema.bind(node.args, node.keywords);
+  if (const Operator* op = OperatorTable::builtin().find(node.target))
+    op->schema.bind(node.args, node.keywords);
   if (node.target == kGetItem && node.args.size() != 2) fail("expected a list and an index");
   std::set<std::string_view> keywords;
   for (const Keyword& keyword : node.keywords) {
@@ -64,7 +68,8 @@ void verifyInterface(const Graph& graph) {
   std::set<std::pair<OutputSpec::Kind, std::string_view>> outputs;
   for (const OutputSpec& spec : graph.outputs) {
     if (!outputs.emplace(spec.kind, spec.name).second) fail("two outputs are named {}", spec.name);
-    if (spec.kind == OutputSpec::Kind::InputWrite && !inputs.contains(spec.name)) fail("the graph writes to {}, which is not an input", spec.name);
+    if (spec.kind == OutputSpec::Kind::InputWrite && !inputs.contains(spec.name))
+      fail("the graph writes to {}, which is not an input", spec.name);
     if (spec.kind == OutputSpec::Kind::AttributeWrite && !graph.attributes.contains(spec.name)) {
       fail("the graph writes to {}, which is not an attribute", spec.name);
     }
@@ -77,7 +82,9 @@ std::optional<Arg> standIn(const Annotation& annotation) {
     case Kind::None: return Arg();
     case Kind::Int:
     case Kind::Bool: return annotation.scalar;
-    case Kind::Tensor: return annotation.tensor.subclass.empty() ? std::optional<Arg>(Tensor::withoutData(annotation.tensor)) : std::nullopt;
+    case Kind::Tensor:
+      return annotation.tensor.subclass.empty() ? std::optional<Arg>(Tensor::withoutData(annotation.tensor))
+                                                : std::nullopt;
     case Kind::List: break;
     default: return std::nullopt;
   }
@@ -99,10 +106,13 @@ class AnnotationChecker {
     for (const auto& node : graph.nodes()) {
       std::optional<Arg> value = node->kind == Node::Kind::CallFunction ? infer(*node) : std::nullopt;
       if (value && value->is<Tensor>()) compareStrides(*node, value->toTensor().meta());
-      if (std::optional<Arg> recorded = standIn(node->annotation); recorded && (!value || node->annotation.stridesKnown)) value = std::move(recorded);
+      if (std::optional<Arg> recorded = standIn(node->annotation);
+          recorded && (!value || node->annotation.stridesKnown))
+        value = std::move(recorded);
       if (value) values_.emplace(node.get(), std::move(*value));
     }
-    for (const auto& [name, subgraph] : graph.subgraphs) withContext("subgraph " + name, [&, &nested = *subgraph] { check(nested); });
+    for (const auto& [name, subgraph] : graph.subgraphs)
+      withContext("subgraph " + name, [&, &nested = *subgraph] { check(nested); });
   }
 
  private:
@@ -115,7 +125,8 @@ class AnnotationChecker {
     unforced.annotation.stridesKnown = false;
     try {
       return callNode(unforced, [&](const Arg& arg) {
-        return arg.mapLeaves([&](const Arg& leaf) { return leaf.is<Node*>() ? values_.at(leaf.toNode()) : leaf; });
+        return arg.mapLeaves(
+            [&](const Arg& leaf) { return leaf.is<Node*>() ? values_.at(leaf.toNode()) : leaf; });
       });
     } catch (const Error& error) {
       failAt(node, error.what());
@@ -125,7 +136,9 @@ class AnnotationChecker {
   void compareStrides(const Node& node, const TensorMeta& inferred) {
     if (node.annotation.kind != Kind::Tensor || !node.annotation.stridesKnown) return;
     if (inferred.rank() == node.meta().rank() && hasStrides(inferred, node.meta().strides)) return;
-    report_.strideDifferences.push_back(fmt::format("node {} ({}) is recorded as {}, but inferred as {}", node.name, node.target, node.meta().str(), inferred.str()));
+    report_.strideDifferences.push_back(fmt::format("node {} ({}) is recorded as {}, but inferred as {}",
+                                                    node.name, node.target, node.meta().str(),
+                                                    inferred.str()));
   }
 
   AnnotationReport& report_;
@@ -139,15 +152,18 @@ void verifyStructure(const Graph& graph) {
   Node::Kind previous = Node::Kind::Placeholder;
   for (const auto& node : graph.nodes()) {
     if (previous == Node::Kind::Output) fail("node {} follows the return", node->name);
-    if (node->kind == Node::Kind::Placeholder && previous != node->kind) fail("the input {} follows other nodes", node->name);
-    withContext(fmt::format("node {} ({})", node->name, node->target), [&] { verifyNode(graph, *node, defined); });
+    if (node->kind == Node::Kind::Placeholder && previous != node->kind)
+      fail("the input {} follows other nodes", node->name);
+    withContext(fmt::format("node {} ({})", node->name, node->target),
+                [&] { verifyNode(graph, *node, defined); });
     defined.insert(node.get());
     previous = node->kind;
   }
   verifyInterface(graph);
   for (const auto& [name, subgraph] : graph.subgraphs) {
     const auto isWrite = [](const OutputSpec& spec) { return spec.kind != OutputSpec::Kind::Result; };
-    if (std::ranges::any_of(subgraph->outputs, isWrite)) fail("the subgraph {} has an output that is a write", name);
+    if (std::ranges::any_of(subgraph->outputs, isWrite))
+      fail("the subgraph {} has an output that is a write", name);
     withContext("subgraph " + name, [&nested = *subgraph] { verifyStructure(nested); });
   }
 }

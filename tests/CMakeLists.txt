@@ -17,3 +17,11 @@ endfunction()
 ingot_add_tests(ir ingot_ir)
 ingot_add_tests(passes ingot_passes)
 ingot_add_tests(runtime ingot_artifact ingot_files)
+ingot_add_tests(compiler ingot_import)
+
+find_program(FILECHECK NAMES FileCheck-22 FileCheck REQUIRED)
+file(GLOB_RECURSE cases CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} filecheck/*.fx)
+foreach(case IN LISTS cases)
+  add_test(NAME ${case} COMMAND filecheck/run $<TARGET_FILE:ingot> ${FILECHECK} ${case}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+endforeach()

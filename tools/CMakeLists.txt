@@ -1,1 +1,4 @@
 add_subdirectory(bench)
+if(INGOT_BUILD_COMPILER)
+  add_subdirectory(cli)
+endif()

@@ -50,9 +50,11 @@ std::string_view describe(FileKind kind) {
     case FileKind::Gguf: return "a GGUF model";
     case FileKind::TorchSave: return "a pickle such as torch.save writes, which Ingot never executes";
     case FileKind::TorchScript: return "a TorchScript archive";
-    case FileKind::AotInductorPackage: return "an AOTInductor package, which holds compiled code but no graph";
+    case FileKind::AotInductorPackage:
+      return "an AOTInductor package, which holds compiled code but no graph";
     case FileKind::LegacyExport: return "an export in the layout of PyTorch 2.7 or older";
-    case FileKind::GitLfsPointer: return "a Git LFS pointer; `git lfs pull` fetches the file that it stands for";
+    case FileKind::GitLfsPointer:
+      return "a Git LFS pointer; `git lfs pull` fetches the file that it stands for";
     case FileKind::Html: return "a web page, perhaps from a failed download";
     case FileKind::Utf16Text: return "UTF-16 text; save it as UTF-8";
     case FileKind::Compressed: return "a compressed file; unpack it first";
@@ -72,19 +74,26 @@ FileKind identify(const InputFile& file) {
   // A safetensors file starts with a length, whose low bytes may look like any short signature.
   if (head.size() > 8 && head.substr(4, 5) == "\0\0\0\0{"sv) return FileKind::Safetensors;
   if (startsWithAny({"PK\3\4", "PK\5\6"})) return identifyZip(file);
-  if (head.starts_with(std::string_view(format::kMagic.data(), format::kMagic.size()))) return FileKind::Artifact;
+  if (head.starts_with(std::string_view(format::kMagic.data(), format::kMagic.size())))
+    return FileKind::Artifact;
   if (head.starts_with("\x93NUMPY")) return FileKind::Npy;
   if (head.starts_with("GGUF")) return FileKind::Gguf;
   if (startsWithAny({"\x80\2", "\x80\3", "\x80\4", "\x80\5"})) return FileKind::TorchSave;
   if (startsWithAny({"\xff\xfe", "\xfe\xff"})) return FileKind::Utf16Text;
-  if (startsWithAny({"\x1f\x8b", "\x28\xb5\x2f\xfd", "\xfd" "7zXZ"})) return FileKind::Compressed;
+  if (startsWithAny({"\x1f\x8b", "\x28\xb5\x2f\xfd",
+                     "\xfd"
+                     "7zXZ"}))
+    return FileKind::Compressed;
   // ONNX is a protocol buffer: field 1 is a small version number, followed by the producer or the graph.
-  if (head.size() > 2 && head[0] == '\x08' && "\x12\x1a\x22\x28\x32\x3a\x42"sv.find(head[2]) != std::string_view::npos) {
+  if (head.size() > 2 && head[0] == '\x08' &&
+      "\x12\x1a\x22\x28\x32\x3a\x42"sv.find(head[2]) != std::string_view::npos) {
     return FileKind::Onnx;
   }
   return head.find('\0') == std::string_view::npos ? identifyText(file.text()) : FileKind::Unknown;
 }
 
-void refuseFile(FileKind kind, std::string_view expected) { fail("expected {}, but this is {}", expected, describe(kind)); }
+void refuseFile(FileKind kind, std::string_view expected) {
+  fail("expected {}, but this is {}", expected, describe(kind));
+}
 
 }  // namespace ingot

@@ -15,10 +15,20 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::string_view kExtension = ".npy";
 
-constexpr auto kTypeCodes = std::to_array<std::pair<DType, std::string_view>>(
-    {{DType::Bool, "b1"}, {DType::U8, "u1"}, {DType::I8, "i1"}, {DType::I16, "i2"}, {DType::I32, "i4"},
-     {DType::I64, "i8"}, {DType::F16, "f2"}, {DType::F32, "f4"}, {DType::F64, "f8"}, {DType::U16, "u2"},
-     {DType::U32, "u4"}, {DType::U64, "u8"}, {DType::C64, "c8"}, {DType::C128, "c16"}});
+constexpr auto kTypeCodes = std::to_array<std::pair<DType, std::string_view>>({{DType::Bool, "b1"},
+                                                                               {DType::U8, "u1"},
+                                                                               {DType::I8, "i1"},
+                                                                               {DType::I16, "i2"},
+                                                                               {DType::I32, "i4"},
+                                                                               {DType::I64, "i8"},
+                                                                               {DType::F16, "f2"},
+                                                                               {DType::F32, "f4"},
+                                                                               {DType::F64, "f8"},
+                                                                               {DType::U16, "u2"},
+                                                                               {DType::U32, "u4"},
+                                                                               {DType::U64, "u8"},
+                                                                               {DType::C64, "c8"},
+                                                                               {DType::C128, "c16"}});
 
 struct Header {
   std::string description;
@@ -95,9 +105,11 @@ Tensor readNpy(const InputFile& file) {
     std::ranges::reverse(meta.strides);
   }
   const int64_t width = byteSize(meta.dtype);
-  const InputFile data = file.slice(lengthStart + lengthBytes + headerBytes, static_cast<uint64_t>((meta.numel() * width).value()));
+  const InputFile data = file.slice(lengthStart + lengthBytes + headerBytes,
+                                    static_cast<uint64_t>((meta.numel() * width).value()));
   const bool isBigEndian = header.description.starts_with('>');
-  return toRowMajor(Tensor::fromStorage(meta, isBigEndian ? withBytesSwapped(data.bytes(), meta.dtype) : data.toStorage(width)));
+  return toRowMajor(Tensor::fromStorage(
+      meta, isBigEndian ? withBytesSwapped(data.bytes(), meta.dtype) : data.toStorage(width)));
 }
 
 NamedTensors readNpz(const InputFile& file) {
@@ -105,7 +117,8 @@ NamedTensors readNpz(const InputFile& file) {
   NamedTensors tensors;
   for (const std::string& name : archive.names()) {
     const InputFile entry = archive.read(name);
-    tensors.push_back({name.substr(0, name.rfind(kExtension)), withContext(name, [&] { return readNpy(entry); })});
+    tensors.push_back(
+        {name.substr(0, name.rfind(kExtension)), withContext(name, [&] { return readNpy(entry); })});
   }
   return tensors;
 }
@@ -113,7 +126,8 @@ NamedTensors readNpz(const InputFile& file) {
 std::string encodeNpy(const Tensor& tensor) {
   std::string shape;
   for (const Sym& size : tensor.sizes()) shape += size.str() + ", ";
-  std::string header = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({})}}", codeOf(tensor.dtype()), shape);
+  std::string header =
+      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({})}}", codeOf(tensor.dtype()), shape);
   // The data start on a multiple of 64 bytes, after a line break.
   const size_t prefixBytes = kMagic.size() + 4;
   header.resize((prefixBytes + header.size() + 64) / 64 * 64 - prefixBytes, ' ');
@@ -128,7 +142,8 @@ std::string encodeNpy(const Tensor& tensor) {
 
 void writeNpz(OutputFile& file, const NamedTensors& tensors) {
   std::vector<ZipEntry> entries;
-  for (const auto& [name, tensor] : tensors) entries.push_back({name + std::string(kExtension), encodeNpy(tensor)});
+  for (const auto& [name, tensor] : tensors)
+    entries.push_back({name + std::string(kExtension), encodeNpy(tensor)});
   writeZip(file, entries);
 }
 

@@ -14,12 +14,26 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-constexpr auto kTypeNames = std::to_array<std::pair<DType, std::string_view>>(
-    {{DType::Bool, "BOOL"}, {DType::U8, "U8"}, {DType::I8, "I8"}, {DType::I16, "I16"}, {DType::I32, "I32"},
-     {DType::I64, "I64"}, {DType::F16, "F16"}, {DType::BF16, "BF16"}, {DType::F32, "F32"}, {DType::F64, "F64"},
-     {DType::U16, "U16"}, {DType::U32, "U32"}, {DType::U64, "U64"}, {DType::C64, "C64"},
-     {DType::F8E4M3FN, "F8_E4M3"}, {DType::F8E5M2, "F8_E5M2"}, {DType::F8E4M3FNUZ, "F8_E4M3FNUZ"},
-     {DType::F8E5M2FNUZ, "F8_E5M2FNUZ"}, {DType::F8E8M0FNU, "F8_E8M0"}});
+constexpr auto kTypeNames =
+    std::to_array<std::pair<DType, std::string_view>>({{DType::Bool, "BOOL"},
+                                                       {DType::U8, "U8"},
+                                                       {DType::I8, "I8"},
+                                                       {DType::I16, "I16"},
+                                                       {DType::I32, "I32"},
+                                                       {DType::I64, "I64"},
+                                                       {DType::F16, "F16"},
+                                                       {DType::BF16, "BF16"},
+                                                       {DType::F32, "F32"},
+                                                       {DType::F64, "F64"},
+                                                       {DType::U16, "U16"},
+                                                       {DType::U32, "U32"},
+                                                       {DType::U64, "U64"},
+                                                       {DType::C64, "C64"},
+                                                       {DType::F8E4M3FN, "F8_E4M3"},
+                                                       {DType::F8E5M2, "F8_E5M2"},
+                                                       {DType::F8E4M3FNUZ, "F8_E4M3FNUZ"},
+                                                       {DType::F8E5M2FNUZ, "F8_E5M2FNUZ"},
+                                                       {DType::F8E8M0FNU, "F8_E8M0"}});
 
 DType typeNamed(std::string_view name) {
   for (const auto& [type, spelling] : kTypeNames) {
@@ -48,8 +62,10 @@ Tensor readEntry(const Json& entry, const InputFile& data) {
   }
   const int64_t stored = offsets[1].toInt() - offsets[0].toInt();
   const int64_t needed = (product(sizes) * byteSize(dtype)).value();
-  if (stored != needed) fail("{}{} takes {} bytes, but {} are stored", shortName(dtype), toString(sizes), needed, stored);
-  const InputFile bytes = data.slice(static_cast<uint64_t>(offsets[0].toInt()), static_cast<uint64_t>(stored));
+  if (stored != needed)
+    fail("{}{} takes {} bytes, but {} are stored", shortName(dtype), toString(sizes), needed, stored);
+  const InputFile bytes =
+      data.slice(static_cast<uint64_t>(offsets[0].toInt()), static_cast<uint64_t>(stored));
   return Tensor::fromStorage(TensorMeta::contiguous(dtype, sizes), bytes.toStorage(byteSize(dtype)));
 }
 
@@ -64,7 +80,8 @@ NamedTensors readSafetensors(const InputFile& file) {
   NamedTensors tensors;
   for (const Json& entry : index.members()) {
     if (entry.key() == "__metadata__") continue;
-    Tensor tensor = withContext(fmt::format("tensor {}", entry.key()), [&] { return readEntry(entry, data); });
+    Tensor tensor =
+        withContext(fmt::format("tensor {}", entry.key()), [&] { return readEntry(entry, data); });
     tensors.push_back({std::string(entry.key()), std::move(tensor)});
   }
   return tensors;
@@ -73,7 +90,9 @@ NamedTensors readSafetensors(const InputFile& file) {
 void writeSafetensors(OutputFile& file, const NamedTensors& tensors) {
   // The format allows no gaps, so wider elements go first to keep every tensor aligned.
   NamedTensors ordered = tensors;
-  std::ranges::stable_sort(ordered, std::greater(), [](const NamedTensor& item) { return byteSize(item.tensor.dtype()); });
+  std::ranges::sort(ordered, {}, [](const NamedTensor& item) {
+    return std::pair(-byteSize(item.tensor.dtype()), std::string_view(item.name));
+  });
   JsonMembers entries;
   int64_t offset = 0;
   for (const auto& [name, tensor] : ordered) {

@@ -19,7 +19,8 @@ void copyElements(const Tensor& from, const Tensor& to) {
   for (size_t dim = from.sizes().size(); dim-- > 0;) {
     const int64_t size = from.sizes()[dim].value();
     if (size == 0) return;
-    if (size > 1) axes.push_back({size, from.strides()[dim].value() * width, to.strides()[dim].value() * width});
+    if (size > 1)
+      axes.push_back({size, from.strides()[dim].value() * width, to.strides()[dim].value() * width});
   }
   const std::byte* source = from.rawData();
   std::byte* destination = to.rawData();

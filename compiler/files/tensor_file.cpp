@@ -22,7 +22,8 @@ void writeTensors(const std::string& path, const NamedTensors& tensors) {
   OutputFile file(path);
   if (path.ends_with(".npy")) {
     if (tensors.size() != 1) {
-      fail("{}: a .npy file holds one tensor, but there are {}; use .npz or .safetensors", path, tensors.size());
+      fail("{}: a .npy file holds one tensor, but there are {}; use .npz or .safetensors", path,
+           tensors.size());
     }
     file.write(encodeNpy(tensors[0].tensor));
   } else if (path.ends_with(".npz")) {

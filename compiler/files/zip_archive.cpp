@@ -58,7 +58,8 @@ struct ZipArchive::Source {
   }
 
   zip_int64_t seek(void* request, uint64_t length) {
-    const zip_int64_t target = zip_source_seek_compute_offset(position, file.size(), request, length, error.get());
+    const zip_int64_t target =
+        zip_source_seek_compute_offset(position, file.size(), request, length, error.get());
     if (target < 0) return -1;
     position = static_cast<uint64_t>(target);
     return 0;
@@ -72,7 +73,8 @@ struct ZipArchive::Source {
   }
 };
 
-ZipArchive::ZipArchive(InputFile file) : source_(new Source{std::move(file)}), archive_(nullptr, zip_discard) {
+ZipArchive::ZipArchive(InputFile file)
+    : source_(new Source{std::move(file)}), archive_(nullptr, zip_discard) {
   ZipError error;
   zip_source_t* source = zip_source_function_create(Source::serve, source_.get(), error.get());
   if (source != nullptr) archive_.reset(zip_open_from_source(source, ZIP_RDONLY, error.get()));
@@ -97,8 +99,8 @@ ZipArchive::~ZipArchive() = default;
 InputFile ZipArchive::read(const std::string& name) const {
   const auto found = indices_.find(name);
   if (found == indices_.end()) fail("the archive has no entry {}", name);
-  const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> entry(zip_fopen_index(archive_.get(), found->second, 0),
-                                                                 zip_fclose);
+  const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> entry(
+      zip_fopen_index(archive_.get(), found->second, 0), zip_fclose);
   zip_stat_t status;
   if (!entry || zip_stat_index(archive_.get(), found->second, 0, &status) != 0) {
     fail("cannot read the entry {} ({})", name, zip_strerror(archive_.get()));
@@ -134,7 +136,8 @@ void writeZip(OutputFile& file, const std::vector<ZipEntry>& entries) {
   const std::unique_ptr<zip_source_t, decltype(&zip_source_free)> memory(
       zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
   require(memory != nullptr);
-  std::unique_ptr<zip, void (*)(zip*)> archive(zip_open_from_source(memory.get(), ZIP_TRUNCATE, nullptr), zip_discard);
+  std::unique_ptr<zip, void (*)(zip*)> archive(zip_open_from_source(memory.get(), ZIP_TRUNCATE, nullptr),
+                                               zip_discard);
   require(archive != nullptr);
   zip_source_keep(memory.get());
   for (const ZipEntry& entry : entries) {

@@ -28,7 +28,8 @@ StoredGraph readGraph(const InputFile& file, bool readWeights) {
 
 void readWeightsFile(StoredGraph& stored, const std::string& graphPath) {
   // A graph from elsewhere must not be able to read files of its choosing.
-  if (stored.weightsFile.find_first_of(std::string_view("/\0", 2)) != std::string::npos || stored.weightsFile == "-") {
+  if (stored.weightsFile.find_first_of(std::string_view("/\0", 2)) != std::string::npos ||
+      stored.weightsFile == "-") {
     fail("{}: the weights must be a file beside the graph, not {}", graphPath, stored.weightsFile);
   }
   const std::string path = graphPath.substr(0, fileNameStart(graphPath)) + stored.weightsFile;
@@ -37,7 +38,8 @@ void readWeightsFile(StoredGraph& stored, const std::string& graphPath) {
     return;
   }
   const NamedTensors entries = readTensors(InputFile::open(path));
-  withContext(path, [&] { attachWeights(stored.graph, entries, fmt::format("{} has no entry for it", path)); });
+  withContext(path,
+              [&] { attachWeights(stored.graph, entries, fmt::format("{} has no entry for it", path)); });
 }
 
 }  // namespace

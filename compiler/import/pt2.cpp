@@ -37,7 +37,8 @@ class ProgramReader {
   std::vector<std::pair<Json, Json>> specified(std::string_view specKey, std::string_view argumentKey) const {
     const std::vector<Json> specs = module_["signature"][specKey].items();
     const std::vector<Json> arguments = module_["graph"][argumentKey].items();
-    if (specs.size() != arguments.size()) fail("the graph has {} {}, but its signature lists {}", arguments.size(), argumentKey, specs.size());
+    if (specs.size() != arguments.size())
+      fail("the graph has {} {}, but its signature lists {}", arguments.size(), argumentKey, specs.size());
     std::vector<std::pair<Json, Json>> pairs;
     for (size_t i = 0; i < specs.size(); ++i) pairs.emplace_back(specs[i].onlyMember(), arguments[i]);
     return pairs;
@@ -69,13 +70,15 @@ class ProgramReader {
     const std::string name = spec["arg"]["name"].toString();
     valueOfAttribute_[target] = name;
     reader_.addAttribute(name, target, [this, target, kind](const TensorMeta& recorded) {
-      return withContext(fmt::format("weight {}", target), [&] { return archive_.attribute(target, kind, recorded, sizes_); });
+      return withContext(fmt::format("weight {}", target),
+                         [&] { return archive_.attribute(target, kind, recorded, sizes_); });
     });
   }
 
   OutputSpec attributeWrite(const std::string& target) {
     const auto value = valueOfAttribute_.find(target);
-    if (value == valueOfAttribute_.end()) fail("the signature writes to {}, which is no parameter or buffer", target);
+    if (value == valueOfAttribute_.end())
+      fail("the signature writes to {}, which is no parameter or buffer", target);
     // A buffer that is overwritten without being read is still state.
     reader_.lookUp(value->second);
     return {OutputSpec::Kind::AttributeWrite, target};
@@ -85,9 +88,12 @@ class ProgramReader {
     const std::string_view kind = spec.key();
     if (kind == "buffer_mutation") return attributeWrite(spec["buffer_name"].toString());
     if (kind == "parameter_mutation") return attributeWrite(spec["parameter_name"].toString());
-    if (kind == "user_input_mutation") return OutputSpec{OutputSpec::Kind::InputWrite, spec["user_input_name"].toString()};
-    if (kind == "gradient_to_parameter") return OutputSpec{.name = "grad." + spec["parameter_name"].toString()};
-    if (kind == "gradient_to_user_input") return OutputSpec{.name = "grad." + spec["user_input_name"].toString()};
+    if (kind == "user_input_mutation")
+      return OutputSpec{OutputSpec::Kind::InputWrite, spec["user_input_name"].toString()};
+    if (kind == "gradient_to_parameter")
+      return OutputSpec{.name = "grad." + spec["parameter_name"].toString()};
+    if (kind == "gradient_to_user_input")
+      return OutputSpec{.name = "grad." + spec["user_input_name"].toString()};
     if (kind != "token") fail("outputs of the kind {} are not known", kind);
     return std::nullopt;
   }

@@ -25,7 +25,8 @@ Archive::Archive(const InputFile& file, bool readWeights) : zip_(file), readWeig
 void Archive::findModel() {
   constexpr std::string_view kMarker = "archive_format";
   constexpr std::string_view kExtension = ".json";
-  const auto marker = std::ranges::find_if(zip_.names(), [&](const std::string& name) { return name.ends_with(kMarker); });
+  const auto marker =
+      std::ranges::find_if(zip_.names(), [&](const std::string& name) { return name.ends_with(kMarker); });
   if (marker == zip_.names().end()) fail("the archive has no {} entry", kMarker);
   root_ = marker->substr(0, marker->size() - kMarker.size());
 
@@ -46,7 +47,8 @@ void Archive::indexPayloads(const std::string& kind) {
   const std::string folder = fmt::format("data/{}/", kind);
   const std::string index = fmt::format("{}{}_{}_config.json", folder, model_, kind);
   if (!zip_.contains(root_ + index)) return;
-  for (const Json& entry : readJson(index)["config"].members()) payloads_.emplace(entry.key(), Payload{folder, entry});
+  for (const Json& entry : readJson(index)["config"].members())
+    payloads_.emplace(entry.key(), Payload{folder, entry});
 }
 
 Json Archive::readJson(const std::string& name) const {
@@ -59,35 +61,45 @@ Json Archive::program() const {
   const Json version = program["schema_version"];
   // Minor versions only add to the schema, and what is not known is refused where it is met.
   if (const int64_t major = version["major"].toInt(); major != kSchemaMajor) {
-    fail("PyTorch {} saved this model in export schema {}.{}, but Ingot reads schema {}.x; {}", program.stringOr("torch_version", "?"),
-         major, version["minor"].toInt(), kSchemaMajor,
-         major > kSchemaMajor ? "upgrade Ingot, or export with an older PyTorch" : "export it again with PyTorch 2.11 or newer");
+    fail("PyTorch {} saved this model in export schema {}.{}, but Ingot reads schema {}.x; {}",
+         program.stringOr("torch_version", "?"), major, version["minor"].toInt(), kSchemaMajor,
+         major > kSchemaMajor ? "upgrade Ingot, or export with an older PyTorch"
+                              : "export it again with PyTorch 2.11 or newer");
   }
   return program;
 }
 
 std::shared_ptr<Storage> Archive::storage(const std::string& path) {
   std::shared_ptr<Storage>& storage = storages_[path];
-  if (!storage) storage = readWeights_ ? zip_.read(root_ + path).toStorage(sizeof(int64_t)) : std::make_shared<Storage>();
+  if (!storage)
+    storage = readWeights_ ? zip_.read(root_ + path).toStorage(sizeof(int64_t)) : std::make_shared<Storage>();
   return storage;
 }
 
-Attribute Archive::attribute(const std::string& name, Attribute::Kind kind, const TensorMeta& recorded, SizeReader& sizes) {
+Attribute Archive::attribute(const std::string& name, Attribute::Kind kind, const TensorMeta& recorded,
+                             SizeReader& sizes) {
   const auto missing = [&](std::string why, std::shared_ptr<Storage> shared = nullptr) {
-    return Attribute{.kind = kind, .tensor = Tensor::withoutData(recorded, std::move(shared)), .whyMissing = std::move(why)};
+    return Attribute{.kind = kind,
+                     .tensor = Tensor::withoutData(recorded, std::move(shared)),
+                     .whyMissing = std::move(why)};
   };
   const auto found = payloads_.find(name);
-  if (found == payloads_.end()) return missing("the file holds no raw data for it; export the model with PyTorch 2.11 or newer");
+  if (found == payloads_.end())
+    return missing("the file holds no raw data for it; export the model with PyTorch 2.11 or newer");
   const auto& [folder, entry] = found->second;
   if (entry["use_pickle"].toBool()) {
-    return missing("it is stored as a pickle, as tensor subclasses are, and Ingot never executes those; export the model with plain tensors");
+    return missing(
+        "it is stored as a pickle, as tensor subclasses are, and Ingot never executes those; export the "
+        "model with plain tensors");
   }
   const TensorMeta meta = sizes.tensor(entry["tensor_meta"]).tensor;
-  if (meta.dtype != recorded.dtype || meta.sizes != recorded.sizes) fail("it is stored as {}, but the graph expects {}", meta.str(), recorded.str());
+  if (meta.dtype != recorded.dtype || meta.sizes != recorded.sizes)
+    fail("it is stored as {}, but the graph expects {}", meta.str(), recorded.str());
   const std::shared_ptr<Storage> bytes = storage(folder + entry["path_name"].toString());
   if (!readWeights_) return missing("the weights were not read", bytes);
   if (bytes->bytes.empty() && meta.numel() != 0) {
-    return missing("the model was exported on the meta device or from fake tensors; export it with real weights");
+    return missing(
+        "the model was exported on the meta device or from fake tensors; export it with real weights");
   }
   return {.kind = kind, .tensor = Tensor::fromStorage(meta, bytes)};
 }

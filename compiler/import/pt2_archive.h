@@ -17,7 +17,8 @@ class Archive {
   /// The ExportedProgram, in a schema version that is known.
   Json program() const;
   /// Tied attributes share a storage. `recorded` stands in where the payload's own metadata is missing.
-  Attribute attribute(const std::string& name, Attribute::Kind kind, const TensorMeta& recorded, SizeReader& sizes);
+  Attribute attribute(const std::string& name, Attribute::Kind kind, const TensorMeta& recorded,
+                      SizeReader& sizes);
 
  private:
   struct Payload {

@@ -22,14 +22,16 @@ Json rootSignature(const Json& module) {
 
 Json parseSpec(const Json& text) {
   const std::vector<Json> versionAndSpec = Json::parse(text.toString()).items();
-  if (versionAndSpec.size() != 2 || versionAndSpec[0].toInt() != 1) fail("the pytree format of {} is not known", text.key());
+  if (versionAndSpec.size() != 2 || versionAndSpec[0].toInt() != 1)
+    fail("the pytree format of {} is not known", text.key());
   return versionAndSpec[1];
 }
 
 /// The keys of a dict, a dataclass or a ModelOutput, and nothing for a sequence.
 std::optional<Path> keysOf(const Json& spec, size_t count) {
   std::optional<Json> context = spec.find("context");
-  if (context && context->isString() && context->toString().starts_with('[')) context = Json::parse(context->toString());
+  if (context && context->isString() && context->toString().starts_with('['))
+    context = Json::parse(context->toString());
   if (context && context->isObject()) context = context->find("dict_context");
   if (!context || !context->isArray()) return std::nullopt;
   std::vector<Json> keys = context->items();
@@ -57,7 +59,8 @@ class TreeWalker {
   /// Gives the name of a leaf that is a node. `fields` is like `path`, but names the items of named tuples.
   using Visit = std::function<std::string(const Arg& leaf, const Path& path, const Path& fields)>;
 
-  TreeWalker(Json module, const Args& leaves, Visit visit) : module_(std::move(module)), leaves_(leaves), visit_(std::move(visit)) {}
+  TreeWalker(Json module, const Args& leaves, Visit visit)
+      : module_(std::move(module)), leaves_(leaves), visit_(std::move(visit)) {}
 
   std::string walk(const Json& spec, const std::string& step, const std::string& field) {
     path_.push_back(step);
@@ -69,7 +72,8 @@ class TreeWalker {
   }
 
   void expectAllTaken() const {
-    if (next_ != leaves_.size()) fail("the calling convention has {} values, but the graph has {}", next_, leaves_.size());
+    if (next_ != leaves_.size())
+      fail("the calling convention has {} values, but the graph has {}", next_, leaves_.size());
   }
 
  private:
@@ -84,7 +88,8 @@ class TreeWalker {
     const std::optional<Json> definitions = module_.find("treespec_namedtuple_fields");
     const std::optional<Json> definition = definitions ? definitions->find(type) : std::nullopt;
     Path names;
-    for (const Json& name : definition ? definition->itemsOf("field_names") : std::vector<Json>()) names.push_back(name.toString());
+    for (const Json& name : definition ? definition->itemsOf("field_names") : std::vector<Json>())
+      names.push_back(name.toString());
     return names;
   }
 
@@ -104,7 +109,8 @@ class TreeWalker {
     const bool isList = type == "builtins.list" || type.ends_with("immutable_list");
     JsonMembers tree = {{isList ? "list" : "tuple", jsonArray(items)}};
     if (keys) tree = {{"dict", jsonObject(members)}};
-    if (!type.starts_with("builtins.") && !type.starts_with("torch.fx.")) tree.emplace_back("type", jsonString(type));
+    if (!type.starts_with("builtins.") && !type.starts_with("torch.fx."))
+      tree.emplace_back("type", jsonString(type));
     return jsonObject(tree);
   }
 
@@ -140,7 +146,8 @@ InputNesting readInputNesting(const Json& module, const Args& leaves) {
   const std::vector<Json> specs = parts[1]["children_spec"].items();
   const Path keys = keysOf(parts[1], specs.size()).value_or(Path());
   JsonMembers keywords;
-  for (size_t i = 0; i < keys.size(); ++i) keywords.emplace_back(keys[i], walker.walk(specs[i], keys[i], keys[i]));
+  for (size_t i = 0; i < keys.size(); ++i)
+    keywords.emplace_back(keys[i], walker.walk(specs[i], keys[i], keys[i]));
   walker.expectAllTaken();
 
   JsonMembers tree = {{"args", jsonArray(positional)}, {"kwargs", jsonObject(keywords)}};

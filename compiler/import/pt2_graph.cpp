@@ -13,17 +13,27 @@ namespace {
 /// The tag of the items of a list-valued Argument; empty for any other.
 std::string_view itemTag(std::string_view tag) {
   static constexpr auto kLists = std::to_array<std::pair<std::string_view, std::string_view>>(
-      {{"as_tensors", "as_tensor"}, {"as_ints", "as_int"}, {"as_floats", "as_float"}, {"as_bools", "as_bool"},
-       {"as_strings", "as_string"}, {"as_sym_ints", "as_sym_int"}, {"as_sym_bools", "as_sym_bool"},
-       {"as_sym_floats", "as_sym_float"}, {"as_optional_tensors", "as_optional_tensor"},
-       {"as_nested_tensors", "as_tensors"}, {"as_int_lists", "as_ints"}, {"as_float_lists", "as_floats"}});
+      {{"as_tensors", "as_tensor"},
+       {"as_ints", "as_int"},
+       {"as_floats", "as_float"},
+       {"as_bools", "as_bool"},
+       {"as_strings", "as_string"},
+       {"as_sym_ints", "as_sym_int"},
+       {"as_sym_bools", "as_sym_bool"},
+       {"as_sym_floats", "as_sym_float"},
+       {"as_optional_tensors", "as_optional_tensor"},
+       {"as_nested_tensors", "as_tensors"},
+       {"as_int_lists", "as_ints"},
+       {"as_float_lists", "as_floats"}});
   for (const auto& [list, item] : kLists) {
     if (list == tag) return item;
   }
   return {};
 }
 
-bool isSymbolic(std::string_view tag) { return tag == "as_sym_int" || tag == "as_sym_bool" || tag == "as_sym_float"; }
+bool isSymbolic(std::string_view tag) {
+  return tag == "as_sym_int" || tag == "as_sym_bool" || tag == "as_sym_float";
+}
 
 std::string normalizedTarget(std::string_view target) {
   constexpr std::string_view kPrefix = "torch.ops.";
@@ -49,7 +59,10 @@ bool yieldsOneItemTuple(const Json& serialized, const Node& node) {
 Arg GraphReader::addInput(const Json& argument) {
   Value value = describe(argument);
   if (value.name.empty()) return arg(argument);
-  return define({.kind = Node::Kind::Placeholder, .name = value.name, .target = value.name, .annotation = std::move(value.annotation)});
+  return define({.kind = Node::Kind::Placeholder,
+                 .name = value.name,
+                 .target = value.name,
+                 .annotation = std::move(value.annotation)});
 }
 
 void GraphReader::addAttribute(const std::string& name, std::string target, AttributeLoader load) {
@@ -58,7 +71,8 @@ void GraphReader::addAttribute(const std::string& name, std::string target, Attr
 
 void GraphReader::addCalls() {
   for (const Json& node : serialized_["nodes"].items()) {
-    withContext(fmt::format("node {}", node.stringOr("name", node["target"].toString())), [&] { addCall(node); });
+    withContext(fmt::format("node {}", node.stringOr("name", node["target"].toString())),
+                [&] { addCall(node); });
   }
   source_ = {};
 }
@@ -88,9 +102,11 @@ Arg GraphReader::tagged(std::string_view tag, const Json& value) {
   if (tag == "as_device") return readDevice(value);
   if (tag == "as_graph") return subgraph(value);
   // An Arg cannot hold these. As text they still print, and no operator mistakes them for a value.
-  if (tag == "as_complex") return fmt::format("complex({}, {})", value["real"].toDouble(), value["imag"].toDouble());
+  if (tag == "as_complex")
+    return fmt::format("complex({}, {})", value["real"].toDouble(), value["imag"].toDouble());
   if (tag == "as_custom_obj" || tag == "as_string_to_argument") return value.dump();
-  fail("arguments of the kind {} are not known; the file may come from a newer PyTorch than this Ingot reads", tag);
+  fail("arguments of the kind {} are not known; the file may come from a newer PyTorch than this Ingot reads",
+       tag);
 }
 
 Node* GraphReader::lookUp(const std::string& name) {
@@ -100,7 +116,11 @@ Node* GraphReader::lookUp(const std::string& name) {
   const auto& [target, load] = pending->second;
   Annotation annotation = sizes_.tensor(serialized_["tensor_values"][name]);
   if (!graph_.attributes.contains(target)) graph_.attributes[target] = load(annotation.tensor);
-  return define({.kind = Node::Kind::GetAttr, .name = name, .target = target, .annotation = std::move(annotation), .source = source_});
+  return define({.kind = Node::Kind::GetAttr,
+                 .name = name,
+                 .target = target,
+                 .annotation = std::move(annotation),
+                 .source = source_});
 }
 
 Node* GraphReader::subgraph(const Json& argument) {
@@ -112,7 +132,8 @@ Node* GraphReader::subgraph(const Json& argument) {
     const Arg value = reader.addInput(input);
     // Operands are passed by position, so a constant one needs its placeholder too.
     if (value.is<Node*>()) continue;
-    Node* unused = graph.append({.kind = Node::Kind::Placeholder, .name = "constant", .annotation = Annotation::of(value)});
+    Node* unused = graph.append(
+        {.kind = Node::Kind::Placeholder, .name = "constant", .annotation = Annotation::of(value)});
     unused->target = unused->name;
   }
   reader.addCalls();
@@ -141,10 +162,12 @@ GraphReader::Value GraphReader::describe(std::string_view tag, const Json& value
   if (isSymbolic(tag) && value.onlyMember().key() == "as_name") {
     const std::string& name = value.onlyMember().toString();
     if (tag == "as_sym_float") return {name, {.kind = Annotation::Kind::Float}};
-    return {name, sizes_.scalar(serialized_[tag == "as_sym_int" ? "sym_int_values" : "sym_bool_values"][name])};
+    return {name,
+            sizes_.scalar(serialized_[tag == "as_sym_int" ? "sym_int_values" : "sym_bool_values"][name])};
   }
   const std::string_view item = itemTag(tag);
-  if (item.empty()) return {.annotation = tag == "as_graph" ? Annotation() : Annotation::of(tagged(tag, value))};
+  if (item.empty())
+    return {.annotation = tag == "as_graph" ? Annotation() : Annotation::of(tagged(tag, value))};
   Annotation list{.kind = Annotation::Kind::List};
   for (const Json& element : value.items()) list.items.push_back(describe(item, element).annotation);
   return {.annotation = std::move(list)};
@@ -153,12 +176,15 @@ GraphReader::Value GraphReader::describe(std::string_view tag, const Json& value
 void GraphReader::addCall(const Json& serialized) {
   const std::optional<Json> metadata = serialized.find("metadata");
   source_ = metadata ? readSource(*metadata) : SourceInfo();
-  Node node{.name = serialized.stringOr("name"), .target = normalizedTarget(serialized["target"].toString()), .source = source_};
+  Node node{.name = serialized.stringOr("name"),
+            .target = normalizedTarget(serialized["target"].toString()),
+            .source = source_};
   for (const Json& input : serialized["inputs"].items()) {
     Arg value = arg(input["arg"]);
     if (isKeyword(input) || !node.keywords.empty()) {
       node.keywords.push_back({input["name"].toString(), std::move(value)});
-      if (!python::isIdentifier(node.keywords.back().name)) fail("'{}' is not a name for an argument", node.keywords.back().name);
+      if (!python::isIdentifier(node.keywords.back().name))
+        fail("'{}' is not a name for an argument", node.keywords.back().name);
     } else {
       node.args.push_back(std::move(value));
     }
@@ -171,7 +197,8 @@ void GraphReader::addCall(const Json& serialized) {
     node.annotation.kind = Annotation::Kind::List;
     for (const Json& output : outputs) node.annotation.items.push_back(describe(output).annotation);
     Node* tuple = graph_.append(std::move(node));
-    for (size_t i = 0; i < outputs.size(); ++i) addItem(tuple, i, outputs[i].onlyMember().key(), outputs[i].onlyMember());
+    for (size_t i = 0; i < outputs.size(); ++i)
+      addItem(tuple, i, outputs[i].onlyMember().key(), outputs[i].onlyMember());
   } else if (only.name.empty()) {
     node.annotation = outputs.empty() ? Annotation::of(Arg()) : std::move(only.annotation);
     Node* added = graph_.append(std::move(node));
@@ -187,7 +214,11 @@ void GraphReader::addCall(const Json& serialized) {
 void GraphReader::addItem(Node* list, size_t index, std::string_view tag, const Json& value) {
   Value item = describe(tag, value);
   const bool isList = item.annotation.kind == Annotation::Kind::List;
-  Node node{.name = item.name, .target = std::string(kGetItem), .args = {list, index}, .annotation = std::move(item.annotation), .source = source_};
+  Node node{.name = item.name,
+            .target = std::string(kGetItem),
+            .args = {list, index},
+            .annotation = std::move(item.annotation),
+            .source = source_};
   if (isList) {
     addItems(graph_.append(std::move(node)), tag, value);
   } else if (!item.name.empty()) {

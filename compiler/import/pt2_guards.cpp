@@ -12,7 +12,8 @@ using Path = std::vector<std::string>;
 std::optional<Path> pathOf(const Expr& expr) {
   Path path;
   const Expr* owner = &expr;
-  for (; owner->kind == Expr::Kind::Attribute || owner->kind == Expr::Kind::Subscript; owner = owner->operands.data()) {
+  for (; owner->kind == Expr::Kind::Attribute || owner->kind == Expr::Kind::Subscript;
+       owner = owner->operands.data()) {
     const Expr& step = owner->kind == Expr::Kind::Attribute ? *owner : owner->operands[1];
     path.insert(path.begin(), step.kind == Expr::Kind::Int ? std::to_string(step.integer) : step.text);
   }
@@ -31,7 +32,8 @@ const Arg* findLeaf(const Expr& expr, const InputNesting& inputs) {
     spellings.push_back(rest);
   }
   for (const Path& spelling : spellings) {
-    if (const auto found = inputs.leavesByPath.find(spelling); found != inputs.leavesByPath.end()) return &found->second;
+    if (const auto found = inputs.leavesByPath.find(spelling); found != inputs.leavesByPath.end())
+      return &found->second;
   }
   return nullptr;
 }
@@ -74,10 +76,13 @@ std::string readable(std::string code) {
 
 Guard readGuard(const std::string& code, const InputNesting& inputs) {
   try {
-    const Sym condition = evaluateSym(python::parseExpression(code), [&](const Expr& expr) { return resolve(expr, inputs); });
+    const Sym condition =
+        evaluateSym(python::parseExpression(code), [&](const Expr& expr) { return resolve(expr, inputs); });
     return {.condition = condition, .message = readable(code)};
   } catch (const Error&) {
-    return {.condition = 0, .message = fmt::format("{}, a guard of the export that Ingot does not understand", readable(code))};
+    return {
+        .condition = 0,
+        .message = fmt::format("{}, a guard of the export that Ingot does not understand", readable(code))};
   }
 }
 

@@ -14,7 +14,8 @@ namespace {
 template <typename T, size_t N>
 T decode(const Json& code, int64_t first, const std::array<T, N>& values, std::string_view what) {
   const int64_t number = code.toInt();
-  if (number < first || number - first >= static_cast<int64_t>(N)) fail("the {} with code {} is not known", what, number);
+  if (number < first || number - first >= static_cast<int64_t>(N))
+    fail("the {} with code {} is not known", what, number);
   return values.at(static_cast<size_t>(number - first));
 }
 
@@ -35,11 +36,13 @@ std::optional<SourceInfo> parseFrame(std::string_view line) {
   constexpr std::string_view kLine = "\", line ";
   constexpr std::string_view kFunction = ", in ";
   const size_t lineMark = line.rfind(kLine);
-  if (!line.starts_with(kFile) || lineMark == std::string_view::npos || lineMark < kFile.size()) return std::nullopt;
+  if (!line.starts_with(kFile) || lineMark == std::string_view::npos || lineMark < kFile.size())
+    return std::nullopt;
   SourceInfo frame{.file = std::string(line.substr(kFile.size(), lineMark - kFile.size()))};
   line.remove_prefix(lineMark + kLine.size());
   std::from_chars(line.data(), line.data() + line.size(), frame.line);
-  if (const size_t mark = line.find(kFunction); mark != std::string_view::npos) frame.function = line.substr(mark + kFunction.size());
+  if (const size_t mark = line.find(kFunction); mark != std::string_view::npos)
+    frame.function = line.substr(mark + kFunction.size());
   return frame;
 }
 
@@ -56,7 +59,8 @@ SourceInfo mostTellingFrame(std::string_view trace) {
     if (!frame) continue;
     std::string_view rest = trace;
     if (const std::string_view code = takeLine(rest); !parseFrame(code)) frame->code = code;
-    if (best.file.empty() || isPyTorchsOwn(best.file) || !isPyTorchsOwn(frame->file)) best = std::move(*frame);
+    if (best.file.empty() || isPyTorchsOwn(best.file) || !isPyTorchsOwn(frame->file))
+      best = std::move(*frame);
   }
   return best;
 }
@@ -71,7 +75,8 @@ std::string innermostModule(std::string_view stack) {
 
 Range readRange(const Json& constraint) {
   Range range;
-  if (const std::optional<Json> bound = constraint.find("min_val")) range.min = std::max(bound->toInt(), -kUnbounded);
+  if (const std::optional<Json> bound = constraint.find("min_val"))
+    range.min = std::max(bound->toInt(), -kUnbounded);
   if (const std::optional<Json> bound = constraint.find("max_val")) range.max = bound->toInt();
   return range;
 }
@@ -86,14 +91,17 @@ DType readDType(const Json& code) {
   using enum DType;
   constexpr int64_t kFirstLateCode = 28;
   if (code.toInt() >= kFirstLateCode) {
-    return decode(code, kFirstLateCode, std::array{U16, F8E4M3FN, F8E5M2, F8E4M3FNUZ, F8E5M2FNUZ, F8E8M0FNU, U32, U64}, "dtype");
+    return decode(code, kFirstLateCode,
+                  std::array{U16, F8E4M3FN, F8E5M2, F8E4M3FNUZ, F8E5M2FNUZ, F8E8M0FNU, U32, U64}, "dtype");
   }
-  return decode(code, 1, std::array{U8, I8, I16, I32, I64, F16, F32, F64, C32, C64, C128, Bool, BF16}, "dtype");
+  return decode(code, 1, std::array{U8, I8, I16, I32, I64, F16, F32, F64, C32, C64, C128, Bool, BF16},
+                "dtype");
 }
 
 Layout readLayout(const Json& code) {
   using enum Layout;
-  return decode(code, 1, std::array{SparseCoo, SparseCsr, SparseCsc, SparseBsr, SparseBsc, Mkldnn, Strided}, "layout");
+  return decode(code, 1, std::array{SparseCoo, SparseCsr, SparseCsc, SparseBsr, SparseBsc, Mkldnn, Strided},
+                "layout");
 }
 
 MemoryFormat readMemoryFormat(const Json& code) {
@@ -126,7 +134,8 @@ SizeReader::SizeReader(const Json& rangeConstraints) {
     const Range range = readRange(constraint);
     const Sym value = symbols_.size(parseSize(constraint.key()), constraint.key());
     const auto require = [&](const Sym& condition, std::string_view relation, int64_t bound) {
-      if (condition != 1) guards_.push_back({condition, fmt::format("{} {} {}", constraint.key(), relation, bound)});
+      if (condition != 1)
+        guards_.push_back({condition, fmt::format("{} {} {}", constraint.key(), relation, bound)});
     };
     if (range.min > 2) require(isLessEqual(range.min, value), ">=", range.min);
     if (range.max != kUnbounded) require(isLessEqual(value, range.max), "<=", range.max);
@@ -155,7 +164,8 @@ Annotation SizeReader::tensor(const Json& meta) {
     sizes.push_back(size(item));
     if (provenLess(sizes.back(), 0)) fail("a tensor has the negative size {}", sizes.back().str());
   }
-  Annotation annotation = Annotation::of(TensorMeta::contiguous(readDType(meta["dtype"]), sizes, readDevice(meta["device"])));
+  Annotation annotation =
+      Annotation::of(TensorMeta::contiguous(readDType(meta["dtype"]), sizes, readDevice(meta["device"])));
   TensorMeta& tensor = annotation.tensor;
   if (const Layout layout = readLayout(meta["layout"]); layout != Layout::Strided) {
     // Naming the layout as a subclass keeps the tensor from passing for a dense one.
@@ -165,7 +175,8 @@ Annotation SizeReader::tensor(const Json& meta) {
   }
   tensor.strides.clear();
   for (const Json& item : meta["strides"].items()) tensor.strides.push_back(size(item));
-  if (tensor.strides.size() != sizes.size()) fail("a tensor has {} sizes but {} strides", sizes.size(), tensor.strides.size());
+  if (tensor.strides.size() != sizes.size())
+    fail("a tensor has {} sizes but {} strides", sizes.size(), tensor.strides.size());
   tensor.offset = size(meta["storage_offset"]);
   return annotation;
 }

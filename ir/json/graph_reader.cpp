@@ -45,18 +45,21 @@ class GraphReader {
   }
 
   Graph read(const Json& serialized) {
-    for (const Json& guard : serialized.itemsOf("guards")) graph_.guards.push_back({sym(guard["condition"]), guard.stringOr("message")});
+    for (const Json& guard : serialized.itemsOf("guards"))
+      graph_.guards.push_back({sym(guard["condition"]), guard.stringOr("message")});
     graph_.convention = {readTree(serialized, "input_tree"), readTree(serialized, "output_tree")};
     for (const Json& attribute : serialized.itemsOf("attributes")) {
       declareAttribute(graph_, attribute["name"].toString(), readEnum(kAttributeKindNames, attribute["kind"]),
                        tensor(attribute["tensor"]).tensor, attribute.stringOr("tied_to"));
     }
-    for (const Json& node : serialized["nodes"].items()) withContext("node " + node["name"].toString(), [&] { addNode(node); });
+    for (const Json& node : serialized["nodes"].items())
+      withContext("node " + node["name"].toString(), [&] { addNode(node); });
     for (const Json& spec : serialized.itemsOf("outputs")) {
       graph_.outputs.push_back({readEnum(kOutputKindNames, spec["kind"]), spec["name"].toString()});
     }
     if (graph_.output().args.size() != graph_.outputs.size()) {
-      fail("{} values are returned, but \"outputs\" names {}", graph_.output().args.size(), graph_.outputs.size());
+      fail("{} values are returned, but \"outputs\" names {}", graph_.output().args.size(),
+           graph_.outputs.size());
     }
     for (const Json& subgraph : serialized.itemsOf("subgraphs")) addSubgraph(subgraph);
     return std::move(graph_);
@@ -65,13 +68,17 @@ class GraphReader {
  private:
   void addSubgraph(const Json& serialized) {
     const std::string& name = serialized["name"].toString();
-    Graph subgraph = withContext("subgraph " + name, [&] { return GraphReader(symbols_, depth_ + 1).read(serialized); });
-    if (!graph_.subgraphs.emplace(name, std::make_shared<const Graph>(std::move(subgraph))).second) fail("the subgraph {} is defined twice", name);
+    Graph subgraph =
+        withContext("subgraph " + name, [&] { return GraphReader(symbols_, depth_ + 1).read(serialized); });
+    if (!graph_.subgraphs.emplace(name, std::make_shared<const Graph>(std::move(subgraph))).second)
+      fail("the subgraph {} is defined twice", name);
   }
 
   void addNode(const Json& serialized) {
     const std::string& name = serialized["name"].toString();
-    Node node{.kind = readEnum(kNodeKindNames, serialized["op"]), .name = name, .target = serialized.stringOr("target")};
+    Node node{.kind = readEnum(kNodeKindNames, serialized["op"]),
+              .name = name,
+              .target = serialized.stringOr("target")};
     if (!graph_.nodes().empty()) {
       const Node::Kind previous = graph_.nodes().back()->kind;
       if (previous == Node::Kind::Output) fail("nothing may follow the output node");
@@ -80,7 +87,8 @@ class GraphReader {
     for (const Json& item : serialized.itemsOf("args")) node.args.push_back(arg(item));
     for (const Json& item : serialized.itemsOf("kwargs")) {
       const std::vector<Json> pair = item.items();
-      if (pair.size() != 2 || !python::isIdentifier(pair[0].toString())) fail("each of \"kwargs\" must be a name and a value");
+      if (pair.size() != 2 || !python::isIdentifier(pair[0].toString()))
+        fail("each of \"kwargs\" must be a name and a value");
       node.keywords.push_back({pair[0].toString(), arg(pair[1])});
     }
     if (const std::optional<Json> yields = serialized.find("yields")) node.annotation = annotation(*yields);
@@ -90,7 +98,8 @@ class GraphReader {
 
   Sym sym(const Json& value) {
     if (!value.isString()) return value.toInt();
-    return withContext(fmt::format("the size {:.100}", value.dump()), [&] { return symbols_.exact(python::parseExpression(value.toString())); });
+    return withContext(fmt::format("the size {:.100}", value.dump()),
+                       [&] { return symbols_.exact(python::parseExpression(value.toString())); });
   }
 
   Shape shape(const Json& list) {
@@ -126,8 +135,9 @@ class GraphReader {
   }
 
   Annotation tensor(const Json& serialized) {
-    Annotation result = Annotation::of(TensorMeta::contiguous(readDType(serialized["dtype"]), shape(serialized["sizes"]),
-                                                              parseDevice(serialized.stringOr("device", "cpu"))));
+    Annotation result =
+        Annotation::of(TensorMeta::contiguous(readDType(serialized["dtype"]), shape(serialized["sizes"]),
+                                              parseDevice(serialized.stringOr("device", "cpu"))));
     TensorMeta& meta = result.tensor;
     for (const Sym& size : meta.sizes) {
       if (size.isConstant() && size.value() < 0) fail("a size is negative");
@@ -135,17 +145,20 @@ class GraphReader {
     const std::optional<Json> strides = serialized.find("strides");
     result.stridesKnown = strides.has_value();
     if (strides) meta.strides = shape(*strides);
-    if (meta.strides.size() != meta.sizes.size()) fail("there are {} sizes but {} strides", meta.sizes.size(), meta.strides.size());
+    if (meta.strides.size() != meta.sizes.size())
+      fail("there are {} sizes but {} strides", meta.sizes.size(), meta.strides.size());
     if (const std::optional<Json> offset = serialized.find("offset")) meta.offset = sym(*offset);
     meta.subclass = serialized.stringOr("subclass");
-    if (!meta.subclass.empty() && !python::isDottedName(meta.subclass)) fail("'{}' is not the name of a class", meta.subclass);
+    if (!meta.subclass.empty() && !python::isDottedName(meta.subclass))
+      fail("'{}' is not the name of a class", meta.subclass);
     return result;
   }
 
   Annotation annotation(const Json& serialized) {
     Annotation result{.kind = readEnum(kAnnotationKindNames, serialized["kind"])};
     if (result.kind == Annotation::Kind::Tensor) return tensor(serialized);
-    if (result.kind == Annotation::Kind::Int || result.kind == Annotation::Kind::Bool) result.scalar = sym(serialized["value"]);
+    if (result.kind == Annotation::Kind::Int || result.kind == Annotation::Kind::Bool)
+      result.scalar = sym(serialized["value"]);
     if (result.kind == Annotation::Kind::List) {
       for (const Json& item : serialized["items"].items()) result.items.push_back(annotation(item));
     }

@@ -33,8 +33,10 @@ std::string writeArg(const Arg& arg) {
   if (arg.isNone()) return "null";
   if (arg.is<Node*>()) return tagged("node", arg.toNode()->name);
   if (arg.is<bool>()) return jsonBool(arg.toBool());
-  if (const Sym* value = arg.getIf<Sym>()) return value->isConstant() ? value->str() : tagged("sym", value->str());
-  if (const double* value = arg.getIf<double>()) return std::isfinite(*value) ? jsonFloat(*value) : jsonObject({{"float", jsonFloat(*value)}});
+  if (const Sym* value = arg.getIf<Sym>())
+    return value->isConstant() ? value->str() : tagged("sym", value->str());
+  if (const double* value = arg.getIf<double>())
+    return std::isfinite(*value) ? jsonFloat(*value) : jsonObject({{"float", jsonFloat(*value)}});
   if (arg.is<std::string>()) return jsonString(arg.toString());
   if (arg.is<DType>()) return tagged("dtype", shortName(arg.toDType()));
   if (arg.is<Device>()) return tagged("device", arg.toDevice().str());
@@ -50,7 +52,8 @@ std::string writeAnnotation(const Annotation& annotation) {
     const TensorMeta& meta = annotation.tensor;
     addString(members, "dtype", shortName(meta.dtype));
     members.emplace_back("sizes", jsonArray(writeEach(meta.sizes, writeSym)));
-    if (annotation.stridesKnown) members.emplace_back("strides", jsonArray(writeEach(meta.strides, writeSym)));
+    if (annotation.stridesKnown)
+      members.emplace_back("strides", jsonArray(writeEach(meta.strides, writeSym)));
     if (meta.offset != 0) members.emplace_back("offset", writeSym(meta.offset));
     addString(members, "device", meta.device.str());
     addString(members, "subclass", meta.subclass);
@@ -76,9 +79,13 @@ std::string writeNode(const std::unique_ptr<Node>& node) {
   JsonMembers members = {{"op", jsonString(kNodeKindNames[node->kind])}, {"name", jsonString(node->name)}};
   addString(members, "target", node->target);
   if (!node->args.empty()) members.emplace_back("args", writeArg(node->args));
-  const auto writeKeyword = [](const Keyword& keyword) { return jsonArray({jsonString(keyword.name), writeArg(keyword.value)}); };
-  if (!node->keywords.empty()) members.emplace_back("kwargs", jsonArray(writeEach(node->keywords, writeKeyword)));
-  if (node->annotation.kind != Annotation::Kind::Unknown) members.emplace_back("yields", writeAnnotation(node->annotation));
+  const auto writeKeyword = [](const Keyword& keyword) {
+    return jsonArray({jsonString(keyword.name), writeArg(keyword.value)});
+  };
+  if (!node->keywords.empty())
+    members.emplace_back("kwargs", jsonArray(writeEach(node->keywords, writeKeyword)));
+  if (node->annotation.kind != Annotation::Kind::Unknown)
+    members.emplace_back("yields", writeAnnotation(node->annotation));
   if (node->source != SourceInfo()) members.emplace_back("source", writeSource(node->source));
   return jsonObject(members);
 }
@@ -97,18 +104,21 @@ std::vector<std::string> writeAttributes(const Graph& graph) {
 }
 
 std::string writeGraph(const Graph& graph, JsonMembers members) {
-  addBlock(members, "guards", writeEach(graph.guards, [](const Guard& guard) {
-    return jsonObject({{"condition", writeSym(guard.condition)}, {"message", jsonString(guard.message)}});
-  }));
+  addBlock(
+      members, "guards", writeEach(graph.guards, [](const Guard& guard) {
+        return jsonObject({{"condition", writeSym(guard.condition)}, {"message", jsonString(guard.message)}});
+      }));
   addString(members, "input_tree", graph.convention.inputTree);
   addString(members, "output_tree", graph.convention.outputTree);
   addBlock(members, "attributes", writeAttributes(graph));
   addBlock(members, "nodes", writeEach(graph.nodes(), writeNode));
   addBlock(members, "outputs", writeEach(graph.outputs, [](const OutputSpec& spec) {
-    return jsonObject({{"kind", jsonString(kOutputKindNames[spec.kind])}, {"name", jsonString(spec.name)}});
-  }));
+             return jsonObject(
+                 {{"kind", jsonString(kOutputKindNames[spec.kind])}, {"name", jsonString(spec.name)}});
+           }));
   std::vector<std::string> subgraphs;
-  for (const auto& [name, subgraph] : graph.subgraphs) subgraphs.push_back(writeGraph(*subgraph, {{"name", jsonString(name)}}));
+  for (const auto& [name, subgraph] : graph.subgraphs)
+    subgraphs.push_back(writeGraph(*subgraph, {{"name", jsonString(name)}}));
   addBlock(members, "subgraphs", subgraphs);
   return jsonObjectBlock(members);
 }
@@ -116,7 +126,8 @@ std::string writeGraph(const Graph& graph, JsonMembers members) {
 }  // namespace
 
 std::string printJson(const Graph& graph, std::string_view weightsFile) {
-  JsonMembers members = {{"format", jsonString(kGraphJsonFormat)}, {"version", std::to_string(kGraphFormatVersion)}};
+  JsonMembers members = {{"format", jsonString(kGraphJsonFormat)},
+                         {"version", std::to_string(kGraphFormatVersion)}};
   addString(members, "weights", weightsFile);
   std::vector<std::string> symbols;
   for (const auto& [name, range] : sizeSymbols(graph)) {

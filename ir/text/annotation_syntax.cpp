@@ -14,7 +14,8 @@ bool isComparison(const Sym& value) {
 
 std::string printTensor(const TensorMeta& meta, bool stridesKnown) {
   if (stridesKnown) return meta.str();
-  const std::string plain = fmt::format("{}{}{}", shortName(meta.dtype), toString(meta.sizes), meta.device.str());
+  const std::string plain =
+      fmt::format("{}{}{}", shortName(meta.dtype), toString(meta.sizes), meta.device.str());
   return meta.subclass.empty() ? plain : fmt::format("{}({})", meta.subclass, plain);
 }
 
@@ -66,7 +67,8 @@ class AnnotationParser {
 
   Annotation tensor(const std::string& typeName, size_t begin) {
     const std::optional<DType> dtype = dtypeFromShortName(typeName);
-    if (!dtype) throw python::SyntaxError(begin, fmt::format("'{}' is not a dtype such as f32 or i64", typeName));
+    if (!dtype)
+      throw python::SyntaxError(begin, fmt::format("'{}' is not a dtype such as f32 or i64", typeName));
     reader_.expect("[");
     Annotation annotation = Annotation::of(TensorMeta::contiguous(*dtype, shape()));
     TensorMeta& meta = annotation.tensor;
@@ -77,10 +79,12 @@ class AnnotationParser {
     annotation.stridesKnown = reader_.accept("[");
     if (annotation.stridesKnown) meta.strides = shape();
     if (meta.strides.size() != meta.sizes.size()) {
-      throw python::SyntaxError(stridesBegin, fmt::format("there are {} sizes but {} strides", meta.sizes.size(), meta.strides.size()));
+      throw python::SyntaxError(stridesBegin, fmt::format("there are {} sizes but {} strides",
+                                                          meta.sizes.size(), meta.strides.size()));
     }
     const size_t deviceBegin = reader_.position();
-    const std::string_view device = source_.substr(deviceBegin, source_.find_first_of(",) ", deviceBegin) - deviceBegin);
+    const std::string_view device =
+        source_.substr(deviceBegin, source_.find_first_of(",) ", deviceBegin) - deviceBegin);
     if (!device.empty()) meta.device = parseDevice(device);
     reader_ = python::Reader(source_, deviceBegin + device.size());
     return annotation;
@@ -104,7 +108,9 @@ std::string printAnnotation(const Annotation& annotation) {
   switch (annotation.kind) {
     case Kind::None: return "None";
     case Kind::Tensor: return printTensor(annotation.tensor, annotation.stridesKnown);
-    case Kind::Int: return isComparison(scalar) ? fmt::format("Sym(int{})", scalar.str()) : fmt::format("Sym({})", scalar.str());
+    case Kind::Int:
+      return isComparison(scalar) ? fmt::format("Sym(int{})", scalar.str())
+                                  : fmt::format("Sym({})", scalar.str());
     case Kind::Bool: return printBool(scalar);
     case Kind::Float: return "Sym(float)";
     default: return {};

@@ -25,12 +25,14 @@ struct Symbolic {
 };
 
 constexpr auto kSymbolicOperators = std::to_array<Symbolic>(
-    {{"operator.add", "+"}, {"operator.sub", "-"}, {"operator.mul", "*"}, {"operator.truediv", "/"},
-     {"operator.floordiv", "//"}, {"operator.mod", "%"}, {"operator.pow", "**"}, {"operator.matmul", "@"},
-     {"operator.lshift", "<<"}, {"operator.rshift", ">>"}, {"operator.and_", "&"}, {"operator.or_", "|"},
-     {"operator.xor", "^"}, {"operator.eq", "=="}, {"operator.ne", "!="}, {"operator.lt", "<"},
-     {"operator.le", "<="}, {"operator.gt", ">"}, {"operator.ge", ">="}, {"operator.neg", "-", 1},
-     {"operator.pos", "+", 1}, {"operator.invert", "~", 1}});
+    {{"operator.add", "+"},      {"operator.sub", "-"},       {"operator.mul", "*"},
+     {"operator.truediv", "/"},  {"operator.floordiv", "//"}, {"operator.mod", "%"},
+     {"operator.pow", "**"},     {"operator.matmul", "@"},    {"operator.lshift", "<<"},
+     {"operator.rshift", ">>"},  {"operator.and_", "&"},      {"operator.or_", "|"},
+     {"operator.xor", "^"},      {"operator.eq", "=="},       {"operator.ne", "!="},
+     {"operator.lt", "<"},       {"operator.le", "<="},       {"operator.gt", ">"},
+     {"operator.ge", ">="},      {"operator.neg", "-", 1},    {"operator.pos", "+", 1},
+     {"operator.invert", "~", 1}});
 
 bool isSpelledAsIs(std::string_view target) {
   return target.starts_with("torch.") || target.starts_with("math.") || target.starts_with("operator.");
@@ -43,7 +45,8 @@ std::string printFloat(double value) {
 }
 
 std::string printDevice(const Device& device) {
-  return fmt::format("device(type='{}'{})", device.type, device.index ? fmt::format(", index={}", *device.index) : "");
+  return fmt::format("device(type='{}'{})", device.type,
+                     device.index ? fmt::format(", index={}", *device.index) : "");
 }
 
 std::string printArguments(std::span<const Arg> args, const Keywords& keywords = {}) {
@@ -57,11 +60,13 @@ std::string printArguments(std::span<const Arg> args, const Keywords& keywords =
 
 std::string printAttributePath(std::string_view path) {
   // Each part nests the expression one level deeper, and the parser bounds that.
-  if (std::ranges::count(path, '.') > python::Reader::kMaxHeight / 2) return fmt::format("getattr(self, {})", python::quote(path));
+  if (std::ranges::count(path, '.') > python::Reader::kMaxHeight / 2)
+    return fmt::format("getattr(self, {})", python::quote(path));
   std::string text = "self";
   while (true) {
     const std::string_view part = path.substr(0, path.find('.'));
-    text = python::isIdentifier(part) ? fmt::format("{}.{}", text, part) : fmt::format("getattr({}, {})", text, python::quote(part));
+    text = python::isIdentifier(part) ? fmt::format("{}.{}", text, part)
+                                      : fmt::format("getattr({}, {})", text, python::quote(part));
     if (part.size() == path.size()) return text;
     path.remove_prefix(part.size() + 1);
   }
@@ -69,7 +74,8 @@ std::string printAttributePath(std::string_view path) {
 
 /// "self.layers.0.weight" for `getattr(self.layers, "0").weight`, and empty for what is no such path.
 std::string attributePath(const Expr& expr) {
-  const bool isGetattr = expr.callee() == "getattr" && expr.operands.size() == 3 && expr.operands[2].kind == Expr::Kind::String;
+  const bool isGetattr =
+      expr.callee() == "getattr" && expr.operands.size() == 3 && expr.operands[2].kind == Expr::Kind::String;
   if (!isGetattr && expr.kind != Expr::Kind::Attribute) return expr.isName("self") ? "self" : "";
   const std::string owner = attributePath(expr.operands[isGetattr ? 1 : 0]);
   return owner.empty() ? owner : owner + "." + (isGetattr ? expr.operands[2].text : expr.text);
@@ -86,7 +92,8 @@ std::optional<std::string> printAsOperator(const Node& node) {
   const std::string first = printArg(args[0]);
   if (found->arity == 1) return std::string(found->symbol) + first;
   const bool needsParentheses = found->symbol == "**" && first.starts_with('-');
-  return fmt::format("{} {} {}", needsParentheses ? "(" + first + ")" : first, found->symbol, printArg(args[1]));
+  return fmt::format("{} {} {}", needsParentheses ? "(" + first + ")" : first, found->symbol,
+                     printArg(args[1]));
 }
 
 std::string printCall(const Node& node) {
@@ -120,7 +127,8 @@ std::string printArg(const Arg& arg) {
   if (arg.isNone()) return "None";
   if (arg.is<Node*>()) return arg.toNode()->name;
   if (arg.is<bool>()) return arg.toBool() ? "True" : "False";
-  if (const Sym* value = arg.getIf<Sym>()) return value->isConstant() ? value->str() : fmt::format("Sym({})", value->str());
+  if (const Sym* value = arg.getIf<Sym>())
+    return value->isConstant() ? value->str() : fmt::format("Sym({})", value->str());
   if (arg.is<double>()) return printFloat(arg.toDouble());
   if (arg.is<std::string>()) return python::quote(arg.toString());
   if (arg.is<DType>()) return fmt::format("torch.{}", torchName(arg.toDType()));
@@ -159,7 +167,8 @@ Node ValueParser::value(const Expr& expr) const {
 Node ValueParser::call(const Expr& expr) const {
   const Expr& function = expr.operands[0];
   Node node;
-  const bool isMethod = function.kind == Expr::Kind::Attribute && function.operands[0].kind == Expr::Kind::Name &&
+  const bool isMethod = function.kind == Expr::Kind::Attribute &&
+                        function.operands[0].kind == Expr::Kind::Name &&
                         scope_.contains(function.operands[0].text) && !isSpelledAsIs(function.dottedName());
   node.target = isMethod ? std::string(kMethodPrefix) + function.text : targetOf(function);
   if (isMethod) node.args.push_back(arg(function.operands[0]));
@@ -226,7 +235,8 @@ Arg ValueParser::constructed(const Expr& expr) const {
   if (operands.size() == 1 && callee == "float" && operands[0].kind == Expr::Kind::String) {
     const std::string& text = operands[0].text;
     if (text == "nan") return std::numeric_limits<double>::quiet_NaN();
-    if (text == "inf" || text == "-inf") return (text == "inf" ? 1 : -1) * std::numeric_limits<double>::infinity();
+    if (text == "inf" || text == "-inf")
+      return (text == "inf" ? 1 : -1) * std::numeric_limits<double>::infinity();
   }
   if (!operands.empty() && (callee == "device" || callee == "torch.device")) {
     const std::string index = operands.size() > 1 ? fmt::format(":{}", valueOf(operands[1]).toInt()) : "";
@@ -236,7 +246,9 @@ Arg ValueParser::constructed(const Expr& expr) const {
   return opaque(expr);
 }
 
-Arg ValueParser::opaque(const Expr& expr) const { return std::string(source_.substr(expr.begin, expr.end - expr.begin)); }
+Arg ValueParser::opaque(const Expr& expr) const {
+  return std::string(source_.substr(expr.begin, expr.end - expr.begin));
+}
 
 }  // namespace ingot
 // NOLINTEND(misc-no-recursion)

@@ -17,7 +17,8 @@ using python::SyntaxError;
 /// The arguments are written as in a Python call, and each must be taken exactly once.
 class FunctionParser::Directive {
  public:
-  Directive(python::Reader& reader, std::string keyword, size_t begin) : keyword_(std::move(keyword)), begin_(begin) {
+  Directive(python::Reader& reader, std::string keyword, size_t begin)
+      : keyword_(std::move(keyword)), begin_(begin) {
     while (!reader.atEnd()) {
       arguments_.push_back(reader.argument());
       if (!reader.accept(",")) reader.expectEnd();
@@ -40,7 +41,8 @@ class FunctionParser::Directive {
   }
 
   std::optional<Expr> option(std::string_view name) {
-    const auto found = std::ranges::find_if(arguments_, [&](const Expr& expr) { return expr.kind == Expr::Kind::Keyword && expr.text == name; });
+    const auto found = std::ranges::find_if(
+        arguments_, [&](const Expr& expr) { return expr.kind == Expr::Kind::Keyword && expr.text == name; });
     if (found == arguments_.end()) return std::nullopt;
     return take(found).operands[0];
   }
@@ -68,7 +70,8 @@ constexpr std::string_view kDirectiveMark = "# ingot:";
 OutputSpec parseOutputSpec(const Expr& expr) {
   if (expr.kind == Expr::Kind::String) return {.name = expr.text};
   const std::optional<OutputSpec::Kind> kind = kOutputKindNames.find(expr.callee());
-  if (!kind || expr.operands.size() != 2) expr.refuse(R"(expected "NAME", input_write("NAME") or attribute_write("NAME"))");
+  if (!kind || expr.operands.size() != 2)
+    expr.refuse(R"(expected "NAME", input_write("NAME") or attribute_write("NAME"))");
   return {.kind = *kind, .name = expr.operands[1].toString()};
 }
 
@@ -79,7 +82,8 @@ void FunctionParser::parseComment(size_t begin, bool isAlone) {
   line = line.substr(0, line.find_last_not_of(" \t\r") + 1);
   const std::string_view comment = line.substr(begin);
   if (!comment.starts_with(kDirectiveMark)) {
-    if (std::optional<SourceInfo> source = parseSourceComment(comment); source && isAlone) source_ = std::move(*source);
+    if (std::optional<SourceInfo> source = parseSourceComment(comment); source && isAlone)
+      source_ = std::move(*source);
     return;
   }
   python::Reader reader(line, begin + kDirectiveMark.size());
@@ -137,8 +141,10 @@ bool FunctionParser::applyToGraph(Directive& directive) {
       if (annotation.kind != Annotation::Kind::Tensor) fail("the attribute {} must be a tensor", name);
       declaration.meta = annotation.tensor;
     }
-    if (const std::optional<Expr> partner = directive.option("tied_to")) declaration.tiedTo = partner->toString();
-    if (!declarations_.emplace(name, std::move(declaration)).second) fail("the attribute {} is declared twice", name);
+    if (const std::optional<Expr> partner = directive.option("tied_to"))
+      declaration.tiedTo = partner->toString();
+    if (!declarations_.emplace(name, std::move(declaration)).second)
+      fail("the attribute {} is declared twice", name);
   } else {
     return false;
   }
@@ -174,7 +180,8 @@ void FunctionParser::describeInput(Directive& directive) {
   const auto input = std::ranges::find(inputs_, name, &Input::name);
   if (input == inputs_.end()) fail("the function has no parameter {}", name);
   if (const std::optional<Expr> target = directive.option("name")) input->target = target->toString();
-  if (const std::optional<Expr> offset = directive.option("offset")) input->offset = file_.symbols.exact(*offset);
+  if (const std::optional<Expr> offset = directive.option("offset"))
+    input->offset = file_.symbols.exact(*offset);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded by python::Reader::kMaxHeight.

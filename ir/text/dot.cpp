@@ -31,27 +31,33 @@ std::string_view colorOf(Node::Kind kind) {
 std::string labelOf(const Node& node) {
   std::string label = node.name;
   if (!node.target.empty() && node.target != node.name) label += "\n" + node.target;
-  if (const std::string annotation = printAnnotation(node.annotation); !annotation.empty()) label += "\n" + annotation;
+  if (const std::string annotation = printAnnotation(node.annotation); !annotation.empty())
+    label += "\n" + annotation;
   return label;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): readers bound the depth of subgraphs.
-void appendGraph(std::string& text, const Graph& graph, const std::string& prefix, const std::string& indent) {
+void appendGraph(std::string& text, const Graph& graph, const std::string& prefix,
+                 const std::string& indent) {
   const auto id = [&](const Node* node) { return quoted(prefix + node->name); };
   for (const auto& node : graph.nodes()) {
-    text += fmt::format("{}{} [label={}, fillcolor={}, tooltip={}];\n", indent, id(node.get()), quoted(labelOf(*node)), colorOf(node->kind), quoted(node->source.str()));
+    text += fmt::format("{}{} [label={}, fillcolor={}, tooltip={}];\n", indent, id(node.get()),
+                        quoted(labelOf(*node)), colorOf(node->kind), quoted(node->source.str()));
     std::set<const Node*> drawn;
-    for (size_t i = 0; node->kind == Node::Kind::Output && i < std::min(node->args.size(), graph.outputs.size()); ++i) {
+    for (size_t i = 0;
+         node->kind == Node::Kind::Output && i < std::min(node->args.size(), graph.outputs.size()); ++i) {
       if (!node->args[i].is<Node*>()) continue;
       drawn.insert(node->args[i].toNode());
-      text += fmt::format("{}{} -> {} [label={}];\n", indent, id(node->args[i].toNode()), id(node.get()), quoted(graph.outputs[i].name));
+      text += fmt::format("{}{} -> {} [label={}];\n", indent, id(node->args[i].toNode()), id(node.get()),
+                          quoted(graph.outputs[i].name));
     }
     node->forEachInput([&](const Node* input) {
       if (drawn.insert(input).second) text += fmt::format("{}{} -> {};\n", indent, id(input), id(node.get()));
     });
   }
   for (const auto& [name, subgraph] : graph.subgraphs) {
-    text += fmt::format("{0}subgraph {1} {{\n{0}  label={2};\n", indent, quoted(fmt::format("cluster_{}{}", prefix, name)), quoted(name));
+    text += fmt::format("{0}subgraph {1} {{\n{0}  label={2};\n", indent,
+                        quoted(fmt::format("cluster_{}{}", prefix, name)), quoted(name));
     appendGraph(text, *subgraph, prefix + name + "/", indent + "  ");
     text += indent + "}\n";
   }

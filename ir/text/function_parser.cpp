@@ -28,7 +28,8 @@ void FunctionParser::parseStatement(Reader& reader) {
   assigned_ = nullptr;
   if (state_ == State::Returned) reader.refuse("nothing may follow the return but nested classes");
   if (state_ == State::BeforeDef) {
-    if (!reader.accept("def")) reader.refuse("expected graph text, which starts with `class` or `def forward`");
+    if (!reader.accept("def"))
+      reader.refuse("expected graph text, which starts with `class` or `def forward`");
     parseDef(reader);
     state_ = State::AfterDef;
   } else {
@@ -60,7 +61,10 @@ void FunctionParser::parseDef(Reader& reader) {
 
 void FunctionParser::addInputs() {
   for (const Input& input : inputs_) {
-    Node node{.kind = Node::Kind::Placeholder, .name = input.name, .target = input.target, .annotation = annotationOf(input.annotation)};
+    Node node{.kind = Node::Kind::Placeholder,
+              .name = input.name,
+              .target = input.target,
+              .annotation = annotationOf(input.annotation)};
     node.annotation.tensor.offset = input.offset;
     define(input.name, input.begin, graph_.append(std::move(node)));
   }
@@ -113,7 +117,8 @@ void FunctionParser::parseReturn(Reader& reader) {
     results = std::move(items);
   }
   if (results.size() != graph_.outputs.size()) {
-    throw SyntaxError(begin, fmt::format("{} values are returned, but the outputs comment names {}", results.size(), graph_.outputs.size()));
+    throw SyntaxError(begin, fmt::format("{} values are returned, but the outputs comment names {}",
+                                         results.size(), graph_.outputs.size()));
   }
   graph_.append({.kind = Node::Kind::Output, .args = std::move(results)});
 }
@@ -121,7 +126,8 @@ void FunctionParser::parseReturn(Reader& reader) {
 // NOLINTNEXTLINE(misc-no-recursion): bounded by python::Reader::kMaxHeight.
 void FunctionParser::addResults(const Arg& value, const std::string& name, Args& results) {
   if (const Args* items = value.getIf<Arg::List>()) {
-    for (size_t i = 0; i < items->size(); ++i) addResults((*items)[i], fmt::format("{}.{}", name, i), results);
+    for (size_t i = 0; i < items->size(); ++i)
+      addResults((*items)[i], fmt::format("{}.{}", name, i), results);
   } else if (!value.isNone()) {
     graph_.outputs.push_back({.name = name});
     results.push_back(value);
@@ -129,7 +135,8 @@ void FunctionParser::addResults(const Arg& value, const std::string& name, Args&
 }
 
 void FunctionParser::define(const std::string& name, size_t begin, Node* node) {
-  if (!scope_.emplace(name, node).second) throw SyntaxError(begin, fmt::format("'{}' is already defined", name));
+  if (!scope_.emplace(name, node).second)
+    throw SyntaxError(begin, fmt::format("'{}' is already defined", name));
 }
 
 Annotation FunctionParser::annotationOf(const std::optional<Expr>& expr) {
@@ -148,7 +155,8 @@ void FunctionParser::dropFrozenArguments() {
   std::unordered_set<const Node*> used;
   for (const auto& node : graph_.nodes()) node->forEachInput([&](const Node* input) { used.insert(input); });
   graph_.eraseIf([&](const Node& node) {
-    return node.kind == Node::Kind::Placeholder && node.annotation.kind == Annotation::Kind::Unknown && !used.contains(&node);
+    return node.kind == Node::Kind::Placeholder && node.annotation.kind == Annotation::Kind::Unknown &&
+           !used.contains(&node);
   });
 }
 
@@ -162,7 +170,8 @@ void FunctionParser::declareAttributes() {
   for (const bool isTied : {false, true}) {
     for (const auto& [name, declaration] : declarations_) {
       if (declaration.tiedTo.empty() == isTied) continue;
-      if (!declaration.meta) throw SyntaxError(declaration.begin, fmt::format("nothing gives the dtype and sizes of {}", name));
+      if (!declaration.meta)
+        throw SyntaxError(declaration.begin, fmt::format("nothing gives the dtype and sizes of {}", name));
       declareAttribute(graph_, name, declaration.kind, *declaration.meta, declaration.tiedTo);
     }
   }

@@ -12,13 +12,15 @@ using python::SyntaxError;
 
 bool isContinuationByte(char c) { return (static_cast<unsigned char>(c) & 0xc0U) == 0x80U; }
 
-[[noreturn]] void failAt(std::string_view text, std::string_view name, size_t offset, std::string_view message) {
+[[noreturn]] void failAt(std::string_view text, std::string_view name, size_t offset,
+                         std::string_view message) {
   constexpr size_t kContext = 80;
   const std::string_view before = text.substr(0, offset);
   const size_t lineStart = before.rfind('\n') + 1;
   const size_t lineEnd = std::min(text.find_first_of("\r\n", offset), text.size());
   const auto columnsFrom = [&](size_t start) {
-    return static_cast<size_t>(std::ranges::count_if(before.substr(start), [](char c) { return !isContinuationByte(c); }));
+    return static_cast<size_t>(
+        std::ranges::count_if(before.substr(start), [](char c) { return !isContinuationByte(c); }));
   };
   size_t first = offset - lineStart > kContext ? offset - kContext : lineStart;
   size_t last = std::min(lineEnd, offset + kContext);
@@ -26,8 +28,8 @@ bool isContinuationByte(char c) { return (static_cast<unsigned char>(c) & 0xc0U)
   while (last < lineEnd && isContinuationByte(text[last])) ++last;
   std::string excerpt(text.substr(first, last - first));
   std::ranges::replace_if(excerpt, [](unsigned char c) { return c < ' '; }, ' ');
-  fail("{}:{}:{}: {}\n  {}\n  {}^", name, std::ranges::count(before, '\n') + 1, columnsFrom(lineStart) + 1, message, excerpt,
-       std::string(columnsFrom(first), ' '));
+  fail("{}:{}:{}: {}\n  {}\n  {}^", name, std::ranges::count(before, '\n') + 1, columnsFrom(lineStart) + 1,
+       message, excerpt, std::string(columnsFrom(first), ' '));
 }
 
 /// Splits the text into classes by their indentation, and hands the lines of each to a FunctionParser.
@@ -94,8 +96,10 @@ class FileParser {
       classes_[0].indentation = indentation;
     } else {
       while (classes_.size() > 1 && indentation <= classes_.back().indentation) closeClass();
-      if (indentation <= classes_[0].indentation) fail("a file holds one graph, but a second class starts here");
-      if (classes_.size() > kMaxSubgraphDepth) fail("subgraphs nest deeper than {} levels", kMaxSubgraphDepth);
+      if (indentation <= classes_[0].indentation)
+        fail("a file holds one graph, but a second class starts here");
+      if (classes_.size() > kMaxSubgraphDepth)
+        fail("subgraphs nest deeper than {} levels", kMaxSubgraphDepth);
       classes_.push_back({std::move(name), indentation, std::make_unique<FunctionParser>(file_, false)});
     }
     sawClass_ = true;

@@ -14,9 +14,13 @@ namespace {
 
 using python::quote;
 
-void appendItem(std::string& list, std::string_view item) { list.append(list.empty() ? "" : ", ").append(item); }
+void appendItem(std::string& list, std::string_view item) {
+  list.append(list.empty() ? "" : ", ").append(item);
+}
 
-std::string offsetOption(const TensorMeta& meta) { return meta.offset == 0 ? "" : ", offset=" + meta.offset.str(); }
+std::string offsetOption(const TensorMeta& meta) {
+  return meta.offset == 0 ? "" : ", offset=" + meta.offset.str();
+}
 
 std::string annotatedName(const Node& node) {
   const std::string annotation = printAnnotation(node.annotation);
@@ -31,7 +35,8 @@ std::string printYield(const Annotation& annotation) {
     return "[" + items + "]";
   }
   const std::string quoted = quote(printAnnotation(annotation));
-  return annotation.tensor.offset == 0 ? quoted : fmt::format("view({}{})", quoted, offsetOption(annotation.tensor));
+  return annotation.tensor.offset == 0 ? quoted
+                                       : fmt::format("view({}{})", quoted, offsetOption(annotation.tensor));
 }
 
 std::string trailingComment(const Annotation& annotation) {
@@ -47,13 +52,14 @@ bool hasDefaultOutputs(const Graph& graph) {
 
 bool survivesAsComment(const std::string& comment, SourceInfo source) {
   source.module.clear();
-  return comment.find_first_of("\r\n") == std::string::npos && !comment.ends_with(' ') && !comment.ends_with('\t') &&
-         parseSourceComment(comment) == source;
+  return comment.find_first_of("\r\n") == std::string::npos && !comment.ends_with(' ') &&
+         !comment.ends_with('\t') && parseSourceComment(comment) == source;
 }
 
 class ClassPrinter {
  public:
-  ClassPrinter(const Graph& graph, std::string& text, size_t depth) : graph_(graph), text_(text), depth_(depth) {}
+  ClassPrinter(const Graph& graph, std::string& text, size_t depth)
+      : graph_(graph), text_(text), depth_(depth) {}
 
   void printHeader(const std::string& name) {
     line(0, fmt::format("class {}(torch.nn.Module):", python::isIdentifier(name) ? name : quote(name)));
@@ -66,13 +72,15 @@ class ClassPrinter {
     directive(fmt::format("version {}", kGraphFormatVersion));
     if (!weightsFile.empty()) directive("weights " + quote(weightsFile));
     for (const auto& [name, range] : sizeSymbols(graph_)) {
-      directive(fmt::format("size {}{}{}", name, range.min == -kUnbounded ? "" : fmt::format(", min={}", range.min),
+      directive(fmt::format("size {}{}{}", name,
+                            range.min == -kUnbounded ? "" : fmt::format(", min={}", range.min),
                             range.max == kUnbounded ? "" : fmt::format(", max={}", range.max)));
     }
   }
 
   void printBody() {
-    for (const Guard& guard : graph_.guards) directive(fmt::format("guard {}, {}", guard.condition.str(), quote(guard.message)));
+    for (const Guard& guard : graph_.guards)
+      directive(fmt::format("guard {}, {}", guard.condition.str(), quote(guard.message)));
     printInputs();
     printOutputs();
     printTree("input_tree", graph_.convention.inputTree);
@@ -88,7 +96,9 @@ class ClassPrinter {
   }
 
  private:
-  void line(size_t depth, std::string_view content) { text_.append(4 * (depth_ + depth), ' ').append(content) += '\n'; }
+  void line(size_t depth, std::string_view content) {
+    text_.append(4 * (depth_ + depth), ' ').append(content) += '\n';
+  }
   void directive(const std::string& content) { line(2, "# ingot: " + content); }
 
   void printInputs() {
@@ -104,7 +114,8 @@ class ClassPrinter {
     std::string names;
     for (const OutputSpec& spec : graph_.outputs) {
       const bool isResult = spec.kind == OutputSpec::Kind::Result;
-      appendItem(names, isResult ? quote(spec.name) : fmt::format("{}({})", kOutputKindNames[spec.kind], quote(spec.name)));
+      appendItem(names, isResult ? quote(spec.name)
+                                 : fmt::format("{}({})", kOutputKindNames[spec.kind], quote(spec.name)));
     }
     directive("outputs " + names);
   }
@@ -126,9 +137,11 @@ class ClassPrinter {
     for (const auto& [name, attribute] : graph_.attributes) {
       const TensorMeta& meta = attribute.tensor.meta();
       const auto use = firstUses.find(name);
-      const bool isDescribed = use != firstUses.end() && use->second->kind == Annotation::Kind::Tensor && use->second->tensor == meta;
+      const bool isDescribed = use != firstUses.end() && use->second->kind == Annotation::Kind::Tensor &&
+                               use->second->tensor == meta;
       std::string options = isDescribed ? "" : ", " + printYield(Annotation::of(meta));
-      if (const auto partner = tied.find(name); partner != tied.end()) options += ", tied_to=" + quote(partner->second);
+      if (const auto partner = tied.find(name); partner != tied.end())
+        options += ", tied_to=" + quote(partner->second);
       if (attribute.kind == Attribute::Kind::Parameter && options.empty()) continue;
       directive(fmt::format("{} {}{}", kAttributeKindNames[attribute.kind], quote(name), options));
     }
@@ -141,7 +154,8 @@ class ClassPrinter {
     if (const std::string comment = printSourceComment(source); survivesAsComment(comment, source)) {
       line(2, comment);
     } else {
-      directive(fmt::format("source {}, {}, {}, {}", quote(source.file), source.line, quote(source.function), quote(source.code)));
+      directive(fmt::format("source {}, {}, {}, {}", quote(source.file), source.line, quote(source.function),
+                            quote(source.code)));
     }
     if (!source.module.empty()) directive("module " + quote(source.module));
   }
@@ -155,7 +169,8 @@ class ClassPrinter {
       return;
     }
     printSource(node.source);
-    line(2, fmt::format("{} = {}{}", annotatedName(node), printValue(node), trailingComment(node.annotation)));
+    line(2,
+         fmt::format("{} = {}{}", annotatedName(node), printValue(node), trailingComment(node.annotation)));
   }
 
   const Graph& graph_;

@@ -24,8 +24,9 @@ bool isWordCharacter(char c) {
 /// Zero for anything but a left-associative binary operator.
 int precedence(std::string_view token) {
   static constexpr auto kOperators = std::to_array<std::pair<std::string_view, int>>(
-      {{"or", 1}, {"and", 2}, {"==", 4}, {"!=", 4}, {"<", 4}, {"<=", 4}, {">", 4}, {">=", 4}, {"|", 5}, {"^", 6},
-       {"&", 7}, {"<<", 8}, {">>", 8}, {"+", 9}, {"-", 9}, {"*", 10}, {"/", 10}, {"//", 10}, {"%", 10}, {"@", 10}});
+      {{"or", 1}, {"and", 2}, {"==", 4}, {"!=", 4},  {"<", 4},  {"<=", 4}, {">", 4},
+       {">=", 4}, {"|", 5},   {"^", 6},  {"&", 7},   {"<<", 8}, {">>", 8}, {"+", 9},
+       {"-", 9},  {"*", 10},  {"/", 10}, {"//", 10}, {"%", 10}, {"@", 10}});
   for (const auto& [symbol, level] : kOperators) {
     if (symbol == token) return level;
   }
@@ -113,10 +114,15 @@ std::string Reader::identifier() {
 }
 
 Expr Reader::finish(Kind kind, size_t begin, std::string_view text, std::vector<Expr> operands) const {
-  Expr expr{.kind = kind, .text = std::string(text), .operands = std::move(operands), .begin = begin, .end = position_};
+  Expr expr{.kind = kind,
+            .text = std::string(text),
+            .operands = std::move(operands),
+            .begin = begin,
+            .end = position_};
   while (expr.end > begin && source_[expr.end - 1] == ' ') --expr.end;
   for (const Expr& operand : expr.operands) expr.height = std::max(expr.height, operand.height + 1);
-  if (expr.height > kMaxHeight) expr.refuse(fmt::format("the expression nests deeper than {} levels", kMaxHeight));
+  if (expr.height > kMaxHeight)
+    expr.refuse(fmt::format("the expression nests deeper than {} levels", kMaxHeight));
   return expr;
 }
 
@@ -129,7 +135,8 @@ Expr Reader::expression() {
   ++depth_;
   Expr otherwise = expression();
   --depth_;
-  return finish(Kind::Conditional, begin, {}, listOf(std::move(value), std::move(condition), std::move(otherwise)));
+  return finish(Kind::Conditional, begin, {},
+                listOf(std::move(value), std::move(condition), std::move(otherwise)));
 }
 
 Expr Reader::argument() {
@@ -191,7 +198,8 @@ Expr Reader::postfix() {
       const size_t indexBegin = position();
       std::vector<Expr> items;
       bracketed("]", [&] { items.push_back(subscriptItem()); });
-      Expr index = items.size() == 1 ? std::move(items[0]) : finish(Kind::Sequence, indexBegin, {}, std::move(items));
+      Expr index =
+          items.size() == 1 ? std::move(items[0]) : finish(Kind::Sequence, indexBegin, {}, std::move(items));
       value = finish(Kind::Subscript, begin, {}, listOf(std::move(value), std::move(index)));
     } else {
       return value;
@@ -268,7 +276,8 @@ Expr Reader::string() {
   const size_t begin = position();
   const char quote = source_[position_++];
   const auto next = [&] {
-    if (position_ == source_.size() || source_[position_] == '\n') throw SyntaxError(begin, "the string is not closed");
+    if (position_ == source_.size() || source_[position_] == '\n')
+      throw SyntaxError(begin, "the string is not closed");
     return source_[position_++];
   };
   std::string text;
@@ -282,7 +291,8 @@ Expr Reader::string() {
         throw SyntaxError(position_ - 2, "expected two hexadecimal digits");
       }
       text += static_cast<char>(code);
-    } else if (const size_t index = std::string_view("nrt\\'\"").find(escape); index != std::string_view::npos) {
+    } else if (const size_t index = std::string_view("nrt\\'\"").find(escape);
+               index != std::string_view::npos) {
       text += "\n\r\t\\'\""[index];
     } else {
       throw SyntaxError(position_ - 2, "this escape is not supported");

@@ -16,8 +16,8 @@ constexpr std::string_view kCodeMark = ", code:";
 
 std::string printSourceComment(const SourceInfo& source) {
   if (source.file.empty()) return std::string(kNoSource);
-  return fmt::format("{}{}:{}{}{}{}{}{}", kFileMark, source.file, source.line, kFunctionMark, source.function, kCodeMark,
-                     source.code.empty() ? "" : " ", source.code);
+  return fmt::format("{}{}:{}{}{}{}{}{}", kFileMark, source.file, source.line, kFunctionMark, source.function,
+                     kCodeMark, source.code.empty() ? "" : " ", source.code);
 }
 
 std::optional<SourceInfo> parseSourceComment(std::string_view comment) {
@@ -25,7 +25,8 @@ std::optional<SourceInfo> parseSourceComment(std::string_view comment) {
   if (!comment.starts_with(kFileMark)) return std::nullopt;
   comment.remove_prefix(kFileMark.size());
   // A path may hold colons too, so look for one that a line number and a function follow.
-  for (size_t colon = comment.find(':'); colon != std::string_view::npos; colon = comment.find(':', colon + 1)) {
+  for (size_t colon = comment.find(':'); colon != std::string_view::npos;
+       colon = comment.find(':', colon + 1)) {
     const char* last = comment.data() + comment.size();
     int line = 0;
     const auto [end, error] = std::from_chars(comment.data() + colon + 1, last, line);
@@ -35,7 +36,10 @@ std::optional<SourceInfo> parseSourceComment(std::string_view comment) {
     const size_t mark = rest.find(kCodeMark);
     std::string_view code = mark == std::string_view::npos ? "" : rest.substr(mark + kCodeMark.size());
     if (code.starts_with(' ')) code.remove_prefix(1);
-    return SourceInfo{.file = std::string(comment.substr(0, colon)), .line = line, .function = std::string(rest.substr(0, mark)), .code = std::string(code)};
+    return SourceInfo{.file = std::string(comment.substr(0, colon)),
+                      .line = line,
+                      .function = std::string(rest.substr(0, mark)),
+                      .code = std::string(code)};
   }
   return std::nullopt;
 }

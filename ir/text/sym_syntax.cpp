@@ -12,8 +12,8 @@ namespace {
 using python::Expr;
 using Type = Annotation::Kind;
 
-/// PyTorch computes some sizes through floats, as in `math.ceil(s0 / 2)`. Those are followed as fractions for as
-/// long as the float would be exact, plus one last division.
+/// PyTorch computes some sizes through floats, as in `math.ceil(s0 / 2)`. Those are followed as fractions for
+/// as long as the float would be exact, plus one last division.
 struct Value {
   Sym numerator;
   Sym denominator = 1;
@@ -26,24 +26,66 @@ struct Value {
 };
 
 enum class Function : uint8_t {
-  Add, Subtract, Multiply, Divide, Power, FloorDivide, Modulo, Min, Max, And, Or,
-  Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual, Rational,
-  Identity, Negate, Not, Abs, Bool, Float, Floor, Ceil, Truncate
+  Add,
+  Subtract,
+  Multiply,
+  Divide,
+  Power,
+  FloorDivide,
+  Modulo,
+  Min,
+  Max,
+  And,
+  Or,
+  Equal,
+  NotEqual,
+  Less,
+  LessEqual,
+  Greater,
+  GreaterEqual,
+  Rational,
+  Identity,
+  Negate,
+  Not,
+  Abs,
+  Bool,
+  Float,
+  Floor,
+  Ceil,
+  Truncate
 };
 
 constexpr bool isUnary(Function function) { return function >= Function::Identity; }
 
 std::optional<Function> functionNamed(std::string_view name) {
   using enum Function;
-  static constexpr auto kSpellings = std::to_array<std::pair<Function, std::string_view>>({
-      {Add, " + Add "}, {Subtract, " - "}, {Multiply, " * Mul "}, {Divide, " / IntTrueDiv FloatTrueDiv "},
-      {Power, " ** Pow PowByNatural "}, {FloorDivide, " // FloorDiv CleanDiv "}, {Modulo, " % Mod PythonMod "},
-      {Min, " min Min torch.sym_min "}, {Max, " max Max torch.sym_max "}, {And, " and & And "}, {Or, " or | Or "},
-      {Equal, " == Eq Equality "}, {NotEqual, " != Ne Unequality "}, {Less, " < Lt StrictLessThan "},
-      {LessEqual, " <= Le LessThan "}, {Greater, " > Gt StrictGreaterThan "}, {GreaterEqual, " >= Ge GreaterThan "},
-      {Rational, " Rational "}, {Identity, " Integer Identity "}, {Not, " not ~ Not torch.sym_not "}, {Abs, " abs Abs "},
-      {Bool, " bool "}, {Float, " float ToFloat torch.sym_float "}, {Floor, " floor FloorToInt math.floor "},
-      {Ceil, " ceiling CeilToInt math.ceil "}, {Truncate, " int TruncToInt math.trunc torch.sym_int "}});
+  static constexpr auto kSpellings = std::to_array<std::pair<Function, std::string_view>>(
+      {{Add, " + Add "},
+       {Subtract, " - "},
+       {Multiply, " * Mul "},
+       {Divide, " / IntTrueDiv FloatTrueDiv "},
+       {Power, " ** Pow PowByNatural "},
+       {FloorDivide, " // FloorDiv CleanDiv "},
+       {Modulo, " % Mod PythonMod "},
+       {Min, " min Min torch.sym_min "},
+       {Max, " max Max torch.sym_max "},
+       {And, " and & And "},
+       {Or, " or | Or "},
+       {Equal, " == Eq Equality "},
+       {NotEqual, " != Ne Unequality "},
+       {Less, " < Lt StrictLessThan "},
+       {LessEqual, " <= Le LessThan "},
+       {Greater, " > Gt StrictGreaterThan "},
+       {GreaterEqual, " >= Ge GreaterThan "},
+       {Rational, " Rational "},
+       {Identity, " Integer Identity "},
+       {Not, " not ~ Not torch.sym_not "},
+       {Abs, " abs Abs "},
+       {Bool, " bool "},
+       {Float, " float ToFloat torch.sym_float "},
+       {Floor, " floor FloorToInt math.floor "},
+       {Ceil, " ceiling CeilToInt math.ceil "},
+       {Truncate, " int TruncToInt math.trunc torch.sym_int "}});
   const std::string word = fmt::format(" {} ", name);
   for (const auto& [function, spellings] : kSpellings) {
     if (spellings.find(word) != std::string_view::npos) return function;
@@ -152,11 +194,13 @@ Value applyBinary(Function function, const Value& a, const Value& b, const Expr&
 
 Value evaluate(const Expr& expr, const SymResolver& resolve);
 
-Value apply(std::optional<Function> function, std::span<const Expr> operands, const Expr& expr, const SymResolver& resolve) {
+Value apply(std::optional<Function> function, std::span<const Expr> operands, const Expr& expr,
+            const SymResolver& resolve) {
   require(function && (isUnary(*function) ? operands.size() == 1 : operands.size() >= 2), expr);
   Value result = evaluate(operands[0], resolve);
   if (isUnary(*function)) return applyUnary(*function, result, expr);
-  for (const Expr& operand : operands.subspan(1)) result = applyBinary(*function, result, evaluate(operand, resolve), expr);
+  for (const Expr& operand : operands.subspan(1))
+    result = applyBinary(*function, result, evaluate(operand, resolve), expr);
   return result;
 }
 
@@ -168,7 +212,8 @@ Value evaluate(const Expr& expr, const SymResolver& resolve) {
   switch (expr.kind) {
     case Expr::Kind::Int: return {expr.integer};
     case Expr::Kind::Float: return fromFloat(expr.real, expr);
-    case Expr::Kind::Unary: return apply(expr.text == "-" ? Function::Negate : functionNamed(expr.text), operands, expr, resolve);
+    case Expr::Kind::Unary:
+      return apply(expr.text == "-" ? Function::Negate : functionNamed(expr.text), operands, expr, resolve);
     case Expr::Kind::Binary: return apply(functionNamed(expr.text), operands, expr, resolve);
     case Expr::Kind::Conditional: {
       const Sym taken = truth(evaluate(operands[1], resolve), expr);
@@ -194,7 +239,9 @@ bool isNumbered(std::string_view name, std::string_view prefix) {
 bool isFloatSymbol(std::string_view name) { return isNumbered(name, "zf") || isNumbered(name, "zuf"); }
 
 // SymPy leaves a fraction such as s0/2 only where it knows that the division is exact.
-Sym toSym(const Value& value) { return value.denominator == 1 ? value.numerator : floorDiv(value.numerator, value.denominator); }
+Sym toSym(const Value& value) {
+  return value.denominator == 1 ? value.numerator : floorDiv(value.numerator, value.denominator);
+}
 
 }  // namespace
 
@@ -209,7 +256,8 @@ bool isDataDependentSymbol(std::string_view name) { return isNumbered(name, "u")
 void SymbolTable::declare(const std::string& name, Range range) {
   if (!python::isIdentifier(name)) fail("'{}' is not a name for a size", name);
   if (range.min > range.max || range.min < -kUnbounded) fail("the range of {} is empty or too wide", name);
-  if (!symbols_.emplace(name, Sym::symbol(name, range)).second) fail("the size {} is declared after it is first mentioned", name);
+  if (!symbols_.emplace(name, Sym::symbol(name, range)).second)
+    fail("the size {} is declared after it is first mentioned", name);
 }
 
 Sym SymbolTable::symbol(const std::string& name) {
@@ -244,7 +292,8 @@ Sym SymbolTable::size(const Expr& expr, std::string_view source) {
 }
 
 Annotation SymbolTable::scalar(const Expr& expr) {
-  if (expr.isName("float") || (expr.kind == Expr::Kind::Name && isFloatSymbol(expr.text))) return {.kind = Type::Float};
+  if (expr.isName("float") || (expr.kind == Expr::Kind::Name && isFloatSymbol(expr.text)))
+    return {.kind = Type::Float};
   try {
     const Value value = evaluate(expr, resolver());
     return {.kind = value.type, .scalar = value.type == Type::Float ? Sym() : toSym(value)};

@@ -13,13 +13,15 @@ constexpr double kWarmUpMilliseconds = 200;
 constexpr double kMeasuredMilliseconds = 1000;
 constexpr size_t kFewestRuns = 5;
 
-/// Every call starts from the same state and inputs, so a program that counts its calls cannot run out of range.
+/// Every call starts from the same state and inputs, so a program that counts its calls cannot run out of
+/// range.
 class Stopwatch {
  public:
   explicit Stopwatch(Call& call) : call_(call) {
     for (const ingot_port_info* port : runtime::inputs(*call.context().program().entries()[0])) {
       if (port->written == 0) continue;
-      const std::span<std::byte> live = std::ranges::find(call.inputs(), port->name, &NamedTensor::name)->tensor.bytes();
+      const std::span<std::byte> live =
+          std::ranges::find(call.inputs(), port->name, &NamedTensor::name)->tensor.bytes();
       changed_.emplace_back(live, std::vector<std::byte>(live.begin(), live.end()));
     }
   }
@@ -43,21 +45,25 @@ class Stopwatch {
  private:
   using Clock = std::chrono::steady_clock;
 
-  static double millisecondsSince(Clock::time_point start) { return std::chrono::duration<double, std::milli>(Clock::now() - start).count(); }
+  static double millisecondsSince(Clock::time_point start) {
+    return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+  }
 
   Call& call_;
   std::vector<std::pair<std::span<std::byte>, std::vector<std::byte>>> changed_;
 };
 
 std::string formatTime(double milliseconds) {
-  return milliseconds < 1 ? fmt::format("{:.1f} us", milliseconds * 1000) : fmt::format("{:.2f} ms", milliseconds);
+  return milliseconds < 1 ? fmt::format("{:.1f} us", milliseconds * 1000)
+                          : fmt::format("{:.2f} ms", milliseconds);
 }
 
 }  // namespace
 
 void benchCommand(const Options& options) {
   Call call = Call::prepare(options, [&](const Signature& signature) {
-    return options.inputs.empty() ? seededInputs(options.seed, signature) : readInputs(options.inputs, signature);
+    return options.inputs.empty() ? seededInputs(options.seed, signature)
+                                  : readInputs(options.inputs, signature);
   });
   Stopwatch stopwatch(call);
   const double first = stopwatch.timeCalls(1, kWarmUpMilliseconds).front();
@@ -67,16 +73,20 @@ void benchCommand(const Options& options) {
   const auto percentile = [&](size_t percent) { return times[times.size() * percent / 100]; };
   const double mean = std::reduce(times.begin(), times.end()) / static_cast<double>(times.size());
   const std::vector<std::pair<std::string, double>> statistics = {
-      {"median", percentile(50)}, {"mean", mean}, {"min", times.front()}, {"p90", percentile(90)}, {"p99", percentile(99)}, {"max", times.back()}, {"first", first}};
+      {"median", percentile(50)}, {"mean", mean},        {"min", times.front()}, {"p90", percentile(90)},
+      {"p99", percentile(99)},    {"max", times.back()}, {"first", first}};
 
   Table rows;
   std::vector<std::string> inputs;
   for (const auto& [name, tensor] : call.inputs()) {
     rows.push_back({"input", name + ": " + formatType(tensor.dtype(), tensor.sizes())});
-    inputs.push_back(jsonObject({{"name", jsonString(name)}, {"dtype", jsonString(shortName(tensor.dtype()))}, {"sizes", toString(tensor.sizes())}}));
+    inputs.push_back(jsonObject({{"name", jsonString(name)},
+                                 {"dtype", jsonString(shortName(tensor.dtype()))},
+                                 {"sizes", toString(tensor.sizes())}}));
   }
   JsonMembers report = {{"inputs", jsonArrayBlock(inputs)}};
-  for (const auto& [name, count] : {std::pair("threads", static_cast<size_t>(call.context().threads())), std::pair("runs", times.size())}) {
+  for (const auto& [name, count] : {std::pair("threads", static_cast<size_t>(call.context().threads())),
+                                    std::pair("runs", times.size())}) {
     rows.push_back({name, std::to_string(count)});
     report.emplace_back(name, std::to_string(count));
   }

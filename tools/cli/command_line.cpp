@@ -11,11 +11,14 @@ namespace {
 
 class CommandLine {
  public:
-  CommandLine() : app_("Ingot compiles a PyTorch model into one native file, and prints and optimizes its graph.", "ingot") {
+  CommandLine()
+      : app_("Ingot compiles a PyTorch model into one native file, and prints and optimizes its graph.",
+             "ingot") {
     app_.set_version_flag("--version", std::string("ingot ") + ingot_version());
     app_.require_subcommand(0, 1);
     app_.footer(
-        "A MODEL is a .pt2 file from torch.export.save, graph text or graph JSON; - is standard input or output.\n\n"
+        "A MODEL is a .pt2 file from torch.export.save, graph text or graph JSON; - is standard input or "
+        "output.\n\n"
         "Example:\n  ingot compile model.pt2 -o model.ingot\n"
         "  ingot run model.ingot --inputs inputs.safetensors --outputs outputs.safetensors");
     addCompile();
@@ -38,19 +41,24 @@ class CommandLine {
       writeFile("-", app_.help());
       return;
     } catch (const CLI::ParseError& error) {
-      const std::string command = app_.get_subcommands().empty() ? "" : app_.get_subcommands()[0]->get_name() + " ";
+      const std::string command =
+          app_.get_subcommands().empty() ? "" : app_.get_subcommands()[0]->get_name() + " ";
       throw UsageError(std::string(error.what()) + "\nSee `ingot " + command + "--help`.");
     }
     if (chosen_ == nullptr) throw UsageError("a subcommand is required\n\n" + app_.help());
-    if (options_.file == "-" && options_.inputs == "-") throw UsageError("the model and --inputs cannot both come from standard input");
+    if (options_.file == "-" && options_.inputs == "-")
+      throw UsageError("the model and --inputs cannot both come from standard input");
     chosen_(options_);
   }
 
  private:
   using Command = void (*)(const Options&);
 
-  CLI::App& add(const std::string& name, const std::string& summary, const std::string& example, Command command) {
-    return *app_.add_subcommand(name, summary)->footer("Example:\n  " + example)->callback([this, command] { chosen_ = command; });
+  CLI::App& add(const std::string& name, const std::string& summary, const std::string& example,
+                Command command) {
+    return *app_.add_subcommand(name, summary)->footer("Example:\n  " + example)->callback([this, command] {
+      chosen_ = command;
+    });
   }
 
   CLI::Option* addModel(CLI::App& command) {
@@ -61,44 +69,64 @@ class CommandLine {
   }
   void addJson(CLI::App& command) { command.add_flag("--json", options_.json, "Report as JSON"); }
   void addRandomWeights(CLI::App& command) {
-    command.add_flag("--random-weights", options_.randomWeights, "Make up seeded values for weights that the model lacks");
+    command.add_flag("--random-weights", options_.randomWeights,
+                     "Make up seeded values for weights that the model lacks");
   }
   void addThreads(CLI::App& command) {
-    command.add_option("--threads", options_.threads, "The most threads to use (default: all that the process may)")
+    command
+        .add_option("--threads", options_.threads,
+                    "The most threads to use (default: all that the process may)")
         ->check(CLI::Range(1, 4096).description(""))
         ->type_name("N");
   }
   CLI::Option* addInputs(CLI::App& command) {
-    return command.add_option("--inputs", options_.inputs, "The inputs by name, as safetensors, .npz or .npy")->type_name("FILE");
+    return command
+        .add_option("--inputs", options_.inputs, "The inputs by name, as safetensors, .npz or .npy")
+        ->type_name("FILE");
   }
   void addInputsOrSeed(CLI::App& command) {
     CLI::Option* inputs = addInputs(command);
-    command.add_option("--seed", options_.seed, "Seeds the inputs that are made up without --inputs (default: 0)")->type_name("N")->excludes(inputs);
+    command
+        .add_option("--seed", options_.seed,
+                    "Seeds the inputs that are made up without --inputs (default: 0)")
+        ->type_name("N")
+        ->excludes(inputs);
   }
-  static void addList(CLI::App& command, const std::string& flag, std::vector<std::string>& values, const std::string& help) {
+  static void addList(CLI::App& command, const std::string& flag, std::vector<std::string>& values,
+                      const std::string& help) {
     command.add_option(flag, values, help)->delimiter(',')->allow_extra_args(false)->type_name("LIST");
   }
-  static void addChoice(CLI::App& command, const std::string& flag, std::string& value, const std::string& help, const std::vector<std::string>& choices) {
+  static void addChoice(CLI::App& command, const std::string& flag, std::string& value,
+                        const std::string& help, const std::vector<std::string>& choices) {
     command.add_option(flag, value, help)->type_name("")->check(CLI::IsMember(choices));
   }
 
   void addCompile() {
-    CLI::App& command = add("compile", "Compile a model to an artifact", "ingot compile model.pt2 -o model.ingot --cpu x86-64-v3", compileCommand);
+    CLI::App& command = add("compile", "Compile a model to an artifact",
+                            "ingot compile model.pt2 -o model.ingot --cpu x86-64-v3", compileCommand);
     addModel(command)->required();
-    command.add_option("-o,--output", options_.output, "Where to write (default: MODEL as .ingot; standard output for --emit)")->type_name("OUT");
-    addChoice(command, "--target", options_.target, "The kind of device (default: cpu; cuda is not available yet)", {"cpu", "cuda"});
+    command
+        .add_option("-o,--output", options_.output,
+                    "Where to write (default: MODEL as .ingot; standard output for --emit)")
+        ->type_name("OUT");
+    addChoice(command, "--target", options_.target,
+              "The kind of device (default: cpu; cuda is not available yet)", {"cpu", "cuda"});
     addList(command, "--cpu", options_.cpus, "Processors to compile for, by LLVM's names (default: native)");
     addList(command, "--arch", options_.architectures, "GPU architectures, for --target cuda");
-    addChoice(command, "--emit", options_.emit, "Write this stage in place of an artifact", {"loops", "mlir", "llvm", "asm", "cuda", "ptx", "static"});
-    command.add_flag("--no-cache", "Use no compilation cache");
+    addChoice(command, "--emit", options_.emit, "Write this stage in place of an artifact",
+              {"loops", "mlir", "llvm", "asm", "cuda", "ptx", "static"});
+    command.add_flag("--no-cache")->description("Use no compilation cache");
     addRandomWeights(command);
   }
 
   void addRun() {
-    CLI::App& command = add("run", "Run an artifact, or compile and run a model", "ingot run model.ingot --inputs inputs.safetensors --outputs outputs.npz", runCommand);
+    CLI::App& command =
+        add("run", "Run an artifact, or compile and run a model",
+            "ingot run model.ingot --inputs inputs.safetensors --outputs outputs.npz", runCommand);
     addModelOrArtifact(command);
     addInputs(command);
-    command.add_option("--outputs", options_.output, "Where to write the results (default: print a summary)")->type_name("FILE");
+    command.add_option("--outputs", options_.output, "Where to write the results (default: print a summary)")
+        ->type_name("FILE");
     addThreads(command);
     command.add_flag("--interpret", options_.interpret, "Run a model in the slow reference interpreter");
     addRandomWeights(command);
@@ -106,36 +134,49 @@ class CommandLine {
   }
 
   void addPrint() {
-    CLI::App& command = add("print", "Print a model's graph with dtypes, sizes, strides and devices", "ingot print model.pt2 --format dot | dot -Tsvg > model.svg", printCommand);
+    CLI::App& command = add("print", "Print a model's graph with dtypes, sizes, strides and devices",
+                            "ingot print model.pt2 --format dot | dot -Tsvg > model.svg", printCommand);
     addModel(command)->required();
-    addChoice(command, "--format", options_.format, "(default: text; html is not available yet)", {"text", "json", "dot", "html"});
+    addChoice(command, "--format", options_.format, "(default: text; html is not available yet)",
+              {"text", "json", "dot", "html"});
   }
 
   void addOpt() {
-    CLI::App& command = add("opt", "Run passes over a model's graph", "ingot opt model.pt2 --passes functionalize,cse,dce -o model.fx", optCommand);
+    CLI::App& command = add("opt", "Run passes over a model's graph",
+                            "ingot opt model.pt2 --passes functionalize,cse,dce -o model.fx", optCommand);
     addModel(command);
     addList(command, "--passes", options_.passes, "The passes to run, in order (default: none)");
     command.add_flag("--list-passes", options_.listPasses, "List the passes and stop");
-    addChoice(command, "--format", options_.format, "(default: by OUT's extension, or text; pt2 is not available yet)", {"text", "json", "pt2"});
-    command.add_option("-o,--output", options_.output, "Where to write; weights go to OUT.safetensors (default: -)")->type_name("OUT");
+    addChoice(command, "--format", options_.format,
+              "(default: by OUT's extension, or text; pt2 is not available yet)", {"text", "json", "pt2"});
+    command
+        .add_option("-o,--output", options_.output,
+                    "Where to write; weights go to OUT.safetensors (default: -)")
+        ->type_name("OUT");
     addRandomWeights(command);
   }
 
   void addVerify() {
-    CLI::App& command = add("verify", "Check a model's graph, then compare compiled code with the reference interpreter", "ingot verify model.pt2 --inputs inputs.safetensors", verifyCommand);
+    CLI::App& command =
+        add("verify", "Check a model's graph, then compare compiled code with the reference interpreter",
+            "ingot verify model.pt2 --inputs inputs.safetensors", verifyCommand);
     addModel(command)->required();
     addInputsOrSeed(command);
-    command.add_flag("--graph-only", options_.graphOnly, "Check the graph and its annotations, and run nothing");
+    command.add_flag("--graph-only", options_.graphOnly,
+                     "Check the graph and its annotations, and run nothing");
     addRandomWeights(command);
     addJson(command);
   }
 
   void addBench() {
-    CLI::App& command = add("bench", "Measure the latency of an artifact or a model", "ingot bench model.ingot --threads 4 --json", benchCommand);
+    CLI::App& command = add("bench", "Measure the latency of an artifact or a model",
+                            "ingot bench model.ingot --threads 4 --json", benchCommand);
     addModelOrArtifact(command);
     addInputsOrSeed(command);
     addThreads(command);
-    command.add_option("--runs", options_.runs, "The number of timed calls (default: as many as fit in a second)")
+    command
+        .add_option("--runs", options_.runs,
+                    "The number of timed calls (default: as many as fit in a second)")
         ->check(CLI::Range(1, 100'000'000).description(""))
         ->type_name("N");
     addRandomWeights(command);
@@ -143,7 +184,8 @@ class CommandLine {
   }
 
   void addInspect() {
-    CLI::App& command = add("inspect", "Describe an artifact or a model without running any of it", "ingot inspect model.ingot --check", inspectCommand);
+    CLI::App& command = add("inspect", "Describe an artifact or a model without running any of it",
+                            "ingot inspect model.ingot --check", inspectCommand);
     addModelOrArtifact(command);
     command.add_flag("--check", options_.check, "Also read the weights and verify their checksums");
     addJson(command);

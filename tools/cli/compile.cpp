@@ -14,7 +14,8 @@ void checkTarget(const Options& options) {
   if (options.target == "cuda" || options.emit == "cuda" || options.emit == "ptx") {
     fail("the CUDA target is not available in this version of Ingot; use --target cpu");
   }
-  if (!options.architectures.empty()) throw UsageError("--arch needs --target cuda; --cpu chooses processors");
+  if (!options.architectures.empty())
+    throw UsageError("--arch needs --target cuda; --cpu chooses processors");
 }
 
 std::optional<EmitStage> stageNamed(const std::string& name) {
@@ -35,11 +36,13 @@ std::string outputPath(const Options& options) {
 // Before compiling, so that a wrong path does not cost a long wait.
 void checkOutputPath(const std::string& path, const Options& options) {
   if (path == "-") {
-    if (options.emit.empty() && ::isatty(STDOUT_FILENO) != 0) throw UsageError("an artifact is not for a terminal; give -o OUT");
+    if (options.emit.empty() && ::isatty(STDOUT_FILENO) != 0)
+      throw UsageError("an artifact is not for a terminal; give -o OUT");
     return;
   }
   std::error_code ignored;
-  if (std::filesystem::equivalent(path, options.file, ignored)) throw UsageError(path + " is the model itself; give another -o OUT");
+  if (std::filesystem::equivalent(path, options.file, ignored))
+    throw UsageError(path + " is the model itself; give another -o OUT");
   // Opening and closing a pipe would end its reader.
   if (!std::filesystem::is_other(path, ignored)) const OutputFile probe(path);
 }

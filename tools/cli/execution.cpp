@@ -46,7 +46,8 @@ NamedTensors interpretModel(const Model& model, const NamedTensors& inputs) {
     ++value;
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (tensors[i].storage()->version != versions[i]) results.push_back({changedInputName(inputs[i].name), tensors[i]});
+    if (tensors[i].storage()->version != versions[i])
+      results.push_back({changedInputName(inputs[i].name), tensors[i]});
   }
   return results;
 }
@@ -62,12 +63,14 @@ Call Call::prepare(const Options& options, const InputSource& getInputs) {
   return {artifact::load(compileModel(model, options)), std::move(inputs), options.threads};
 }
 
-Call::Call(const runtime::Program& program, NamedTensors inputs, int threads) : context_(program), inputs_(std::move(inputs)) {
+Call::Call(const runtime::Program& program, NamedTensors inputs, int threads)
+    : context_(program), inputs_(std::move(inputs)) {
   context_.setThreads(threads);
   for (const auto& [name, tensor] : inputs_) {
     std::vector<int64_t> sizes;
     for (const Sym& size : tensor.sizes()) sizes.push_back(size.value());
-    context_.bindInput(name, {tensor.rawData(), artifact::toRuntime(tensor.dtype()), sizes.size(), sizes.data()});
+    context_.bindInput(name,
+                       {tensor.rawData(), artifact::toRuntime(tensor.dtype()), sizes.size(), sizes.data()});
   }
 }
 
@@ -75,10 +78,12 @@ NamedTensors Call::run() {
   context_.run();
   const ingot_entry_info& entry = *context_.program().entries()[0];
   NamedTensors results;
-  for (const ingot_port_info* port : runtime::outputs(entry)) results.push_back({port->name, copyOf(context_.output(results.size()))});
+  for (const ingot_port_info* port : runtime::outputs(entry))
+    results.push_back({port->name, copyOf(context_.output(results.size()))});
   for (const ingot_port_info* port : runtime::inputs(entry)) {
     if (port->written == 0) continue;
-    results.push_back({changedInputName(port->name), std::ranges::find(inputs_, port->name, &NamedTensor::name)->tensor});
+    results.push_back(
+        {changedInputName(port->name), std::ranges::find(inputs_, port->name, &NamedTensor::name)->tensor});
   }
   return results;
 }

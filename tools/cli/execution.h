@@ -1,5 +1,5 @@
-// Calling compiled code or the interpreter on named tensors. Both give the results, and then `in.NAME` for each
-// input that the call changed in place.
+// Calling compiled code or the interpreter on named tensors. Both give the results, and then `in.NAME` for
+// each input that the call changed in place.
 #pragma once
 
 #include <functional>

@@ -16,7 +16,8 @@ namespace {
 std::string describe(const Signature& signature) {
   std::vector<std::string> items;
   for (const Signature::Input& input : signature.inputs) {
-    items.push_back(input.type ? input.name + ": " + formatType(input.type->dtype, input.type->sizes) : input.name);
+    items.push_back(input.type ? input.name + ": " + formatType(input.type->dtype, input.type->sizes)
+                               : input.name);
   }
   return items.empty() ? "no inputs" : fmt::format("{}", fmt::join(items, ", "));
 }
@@ -24,7 +25,8 @@ std::string describe(const Signature& signature) {
 void checkNames(const NamedTensors& given, const Signature& signature) {
   std::vector<std::string> problems;
   for (const Signature::Input& input : signature.inputs) {
-    if (std::ranges::count(given, input.name, &NamedTensor::name) == 0) problems.push_back(fmt::format("input {} is missing", input.name));
+    if (std::ranges::count(given, input.name, &NamedTensor::name) == 0)
+      problems.push_back(fmt::format("input {} is missing", input.name));
   }
   for (const NamedTensor& tensor : given) {
     if (std::ranges::count(signature.inputs, tensor.name, &Signature::Input::name) == 0) {
@@ -44,8 +46,9 @@ void checkType(const Signature::Input& input, const Tensor& given) {
   const TensorMeta& wanted = *input.type;
   const auto mayFit = [](const Sym& size, const Sym& actual) { return !size.isConstant() || size == actual; };
   if (wanted.dtype == given.dtype() && std::ranges::equal(wanted.sizes, given.sizes(), mayFit)) return;
-  fail("input {} has the wrong {}: it must be {}, but is {}", input.name, wanted.dtype == given.dtype() ? "shape" : "dtype",
-       formatType(wanted.dtype, wanted.sizes), formatType(given.dtype(), given.sizes()));
+  fail("input {} has the wrong {}: it must be {}, but is {}", input.name,
+       wanted.dtype == given.dtype() ? "shape" : "dtype", formatType(wanted.dtype, wanted.sizes),
+       formatType(given.dtype(), given.sizes()));
 }
 
 /// One choice of values for the size symbols, each made when the symbol is first met.
@@ -54,10 +57,12 @@ class SizeChoice {
   SizeChoice(int attempt, std::mt19937_64& generator) : attempt_(attempt), generator_(generator) {}
 
   int64_t evaluate(const Sym& size) {
-    return substitute(size, [&](const Atom& symbol) -> std::optional<Sym> {
-             if (!values_.contains(symbol.name)) values_[symbol.name] = choose(symbol.range);
-             return values_[symbol.name];
-           }).value();
+    return substitute(size,
+                      [&](const Atom& symbol) -> std::optional<Sym> {
+                        if (!values_.contains(symbol.name)) values_[symbol.name] = choose(symbol.range);
+                        return values_[symbol.name];
+                      })
+        .value();
   }
 
   bool meets(const std::vector<Guard>& guards) {
@@ -97,7 +102,8 @@ Signature Signature::of(const Graph& graph) {
   for (const Node* node : graph.placeholders()) {
     Input input{.name = node->target};
     if (node->annotation.kind == Annotation::Kind::Tensor) input.type = node->meta();
-    if (node->annotation.kind == Annotation::Kind::Int) input = {node->target, TensorMeta::contiguous(DType::I64, {}), node->annotation.scalar};
+    if (node->annotation.kind == Annotation::Kind::Int)
+      input = {node->target, TensorMeta::contiguous(DType::I64, {}), node->annotation.scalar};
     signature.inputs.push_back(std::move(input));
   }
   return signature;
@@ -107,7 +113,8 @@ Signature Signature::of(const ingot_entry_info& entry) {
   // A symbol that is a size on its own has that size's range.
   std::map<std::string, Range> ranges;
   for (const ingot_port_info* port : runtime::inputs(entry)) {
-    for (size_t dim = 0; dim < port->rank; ++dim) ranges[port->size_formulas[dim]] = {port->min_sizes[dim], port->max_sizes[dim]};
+    for (size_t dim = 0; dim < port->rank; ++dim)
+      ranges[port->size_formulas[dim]] = {port->min_sizes[dim], port->max_sizes[dim]};
   }
   SymbolTable symbols;
   for (const auto& [formula, range] : ranges) {
@@ -121,8 +128,10 @@ Signature Signature::of(const ingot_entry_info& entry) {
   }
   for (const ingot_port_info* port : runtime::inputs(entry)) {
     Shape sizes;
-    for (size_t dim = 0; dim < port->rank; ++dim) sizes.push_back(symbols.exact(python::parseExpression(port->size_formulas[dim])));
-    signature.inputs.push_back({port->name, TensorMeta::contiguous(artifact::fromRuntime(port->dtype), sizes)});
+    for (size_t dim = 0; dim < port->rank; ++dim)
+      sizes.push_back(symbols.exact(python::parseExpression(port->size_formulas[dim])));
+    signature.inputs.push_back(
+        {port->name, TensorMeta::contiguous(artifact::fromRuntime(port->dtype), sizes)});
   }
   return signature;
 }
@@ -136,7 +145,8 @@ NamedTensors readInputs(const std::string& path, const Signature& signature) {
   NamedTensors given = readTensors(file);
   return withContext(file.name(), [&] {
     if (given.size() == 1 && given[0].name.empty()) {
-      if (signature.inputs.size() != 1) fail("a .npy file holds one tensor, but the model takes {}", describe(signature));
+      if (signature.inputs.size() != 1)
+        fail("a .npy file holds one tensor, but the model takes {}", describe(signature));
       given[0].name = signature.inputs[0].name;
     }
     checkNames(given, signature);
@@ -156,7 +166,8 @@ NamedTensors seededInputs(uint64_t seed, const Signature& signature) {
     SizeChoice choice(attempt, generator);
     if (!choice.meets(signature.guards)) continue;
     NamedTensors inputs;
-    for (const Signature::Input& input : signature.inputs) inputs.push_back({input.name, seededTensor(input, choice, generator)});
+    for (const Signature::Input& input : signature.inputs)
+      inputs.push_back({input.name, seededTensor(input, choice, generator)});
     return inputs;
   }
   for (const Guard& guard : signature.guards) {

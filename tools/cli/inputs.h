@@ -26,8 +26,8 @@ struct Signature {
   static Signature of(const ingot_entry_info& entry);
 };
 
-/// In the signature's order. Throws Error for wrong names, dtypes, ranks and fixed sizes, so that these need not
-/// wait for a compile. `path` may be empty if there are no inputs.
+/// In the signature's order. Throws Error for wrong names, dtypes, ranks and fixed sizes, so that these need
+/// not wait for a compile. `path` may be empty if there are no inputs.
 NamedTensors readInputs(const std::string& path, const Signature& signature);
 
 /// Picks small values for symbolic sizes that meet the guards.

@@ -26,7 +26,8 @@ std::string jsonStrings(const std::vector<std::string>& strings) {
 }
 
 std::string formatRange(const std::string& formula, Range range) {
-  return range.max == kUnbounded ? fmt::format("{} >= {}", formula, range.min) : fmt::format("{} <= {} <= {}", range.min, formula, range.max);
+  return range.max == kUnbounded ? fmt::format("{} >= {}", formula, range.min)
+                                 : fmt::format("{} <= {} <= {}", range.min, formula, range.max);
 }
 
 /// Adds a row for each value, and gives them all as JSON.
@@ -43,17 +44,25 @@ std::string addValues(Table& rows, const std::string& role, const std::vector<De
         continue;
       }
       notes.push_back(formatRange(formula, range));
-      sizes.push_back(jsonObject({{"formula", jsonString(formula)}, {"min", std::to_string(range.min)}, {"max", range.max == kUnbounded ? "null" : std::to_string(range.max)}}));
+      sizes.push_back(jsonObject({{"formula", jsonString(formula)},
+                                  {"min", std::to_string(range.min)},
+                                  {"max", range.max == kUnbounded ? "null" : std::to_string(range.max)}}));
     }
     if (value.written) notes.emplace_back("changed in place");
-    rows.push_back({role, value.name, fmt::format("{}[{}]", shortName(value.dtype), fmt::join(formulas, ", ")), fmt::format("{}", fmt::join(notes, ", "))});
-    items.push_back(jsonObject({{"name", jsonString(value.name)}, {"dtype", jsonString(shortName(value.dtype))}, {"sizes", jsonArray(sizes)}, {"written", jsonBool(value.written)}}));
+    rows.push_back({role, value.name,
+                    fmt::format("{}[{}]", shortName(value.dtype), fmt::join(formulas, ", ")),
+                    fmt::format("{}", fmt::join(notes, ", "))});
+    items.push_back(jsonObject({{"name", jsonString(value.name)},
+                                {"dtype", jsonString(shortName(value.dtype))},
+                                {"sizes", jsonArray(sizes)},
+                                {"written", jsonBool(value.written)}}));
   }
   return jsonArrayBlock(items);
 }
 
 std::string addEntry(Table& rows, const Description::Entry& entry) {
-  rows.push_back({"entry", fmt::format("{}: {} steps, an arena of {} bytes", entry.name, entry.steps.size(), entry.arenaBytes)});
+  rows.push_back({"entry", fmt::format("{}: {} steps, an arena of {} bytes", entry.name, entry.steps.size(),
+                                       entry.arenaBytes)});
   const JsonMembers members = {{"name", jsonString(entry.name)},
                                {"inputs", addValues(rows, "input", entry.inputs)},
                                {"outputs", addValues(rows, "output", entry.outputs)},
@@ -65,14 +74,22 @@ std::string addEntry(Table& rows, const Description::Entry& entry) {
 }
 
 Report describeArtifact(const Description& artifact) {
-  Table rows = {{"artifact", fmt::format("{}, format {}, written by Ingot {}", formatBytes(artifact.fileBytes), artifact.formatVersion, artifact.producer)},
-                {"weights", fmt::format("{} in {} tensors", formatBytes(artifact.weightBytes), artifact.weights.size())}};
+  Table rows = {
+      {"artifact", fmt::format("{}, format {}, written by Ingot {}", formatBytes(artifact.fileBytes),
+                               artifact.formatVersion, artifact.producer)},
+      {"weights",
+       fmt::format("{} in {} tensors", formatBytes(artifact.weightBytes), artifact.weights.size())}};
   std::vector<std::string> variants;
   for (const Description::Variant& variant : artifact.variants) {
-    rows.push_back({"code", fmt::format("{} in {} kernels for {} {}, which {} on this machine", formatBytes(variant.codeBytes), artifact.kernels.size(),
-                                        variant.architecture, variant.cpu, variant.runsHere ? "runs" : "does not run")});
-    variants.push_back(jsonObject({{"architecture", jsonString(variant.architecture)}, {"cpu", jsonString(variant.cpu)}, {"features", jsonStrings(variant.features)},
-                                   {"code_bytes", std::to_string(variant.codeBytes)}, {"runs_here", jsonBool(variant.runsHere)}}));
+    rows.push_back(
+        {"code", fmt::format("{} in {} kernels for {} {}, which {} on this machine",
+                             formatBytes(variant.codeBytes), artifact.kernels.size(), variant.architecture,
+                             variant.cpu, variant.runsHere ? "runs" : "does not run")});
+    variants.push_back(jsonObject({{"architecture", jsonString(variant.architecture)},
+                                   {"cpu", jsonString(variant.cpu)},
+                                   {"features", jsonStrings(variant.features)},
+                                   {"code_bytes", std::to_string(variant.codeBytes)},
+                                   {"runs_here", jsonBool(variant.runsHere)}}));
   }
   std::vector<std::string> entries;
   for (const Description::Entry& entry : artifact.entries) entries.push_back(addEntry(rows, entry));
@@ -127,7 +144,8 @@ Report describeModel(const Graph& graph) {
   std::vector<Description::Value> inputs;
   std::vector<Description::Value> outputs;
   std::vector<std::string> unannotated;
-  const auto add = [&](std::vector<Description::Value>& values, const std::string& name, const Annotation& annotation) {
+  const auto add = [&](std::vector<Description::Value>& values, const std::string& name,
+                       const Annotation& annotation) {
     if (printAnnotation(annotation).empty() || annotation.kind == Annotation::Kind::None) {
       unannotated.push_back(name);
     } else {
@@ -138,10 +156,12 @@ Report describeModel(const Graph& graph) {
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
     const Arg& value = graph.output().args[i];
     if (graph.outputs[i].kind != OutputSpec::Kind::Result) continue;
-    add(outputs, graph.outputs[i].name, value.is<Node*>() ? value.toNode()->annotation : Annotation::of(value));
+    add(outputs, graph.outputs[i].name,
+        value.is<Node*>() ? value.toNode()->annotation : Annotation::of(value));
   }
-  Table rows = {{"model", fmt::format("{} nodes", graph.nodes().size())},
-                {"weights", fmt::format("{} in {} tensors", formatBytes(weightBytes(graph)), graph.attributes.size())}};
+  Table rows = {
+      {"model", fmt::format("{} nodes", graph.nodes().size())},
+      {"weights", fmt::format("{} in {} tensors", formatBytes(weightBytes(graph)), graph.attributes.size())}};
   JsonMembers members = {{"kind", jsonString("model")},
                          {"nodes", std::to_string(graph.nodes().size())},
                          {"weight_bytes", std::to_string(weightBytes(graph))},
@@ -160,19 +180,24 @@ void addOperators(Report& report, const Graph& graph) {
   countCalls(graph, counts);
   std::vector<std::string> items;
   for (const auto& [target, calls] : counts) {
-    report.rows.push_back({"operator", fmt::format("{:>4} x {}{}", calls.count, target, calls.isSupported ? "" : " (not supported)")});
-    items.push_back(jsonObject({{"name", jsonString(target)}, {"count", std::to_string(calls.count)}, {"supported", jsonBool(calls.isSupported)}}));
+    report.rows.push_back({"operator", fmt::format("{:>4} x {}{}", calls.count, target,
+                                                   calls.isSupported ? "" : " (not supported)")});
+    items.push_back(jsonObject({{"name", jsonString(target)},
+                                {"count", std::to_string(calls.count)},
+                                {"supported", jsonBool(calls.isSupported)}}));
   }
   report.members.emplace_back("operators", jsonArrayBlock(items));
 }
 
 Report describeFile(const InputFile& file, bool checkWeights) {
   if (artifact::looksLikeArtifact(file.bytes())) {
-    return describeArtifact(withContext(file.name(), [&] { return artifact::describe(file.bytes(), checkWeights); }));
+    return describeArtifact(
+        withContext(file.name(), [&] { return artifact::describe(file.bytes(), checkWeights); }));
   }
   const Graph graph = loadModel(file, checkWeights ? WeightPolicy::Load : WeightPolicy::Skip).graph;
   for (const auto& [name, attribute] : graph.attributes) {
-    if (checkWeights && !attribute.tensor.hasData()) fail("{}: the weight {} has no data: {}", file.name(), name, attribute.whyMissing);
+    if (checkWeights && !attribute.tensor.hasData())
+      fail("{}: the weight {} has no data: {}", file.name(), name, attribute.whyMissing);
   }
   Report report = describeModel(graph);
   addOperators(report, graph);

@@ -13,7 +13,10 @@ enum class Status : uint8_t { Refused = 1, Usage = 2, Bug = 3 };
 int report(Status status, const char* message) {
   std::fputs(status == Status::Bug ? "internal error: " : "error: ", stderr);
   std::fputs(message, stderr);
-  std::fputs(status == Status::Bug ? "\nThis is a bug in Ingot. Please report it with the model and the command line.\n" : "\n", stderr);
+  std::fputs(status == Status::Bug
+                 ? "\nThis is a bug in Ingot. Please report it with the model and the command line.\n"
+                 : "\n",
+             stderr);
   return static_cast<int>(status);
 }
 

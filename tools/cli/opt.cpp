@@ -12,14 +12,16 @@ namespace {
 
 std::string passList() {
   Table rows;
-  for (const GraphPass& pass : graphPasses()) rows.push_back({std::string(pass.name), std::string(pass.summary)});
+  for (const GraphPass& pass : graphPasses())
+    rows.push_back({std::string(pass.name), std::string(pass.summary)});
   return formatTable(rows);
 }
 
 const GraphPass* passNamed(const std::string& name) {
   const std::span<const GraphPass> passes = graphPasses();
   const auto found = std::ranges::find(passes, name, &GraphPass::name);
-  if (found == passes.end()) throw UsageError(fmt::format("there is no pass named '{}'; `ingot opt --list-passes` lists them", name));
+  if (found == passes.end())
+    throw UsageError(fmt::format("there is no pass named '{}'; `ingot opt --list-passes` lists them", name));
   return &*found;
 }
 
@@ -27,7 +29,8 @@ GraphFormat formatOf(const Options& options) {
   const auto isChosen = [&](const std::string& name) {
     return options.format.empty() ? options.output.ends_with("." + name) : options.format == name;
   };
-  if (isChosen("pt2")) fail("writing .pt2 is not available in this version of Ingot; use --format text or json");
+  if (isChosen("pt2"))
+    fail("writing .pt2 is not available in this version of Ingot; use --format text or json");
   return isChosen("json") ? GraphFormat::Json : GraphFormat::Text;
 }
 

@@ -7,11 +7,13 @@
 namespace ingot::cli {
 
 void printCommand(const Options& options) {
-  if (options.format == "html") fail("--format html is not available in this version of Ingot; use text, json or dot");
+  if (options.format == "html")
+    fail("--format html is not available in this version of Ingot; use text, json or dot");
   // Not verified: a broken graph is one that people most want to look at.
   const StoredGraph model = loadModel(InputFile::open(options.file), WeightPolicy::Skip);
   const GraphFormat format = options.format == "json" ? GraphFormat::Json : GraphFormat::Text;
-  printResult(options.format == "dot" ? printDot(model.graph) : printGraph(model.graph, format, model.weightsFile));
+  printResult(options.format == "dot" ? printDot(model.graph)
+                                      : printGraph(model.graph, format, model.weightsFile));
 }
 
 }  // namespace ingot::cli

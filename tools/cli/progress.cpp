@@ -20,7 +20,9 @@ void Progress::watch(const std::stop_token& stop) {
   constexpr int kRepeatSeconds = 10;
   std::unique_lock lock(mutex_);
   std::string shown;
-  for (int seconds = 1; !sleeper_.wait_for(lock, stop, std::chrono::seconds(1), [&] { return stop.stop_requested(); }); ++seconds) {
+  for (int seconds = 1;
+       !sleeper_.wait_for(lock, stop, std::chrono::seconds(1), [&] { return stop.stop_requested(); });
+       ++seconds) {
     if (seconds < kQuietSeconds || (stage_ == shown && seconds % kRepeatSeconds != 0)) continue;
     shown = stage_;
     std::fputs(fmt::format("compiling {}: {} ({} s)\n", subject_, stage_, seconds).c_str(), stderr);

@@ -9,7 +9,8 @@
 
 namespace ingot::cli {
 
-/// Silent for the first seconds. After that it writes a line to standard error whenever the stage has changed.
+/// Silent for the first seconds. After that it writes a line to standard error whenever the stage has
+/// changed.
 class Progress {
  public:
   explicit Progress(std::string subject);

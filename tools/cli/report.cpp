@@ -35,7 +35,9 @@ std::string formatBytes(uint64_t bytes) {
   return fmt::format("{:.1f} GiB", amount / kStep);
 }
 
-std::string formatType(DType dtype, const Shape& sizes) { return fmt::format("{}{}", shortName(dtype), toString(sizes)); }
+std::string formatType(DType dtype, const Shape& sizes) {
+  return fmt::format("{}{}", shortName(dtype), toString(sizes));
+}
 
 void printResult(std::string_view text) { writeFile("-", text); }
 

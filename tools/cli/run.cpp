@@ -32,18 +32,23 @@ Summary summarize(const Tensor& tensor) {
     summary.nanCount += std::isnan(value) ? 1 : 0;
     sum += std::isnan(value) ? 0 : value;
   }
-  if (values.size() > summary.nanCount) summary.mean = sum / static_cast<double>(values.size() - summary.nanCount);
+  if (values.size() > summary.nanCount)
+    summary.mean = sum / static_cast<double>(values.size() - summary.nanCount);
   return summary;
 }
 
 std::vector<std::string> summaryRow(const NamedTensor& result) {
   const Summary summary = summarize(result.tensor);
-  const auto format = [&](double value) { return fmt::format("{:.{}g}", value, isFloat(result.tensor.dtype()) ? 6 : 16); };
+  const auto format = [&](double value) {
+    return fmt::format("{:.{}g}", value, isFloat(result.tensor.dtype()) ? 6 : 16);
+  };
   std::vector<std::string> first;
   for (const double value : summary.first) first.push_back(format(value));
   if (summary.hasMore) first.emplace_back("...");
   std::string text = fmt::format("[{}]", fmt::join(first, ", "));
-  if (summary.hasMore) text += fmt::format("  min {}  max {}  mean {:.6g}", format(summary.min), format(summary.max), summary.mean);
+  if (summary.hasMore)
+    text +=
+        fmt::format("  min {}  max {}  mean {:.6g}", format(summary.min), format(summary.max), summary.mean);
   if (summary.nanCount > 0) text += fmt::format("  {} NaN", summary.nanCount);
   return {result.name, formatType(result.tensor.dtype(), result.tensor.sizes()), text};
 }
@@ -72,7 +77,8 @@ NamedTensors compute(const Options& options) {
 }  // namespace
 
 void runCommand(const Options& options) {
-  if (options.json && options.output == "-") throw UsageError("--json and --outputs - cannot share standard output");
+  if (options.json && options.output == "-")
+    throw UsageError("--json and --outputs - cannot share standard output");
   const NamedTensors results = compute(options);
   if (!options.output.empty()) writeTensors(options.output, results);
   if (options.json) {

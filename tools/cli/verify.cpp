@@ -42,7 +42,10 @@ double relativeError(const Tensor& actual, const Tensor& expected) {
   }
   if (difference > 0) return largest > 0 ? difference / largest : kInfinity;
   // Doubles cannot tell large integers apart.
-  return isInteger(actual.dtype()) && !std::ranges::equal(toRowMajor(actual).bytes(), toRowMajor(expected).bytes()) ? kInfinity : 0;
+  return isInteger(actual.dtype()) &&
+                 !std::ranges::equal(toRowMajor(actual).bytes(), toRowMajor(expected).bytes())
+             ? kInfinity
+             : 0;
 }
 
 NamedTensors copyOf(const NamedTensors& tensors) {
@@ -56,22 +59,30 @@ NamedTensors copyOf(const NamedTensors& tensors) {
 
 std::vector<Comparison> compareWithInterpreter(const Model& model, const Options& options) {
   const Signature signature = Signature::of(model.graph);
-  const NamedTensors inputs = options.inputs.empty() ? seededInputs(options.seed, signature) : readInputs(options.inputs, signature);
-  // Compiled first and on copies, because the interpreter changes the model's buffers and the inputs in place.
+  const NamedTensors inputs =
+      options.inputs.empty() ? seededInputs(options.seed, signature) : readInputs(options.inputs, signature);
+  // Compiled first and on copies, because the interpreter changes the model's buffers and the inputs in
+  // place.
   const NamedTensors actual = Call(artifact::load(compileModel(model, options)), copyOf(inputs), 0).run();
   std::vector<Comparison> comparisons;
   for (const auto& [name, expected] : interpretModel(model, inputs)) {
     const auto found = std::ranges::find(actual, name, &NamedTensor::name);
-    comparisons.push_back({name, found == actual.end() ? kInfinity : relativeError(found->tensor, expected), toleranceFor(expected.dtype())});
+    comparisons.push_back({name, found == actual.end() ? kInfinity : relativeError(found->tensor, expected),
+                           toleranceFor(expected.dtype())});
   }
   return comparisons;
 }
 
 void printText(const AnnotationReport& graph, const std::vector<Comparison>& comparisons) {
-  Table rows = {{"graph", "ok", fmt::format("{} calls agree with their annotations; {} could not be checked", graph.checkedCalls, graph.skippedCalls)}};
-  for (const std::string& difference : graph.strideDifferences) rows.push_back({"strides", "note", difference});
+  Table rows = {{"graph", "ok",
+                 fmt::format("{} calls agree with their annotations; {} could not be checked",
+                             graph.checkedCalls, graph.skippedCalls)}};
+  for (const std::string& difference : graph.strideDifferences)
+    rows.push_back({"strides", "note", difference});
   for (const Comparison& item : comparisons) {
-    rows.push_back({item.name, item.passes() ? "ok" : "DIFFERS", fmt::format("error {:.2g} of the largest value (limit {:.2g})", item.error, item.tolerance)});
+    rows.push_back(
+        {item.name, item.passes() ? "ok" : "DIFFERS",
+         fmt::format("error {:.2g} of the largest value (limit {:.2g})", item.error, item.tolerance)});
   }
   printResult(formatTable(rows));
 }
@@ -81,7 +92,10 @@ void printJson(const AnnotationReport& graph, const std::vector<Comparison>& com
   for (const std::string& difference : graph.strideDifferences) strides.push_back(jsonString(difference));
   std::vector<std::string> outputs;
   for (const Comparison& item : comparisons) {
-    outputs.push_back(jsonObject({{"name", jsonString(item.name)}, {"ok", jsonBool(item.passes())}, {"error", jsonFloat(item.error)}, {"tolerance", jsonFloat(item.tolerance)}}));
+    outputs.push_back(jsonObject({{"name", jsonString(item.name)},
+                                  {"ok", jsonBool(item.passes())},
+                                  {"error", jsonFloat(item.error)},
+                                  {"tolerance", jsonFloat(item.tolerance)}}));
   }
   printResult(JsonMembers{{"ok", jsonBool(std::ranges::all_of(comparisons, &Comparison::passes))},
                           {"checked_calls", std::to_string(graph.checkedCalls)},
@@ -95,10 +109,12 @@ void printJson(const AnnotationReport& graph, const std::vector<Comparison>& com
 void verifyCommand(const Options& options) {
   const Model model = openModel(InputFile::open(options.file), options);
   const AnnotationReport graph = withContext(model.name, [&] { return verifyAnnotations(model.graph); });
-  const std::vector<Comparison> comparisons = options.graphOnly ? std::vector<Comparison>() : compareWithInterpreter(model, options);
+  const std::vector<Comparison> comparisons =
+      options.graphOnly ? std::vector<Comparison>() : compareWithInterpreter(model, options);
   (options.json ? printJson : printText)(graph, comparisons);
   const auto failed = std::ranges::find_if_not(comparisons, &Comparison::passes);
-  if (failed != comparisons.end()) bug("{}: the compiled code and the interpreter disagree on {}", model.name, failed->name);
+  if (failed != comparisons.end())
+    bug("{}: the compiled code and the interpreter disagree on {}", model.name, failed->name);
 }
 
 }  // namespace ingot::cli
