@@ -201,6 +201,10 @@ void addFloatFunctions(OperatorTable& table) {
       .inPlace();
 }
 
+Tensor powerInDoubles(const Tensor& base, const Tensor& exponent) {
+  return pointwise(ScalarOp::Pow, {base, exponent}, DType::F64);
+}
+
 }  // namespace
 
 void addArithmeticOperators(OperatorTable& table) {
@@ -233,6 +237,12 @@ void addArithmeticOperators(OperatorTable& table) {
       .inPlace("aten.pow_.Tensor");
   table.add("aten::pow.Scalar(Scalar self, Tensor exponent) -> Tensor", power);
   addFloatFunctions(table);
+  table.add("aten::float_power.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor", powerInDoubles);
+  table.add("aten::float_power.Tensor_Scalar(Tensor self, Scalar exponent) -> Tensor", powerInDoubles);
+  table.add("aten::float_power.Scalar(Scalar self, Tensor exponent) -> Tensor", powerInDoubles);
+  addBinary(table, "ldexp.Tensor", [](const Tensor& a, const Tensor& b) {
+    return convert(a * powerInDoubles(2, b), floatResultType(a, b));
+  });
 }
 
 }  // namespace ingot::ops

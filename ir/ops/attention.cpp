@@ -90,6 +90,41 @@ Tensors attendFused(const Tensor& query, const Tensor& key, const Tensor& value,
           logDenominators(query, key, mask, causal, scale)};
 }
 
+/// The result and the attention weights, which are the attention of the identity matrix.
+Tensors attendWithWeights(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask,
+                          double dropout, bool causal, Ignored /*dropoutMask*/, std::optional<double> scale,
+                          bool grouped) {
+  // Unlike the other forms, this one adds even a boolean mask.
+  const Tensor bias = mask.defined() && mask.dtype() == DType::Bool ? convert(mask, query.dtype()) : mask;
+  const Tensor result = attend(query, key, value, bias, dropout, causal, scale, grouped);
+  const Tensor positions = arange(key.size(-2), key.device());
+  const Tensor identity = convert(eq(along(positions, 0, 2), positions), key.dtype());
+  return {inFormat(result), inFormat(attend(query, key, identity, bias, dropout, causal, scale, grouped))};
+}
+
+/// Stands for a seed or an offset, which only dropout's backward pass reads.
+Tensor randomState(const Tensor& query) { return prim::full({}, 0, DType::I64, query.device()); }
+
+Tensors attendEfficient(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& bias,
+                        bool wantsDenominators, double dropout, bool causal, std::optional<double> scale) {
+  const Tensors fused = attendFused(query, key, value, dropout, causal, bias, scale);
+  constexpr int kRowAlignment = 32;
+  const Sym rows = wantsDenominators ? ceilDiv(query.size(2), kRowAlignment) * kRowAlignment : 0;
+  return {
+      withStrides(fused[0], stridesInOrder(fused[0].sizes(), Dims{0, 2, 1, 3})),
+      inFormat(padOrCrop(convert(fused[1], DType::F32), {0, 0, 0}, {0, 0, rows - query.size(2)}, kInfinity)),
+      randomState(query), randomState(query)};
+}
+
+Args attendCudnn(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& bias,
+                 Ignored /*wantsDenominators*/, double dropout, bool causal, Ignored /*wantsDebugMask*/,
+                 std::optional<double> scale) {
+  const Tensors fused = attendFused(query, key, value, dropout, causal, bias, scale);
+  const Tensor denominators = inFormat(unsqueeze(convert(fused[1], DType::F32), -1));
+  return {fused[0],           denominators,       Arg(), Arg(), query.size(2), key.size(2),
+          randomState(query), randomState(query), Arg()};
+}
+
 }  // namespace
 
 void addAttentionOperators(OperatorTable& table) {
@@ -102,6 +137,22 @@ void addAttentionOperators(OperatorTable& table) {
       "dropout_p=0.0, bool is_causal=False, *, Tensor? attn_mask=None, float? scale=None) -> (Tensor output, "
       "Tensor logsumexp)",
       attendFused);
+  table.add(
+      "aten::_scaled_dot_product_attention_math(Tensor query, Tensor key, Tensor value, Tensor? "
+      "attn_mask=None, float dropout_p=0.0, bool is_causal=False, Tensor? dropout_mask=None, *, float? "
+      "scale=None, bool enable_gqa=False) -> (Tensor, Tensor)",
+      attendWithWeights);
+  table.add(
+      "aten::_scaled_dot_product_efficient_attention(Tensor query, Tensor key, Tensor value, Tensor? "
+      "attn_bias, bool compute_log_sumexp, float dropout_p=0.0, bool is_causal=False, *, float? scale=None) "
+      "-> (Tensor output, Tensor log_sumexp, Tensor philox_seed, Tensor philox_offset)",
+      attendEfficient);
+  table.add(
+      "aten::_scaled_dot_product_cudnn_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_bias, "
+      "bool compute_log_sumexp, float dropout_p=0.0, bool is_causal=False, bool return_debug_mask=False, *, "
+      "float? scale=None) -> (Tensor output, Tensor logsumexp, Tensor cum_seq_q, Tensor cum_seq_k, SymInt "
+      "max_q, SymInt max_k, Tensor philox_seed, Tensor philox_offset, Tensor debug_attn_mask)",
+      attendCudnn);
 }
 
 }  // namespace ingot::ops

@@ -150,6 +150,13 @@ void addFills(OperatorTable& table) {
     return full({}, args[0].toScalar(),
                 {.dtype = options.dtype.value_or(DType::F32), .device = options.device});
   });
+  addFactory(table, "empty_permuted(SymInt[] size, int[] physical_layout",
+             [](const Args& args, const Options& options) {
+               const Tensor zeros = full(args[0].toShape(), 0.0, options);
+               const Dims order = wrapDims(args[1].toDims(), zeros.rank());
+               requireRank(zeros, std::ssize(order), "a tensor of this layout");
+               return withStrides(zeros, stridesInOrder(zeros.sizes(), order));
+             });
   addFactory(table, "empty_strided(SymInt[] size, SymInt[] stride",
              [](const Args& args, const Options& options) {
                return withStrides(full(args[0].toShape(), 0.0, options), args[1].toShape());

@@ -92,6 +92,36 @@ Tensor crossDistances(const Tensor& a, const Tensor& b, double order, Ignored /*
   return convert(norm(differences, a.size(-1) == 0 ? 1 : order, {-1}, false), a.dtype());
 }
 
+/// Between each row and every later one.
+Tensor rowDistances(const Tensor& self, double order) {
+  requireRank(self, 2);
+  const Sym& rows = self.size(0);
+  const Tensor row = arange(rows, self.device());
+  const Tensor firstPairs = floorDivide(row * ((2 * rows) - 1 - row), 2);
+  const Tensor pair = arange(floorDiv(rows * (rows - 1), 2), self.device());
+  const Tensor a = call("aten.bucketize.Tensor", {pair, firstPairs}, {{"right", true}}).toTensor() - 1;
+  const Tensor b = pair - indexSelect(firstPairs, 0, a) + a + 1;
+  const Tensor differences = indexSelect(widen(self), 0, a) - indexSelect(widen(self), 0, b);
+  return convert(norm(differences, self.size(1) == 0 ? 1 : order, {1}, false), self.dtype());
+}
+
+Tensor blockDiagonal(Tensors blocks) {
+  const DType type = resultType(blocks);
+  Sym width;
+  for (Tensor& block : blocks) {
+    block = withRank(convert(block, type), 2);
+    requireRank(block, 2, "each block");
+    width += block.size(1);
+  }
+  Sym left;
+  for (Tensor& block : blocks) {
+    const Sym right = left + block.size(1);
+    block = padOrCrop(block, {0, left}, {0, width - right}, 0);
+    left = right;
+  }
+  return cat(blocks);
+}
+
 }  // namespace
 
 void addGeometryOperators(OperatorTable& table) {
@@ -145,6 +175,9 @@ void addGeometryOperators(OperatorTable& table) {
   table.add("aten::cdist(Tensor x1, Tensor x2, float p=2, int? compute_mode=None) -> Tensor", crossDistances);
   table.add("aten::_cdist_forward(Tensor x1, Tensor x2, float p, int? compute_mode) -> Tensor",
             crossDistances);
+  table.add("aten::pdist(Tensor self, float p=2) -> Tensor", rowDistances);
+  table.add("aten::_pdist_forward(Tensor self, float p=2) -> Tensor", rowDistances);
+  table.add("aten::block_diag(Tensor[] tensors) -> Tensor", blockDiagonal);
 }
 
 }  // namespace ingot::ops

@@ -163,6 +163,17 @@ Tensors normalizeWeight(const Tensor& direction, const Tensor& magnitude, int64_
   return {convert(v * (widen(magnitude) / norm), direction.dtype()), norm};
 }
 
+/// With a fourth result, the work space that only cuDNN uses.
+template <bool kTraining>
+Tensors normalizeBatchWithReserve(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                                  const Tensor& runningMean, const Tensor& runningVariance, double momentum,
+                                  double epsilon) {
+  Tensors results =
+      normalizeBatch(input, weight, bias, runningMean, runningVariance, kTraining, momentum, epsilon);
+  results.push_back(prim::full({0}, 0, DType::U8, input.device()));
+  return results;
+}
+
 void addChannelNorms(OperatorTable& table) {
   table.add(
       "aten::native_batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? "
@@ -244,6 +255,14 @@ void addNormalizationOperators(OperatorTable& table) {
             normalizeWeight);
   table.add("aten::_weight_norm(Tensor v, Tensor g, int dim=0) -> Tensor",
             [](const Tensor& v, const Tensor& g, int64_t dim) { return normalizeWeight(v, g, dim)[0]; });
+  table.add(
+      "aten::_batch_norm_with_update(Tensor input, Tensor? weight, Tensor? bias, Tensor(a!) running_mean, "
+      "Tensor(b!) running_var, float momentum, float eps) -> (Tensor, Tensor, Tensor, Tensor)",
+      normalizeBatchWithReserve<true>);
+  table.add(
+      "aten::_batch_norm_no_update(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? "
+      "running_var, float momentum, float eps) -> (Tensor, Tensor, Tensor, Tensor)",
+      normalizeBatchWithReserve<false>);
 }
 
 }  // namespace ingot::ops

@@ -45,6 +45,13 @@ void addRandomOperators(OperatorTable& table) {
           "training=False, Generator? generator=None) -> Tensor",
           randomizedRelu)
       .inPlace();
+  table.add(
+      "aten::rrelu_with_noise_functional(Tensor self, Tensor noise, Scalar lower=0.125, Scalar "
+      "upper=0.3333333333333333, bool training=False, Generator? generator=None) -> (Tensor, Tensor "
+      "noise_out)",
+      [](const Tensor& x, const Tensor& noise, double lower, double upper, bool training, Ignored generator) {
+        return Tensors{randomizedRelu(x, lower, upper, training, generator), fresh(noise)};
+      });
 }
 
 }  // namespace ingot::ops

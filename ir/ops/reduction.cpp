@@ -1,5 +1,6 @@
 // Sums, extremes, moments and norms over dimensions.
 #include "ir/ops/families.h"
+#include "ir/shape_rules.h"
 
 namespace ingot::ops {
 namespace {
@@ -223,12 +224,22 @@ void addNorms(OperatorTable& table) {
             [](const Tensor& x, double order) { return vectorNorm(x, order, {}, false, {}); });
 }
 
+Tensor sumToSizes(const Tensor& self, const Shape& sizes) {
+  checkBroadcastsTo(sizes, self.sizes());
+  if (sizes == self.sizes()) return self;
+  const int64_t added = self.rank() - std::ssize(sizes);
+  Dims dims = dimRange(0, self.rank());
+  std::erase_if(dims, [&](int64_t dim) { return dim >= added && sizes[dim - added] != 1; });
+  return reshaped(sum(self, dims), sizes);
+}
+
 }  // namespace
 
 void addReductionOperators(OperatorTable& table) {
   addSums(table);
   addExtremes(table);
   addNorms(table);
+  table.add("aten::sum_to_size(Tensor self, SymInt[] size) -> Tensor", sumToSizes);
 }
 
 }  // namespace ingot::ops

@@ -96,6 +96,15 @@ Tensors meshGrid(Tensors vectors, const std::string& indexing) {
   return broadcastAll(std::move(vectors));
 }
 
+/// Splits along `kDim`, into equal sections or at the listed indices. `hsplit` also takes a vector.
+template <int64_t kDim>
+Tensors splitNumpy(const Tensor& self, const Arg& places) {
+  const int64_t dim = kDim == 1 && self.rank() == 1 ? 0 : kDim;
+  requireMinRank(self, dim + 1);
+  return places.is<Arg::List>() ? splitAt(self, places.toShape(), dim)
+                                : splitInSections(self, places.toInt(), dim);
+}
+
 }  // namespace
 
 void addSplitOperators(OperatorTable& table) {
@@ -116,6 +125,12 @@ void addSplitOperators(OperatorTable& table) {
   table.add("aten::meshgrid.indexing(Tensor[] tensors, *, str indexing) -> Tensor[]", meshGrid);
   table.add("aten::meshgrid(Tensor[] tensors) -> Tensor[]",
             [](const Tensors& vectors) { return meshGrid(vectors, "ij"); });
+  table.add("aten::vsplit.int(Tensor(a -> *) self, int sections) -> Tensor(a)[]", splitNumpy<0>);
+  table.add("aten::vsplit.array(Tensor(a -> *) self, int[] indices) -> Tensor(a)[]", splitNumpy<0>);
+  table.add("aten::hsplit.int(Tensor(a -> *) self, int sections) -> Tensor(a)[]", splitNumpy<1>);
+  table.add("aten::hsplit.array(Tensor(a -> *) self, int[] indices) -> Tensor(a)[]", splitNumpy<1>);
+  table.add("aten::dsplit.int(Tensor(a -> *) self, int sections) -> Tensor(a)[]", splitNumpy<2>);
+  table.add("aten::dsplit.array(Tensor(a -> *) self, int[] indices) -> Tensor(a)[]", splitNumpy<2>);
 }
 
 }  // namespace ingot::ops

@@ -92,7 +92,7 @@ def binary(a, b):
 @case(floats(3, 7), floats(7), floats(3, 1))
 def arithmetic(a, b, c):
     return (
-        each("logaddexp logaddexp2 heaviside rsub true_divide", a, b),
+        each("logaddexp logaddexp2 heaviside rsub true_divide float_power ldexp", a, b),
         [a.add(b, alpha=0.3), a.sub(2, alpha=3), 2 - a, 3 / a, 2**a, a.abs() ** b, 5 % a],
         [a.lerp(b, 0.3), a.lerp(b, c), a.addcmul(b, c, value=2), a.addcdiv(b, c, value=-1)],
         [a**exponent for exponent in (0, 1, 2, 3, 4, 5, -1, -2, 0.5, -0.5, 1.7)],
@@ -446,6 +446,7 @@ def distances(a, b):
             F.cosine_similarity(a, b),
             a.dist(b),
         ],
+        [F.pdist(a), torch.block_diag(a, b[0], b), a.sum_to_size(3), a.hsplit([1]), a.vsplit(2)],
         [F.normalize(a), torch.linalg.cross(a, b), a.renorm(2, 0, 1), torch.linalg.vecdot(a, b)],
         [torch.linalg.norm(a), torch.linalg.norm(a, 1), torch.linalg.matrix_norm(a, INF)],
     )
@@ -534,7 +535,10 @@ def attention(q, k, v, bias):
 
 @case(floats(1, 2, 5, 8), floats(1, 2, 7, 8), decomposes=False)
 def fused_attention(q, k):
-    return aten._scaled_dot_product_flash_attention_for_cpu(q, k, k, is_causal=True)
+    return (
+        aten._scaled_dot_product_flash_attention_for_cpu(q, k, k, is_causal=True),
+        aten._scaled_dot_product_attention_math(q, k, k, q[..., :7]),
+    )
 
 
 @case(floats(1, 2, 5, 6))
@@ -562,7 +566,7 @@ def sampling(x, grid, theta):
     )
 
 
-@case(floats(5, 4), floats(5, 4), torch.tensor([1, 3, -100, 0, 1]), floats(4).abs())
+@case(floats(5, 4), floats(5, 4), torch.tensor([1, 3, -100, 0, 1]), floats(4).abs(), decomposes=False)
 def losses(x, y, classes, weight):
     p, signs = y.softmax(1), y.sign()
     names = "mse_loss l1_loss smooth_l1_loss huber_loss soft_margin_loss poisson_nll_loss"
