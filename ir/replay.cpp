@@ -38,7 +38,7 @@ class Conformer {
     forEachTensor(args, [&](const Tensor& tensor) { argumentStorages_.insert(tensor.storage().get()); });
   }
 
-  Arg conform(const Arg& result, const Annotation& recorded) const {  // NOLINT(misc-no-recursion)
+  Arg conform(const Arg& result, const Annotation& recorded) const {
     if (recorded.kind == Annotation::Kind::Tensor) {
       if (!result.is<Tensor>())
         fail("the result is recorded as {}, but is not a tensor", recorded.tensor.str());
@@ -163,7 +163,7 @@ Sym Replay::withBindings(const Sym& value) const {
   });
 }
 
-Args Replay::run(const Graph& graph, const Args& inputs) {  // NOLINT(misc-no-recursion)
+Args Replay::run(const Graph& graph, const Args& inputs) {
   const std::vector<Node*> placeholders = graph.placeholders();
   if (inputs.size() != placeholders.size()) {
     fail("the graph takes {} inputs, but got {}", placeholders.size(), inputs.size());
@@ -194,7 +194,7 @@ Args Replay::run(const Graph& graph, const Args& inputs) {  // NOLINT(misc-no-re
   return resolve(graph.output().args).toList();
 }
 
-Arg Replay::valueOf(const Graph& graph, Node& node, const Resolver& resolve) {  // NOLINT(misc-no-recursion)
+Arg Replay::valueOf(const Graph& graph, Node& node, const Resolver& resolve) {
   try {
     if (node.kind == Node::Kind::GetAttr) {
       if (graph.subgraphs.contains(node.target)) return &node;

@@ -4,7 +4,7 @@
 #include <limits>
 #include <unordered_map>
 
-#include "ir/dispatch/dispatcher.h"
+#include "ir/dispatch/tracer.h"
 #include "ir/error.h"
 #include "ir/replay.h"
 
@@ -99,29 +99,16 @@ class MetaRun {
 
   /// A value that is not annotated gets a storage too, and makes the calls that use it unknown.
   Arg standIn(const Annotation& annotation) {
-    switch (annotation.kind) {
-      case Annotation::Kind::None: return {};
-      case Annotation::Kind::Tensor: return Tensor::withoutData(annotation.tensor);
-      case Annotation::Kind::Int:
-      case Annotation::Kind::Bool: return annotation.scalar;
-      case Annotation::Kind::List: {
-        Arg::List items;
-        for (const Annotation& item : annotation.items) items.push_back(standIn(item));
-        return items;
-      }
-      default: {
-        const Tensor unknown = Tensor::withoutData({});
-        unknown_.insert(unknown.impl().get());
-        return unknown;
-      }
-    }
+    const Tensor unknown = Tensor::withoutData({});
+    unknown_.insert(unknown.impl());
+    return describedBy(annotation, unknown);
   }
 
   std::optional<Arg> tryCall(const Node& node) {
     bool known = isKnownCall(node);
     node.forEachInput([&](const Node* input) {
       forEachTensor(values_[input],
-                    [&](const Tensor& tensor) { known = known && !unknown_.contains(tensor.impl().get()); });
+                    [&](const Tensor& tensor) { known = known && !unknown_.contains(tensor.impl()); });
     });
     if (!known) return std::nullopt;
     try {
@@ -144,7 +131,7 @@ class MetaRun {
 
   const Graph* graph_;
   std::unordered_map<const Node*, Arg> values_;
-  std::unordered_set<const TensorImpl*> unknown_;
+  std::unordered_set<std::shared_ptr<TensorImpl>> unknown_;
 };
 
 }  // namespace

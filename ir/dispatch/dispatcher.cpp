@@ -6,7 +6,7 @@ namespace ingot {
 namespace {
 
 // The only ambient state: a factory has no argument that could carry its keys.
-thread_local const HandlerScope* innermostScope = nullptr;  // NOLINT(*-avoid-non-const-global-variables)
+thread_local const HandlerScope* innermostScope = nullptr;
 
 Handler& chooseHandler(const Operator& op, const Args& args) {
   Tensor highest;

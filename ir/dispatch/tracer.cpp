@@ -35,22 +35,6 @@ Node callOf(const Schema& schema, const Args& args) {
   return node;
 }
 
-/// Stands in for a result that is known only by its annotation.
-Arg describedBy(const Annotation& annotation, Node* node) {  // NOLINT(misc-no-recursion)
-  switch (annotation.kind) {
-    case Annotation::Kind::None: return {};
-    case Annotation::Kind::Tensor: return Tensor::withoutData(annotation.tensor);
-    case Annotation::Kind::Int:
-    case Annotation::Kind::Bool: return annotation.scalar;
-    case Annotation::Kind::List: {
-      Arg::List items;
-      for (const Annotation& item : annotation.items) items.push_back(describedBy(item, node));
-      return items;
-    }
-    default: return node;
-  }
-}
-
 template <typename Names>
 std::string freeName(const std::string& wanted, const Names& taken, int& suffix) {
   std::string name = suffix == 0 ? wanted : fmt::format("{}_{}", wanted, suffix);
@@ -102,6 +86,21 @@ void dropUnwantedItems(std::vector<std::unique_ptr<Node>>& nodes) {
 }
 
 }  // namespace
+
+Arg describedBy(const Annotation& annotation, const Arg& unknown) {
+  switch (annotation.kind) {
+    case Annotation::Kind::None: return {};
+    case Annotation::Kind::Tensor: return Tensor::withoutData(annotation.tensor);
+    case Annotation::Kind::Int:
+    case Annotation::Kind::Bool: return annotation.scalar;
+    case Annotation::Kind::List: {
+      Arg::List items;
+      for (const Annotation& item : annotation.items) items.push_back(describedBy(item, unknown));
+      return items;
+    }
+    default: return unknown;
+  }
+}
 
 Tensor Tracer::input(const std::string& name, TensorMeta meta) {
   return record({.kind = Node::Kind::Placeholder,
@@ -225,7 +224,7 @@ Arg Tracer::withNodes(const Arg& value) {
   });
 }
 
-Arg Tracer::valueOf(Node* node, const Arg& result, bool fresh) {  // NOLINT(misc-no-recursion)
+Arg Tracer::valueOf(Node* node, const Arg& result, bool fresh) {
   if (result.is<Node*>()) return node;
   if (const auto* tensor = result.getIf<Tensor>()) {
     auto impl = std::make_shared<TracedTensor>(tensor->meta(), tensor->storage(), *this, node);

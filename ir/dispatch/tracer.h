@@ -12,6 +12,10 @@
 
 namespace ingot {
 
+/// Meta tensors and Syms for a value that is known only by its annotation, with `unknown` where that says too
+/// little.
+Arg describedBy(const Annotation& annotation, const Arg& unknown);
+
 class Tracer : public Handler {
  public:
   /// What becomes a node: each operator as it is called, or only the primitives that it comes down to.
