@@ -9,7 +9,7 @@ class GraphModule(torch.nn.Module):
         linear: "f32[s0, 6][6, 1]cpu" = torch.ops.aten.linear.default(x, w)
 
         # Sizes stop being nodes.
-        # CHECK: view: {{.*}}prim.reshape{{.*}}(linear, [2*s0, 3])
+        # CHECK: view: {{.*}}prim.reshape{{.*}}(linear, [Sym(2*s0), 3])
         rows: "Sym(s0)" = torch.ops.aten.sym_size.int(x, 0)
         twice: "Sym(2*s0)" = rows * 2
         view: "f32[2*s0, 3][3, 1]cpu" = torch.ops.aten.view.default(linear, [twice, 3])

@@ -1,7 +1,7 @@
 # RUN: ingot opt %s --passes decompose,simplify | FileCheck %s
 class GraphModule(torch.nn.Module):
     def forward(self, x: "f32[2, 3, 4][12, 4, 1]cpu", n: "i64[4][1]cpu"):
-        # CHECK: def forward
+        # CHECK: ingot: version
         # CHECK-NEXT: cycled: {{.*}}prim.permute{{.*}}(x, [1, 2, 0])
         one: "f32[2, 3, 4][12, 4, 1]cpu" = torch.ops.aten.mul.Tensor(x, 1)
         less_zero: "f32[2, 3, 4][12, 4, 1]cpu" = torch.ops.aten.sub.Tensor(one, 0.0)
