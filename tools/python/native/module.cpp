@@ -47,7 +47,7 @@ class Runner {
   }
 
   nb::object call(nb::handle self, const nb::args& args, const nb::kwargs& kwargs) {
-    nb::object outputs = flatArguments_ && kwargs.size() == 0 ? run(args, false) : nb::none();
+    nb::object outputs = flatArguments_ && kwargs.empty() ? run(args, false) : nb::none();
     if (outputs.is_none()) return self.attr("_call")(args, kwargs);
     return loneResult_ ? nb::borrow(PyTuple_GET_ITEM(outputs.ptr(), 0)) : self.attr("_nest")(outputs);
   }
