@@ -111,6 +111,10 @@ class TreeWalker {
     if (keys) tree = {{"dict", jsonObject(members)}};
     if (!type.starts_with("builtins.") && !type.starts_with("torch.fx."))
       tree.emplace_back("type", jsonString(type));
+    if (!keys && !fields.empty() && fields.size() == items.size()) {
+      std::ranges::transform(fields, items.begin(), jsonString);
+      tree.emplace_back("fields", jsonArray(items));
+    }
     return jsonObject(tree);
   }
 

@@ -220,6 +220,14 @@ def test_arguments_and_results_nest_as_in_the_original(build):
             model(*args, **kwargs)
 
 
+def test_constants_that_json_cannot_hold_are_checked_and_returned(build):
+    x = torch.randn(3)
+    model = ingot.load(build(lambda x, least: (x.clamp(min=least), least), x, -np.inf))
+    assert_close(model(x, -np.inf), (x, -np.inf))
+    with pytest.raises(ingot.Error, match="was frozen"):
+        model(x, 0.0)
+
+
 def test_a_model_output_is_read_by_key_attribute_and_index(build):
     x = torch.randn(3)
     result = ingot.load(build(lambda x: SequenceClassifierOutput(logits=x + 1, hidden_states=(x * 2,)), x))(x)

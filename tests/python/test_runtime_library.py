@@ -1,8 +1,10 @@
-"""libingot_runtime as a C program meets it."""
+"""libingot_runtime as a C program meets it, and its profile as `ingot bench` shows it."""
 
+import json
 import re
 import subprocess
 
+import pytest
 import torch
 
 import harness
@@ -51,12 +53,27 @@ def test_the_runtime_builds_without_the_compilers_dependencies(tmp_path):
     assert (tmp_path / "lib/libingot_runtime.so").exists()
 
 
-def test_the_c_example_matches_eager(tmp_path):
+@pytest.fixture(scope="module")
+def compiled(tmp_path_factory):
     model = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.ReLU(), torch.nn.Linear(8, 3))
     program = harness.export(model, torch.randn(2, 4), dynamic_shapes=({0: torch.export.Dim("batch")},))
-    artifact = harness.compile_file(harness.save(program, tmp_path / "model.pt2"))
+    return model, harness.compile_file(harness.save(program, tmp_path_factory.mktemp("c") / "model.pt2"))
+
+
+def test_the_c_example_matches_eager(compiled):
+    model, artifact = compiled
     x = torch.randn(5, 4)
     printed = output_of(BUILD / "bin/embed_c", artifact, input=" ".join(map(str, x.flatten().tolist())))
     name, *numbers = printed.split()
     actual = torch.tensor([float(number) for number in numbers]).view(5, 3)
     harness.assert_elements_match({name: actual}, {"out": model(x).detach()})
+
+
+def test_the_profile_accounts_for_every_step(compiled):
+    command = ["bench", compiled[1], "--runs", 3, "--profile"]
+    report = json.loads(harness.ingot(*command, "--json").stdout)
+    steps, kernels = report["steps"], report["kernels"]
+    assert sum(kernel["steps"] for kernel in kernels) == len(steps) >= 1
+    assert sum(kernel["mean_ms"] for kernel in kernels) == pytest.approx(sum(s["mean_ms"] for s in steps))
+    text = harness.ingot(*command).stdout
+    assert all(step["label"] in text and step["kernel"] in text for step in steps)

@@ -4,6 +4,7 @@
 
 #include "ir/error.h"
 #include "tools/cli/execution.h"
+#include "tools/cli/profile.h"
 #include "tools/cli/report.h"
 
 namespace ingot::cli {
@@ -40,6 +41,14 @@ class Stopwatch {
     const Clock::time_point start = Clock::now();
     while (times.size() < count || millisecondsSince(start) < milliseconds) times.push_back(timeOneCall());
     return times;
+  }
+
+  /// Reading the clock slows small steps, so these calls are apart from the timed ones.
+  std::vector<ingot_step_info> profileCalls(size_t count) {
+    call_.context().setProfiling(true);
+    timeCalls(count, 0);
+    call_.context().setProfiling(false);
+    return call_.context().profile();
   }
 
  private:
@@ -94,10 +103,16 @@ void benchCommand(const Options& options) {
     rows.push_back({name, formatTime(milliseconds)});
     report.emplace_back(name + "_ms", jsonFloat(milliseconds));
   }
+  std::string text = formatTable(rows);
+  if (options.profile) {
+    const std::vector<ingot_step_info> steps = stopwatch.profileCalls(times.size());
+    text += "\n" + formatProfile(steps);
+    std::ranges::copy(profileAsJson(steps), std::back_inserter(report));
+  }
   if (options.json) {
     printResult(report);
   } else {
-    printResult(formatTable(rows));
+    printResult(text);
   }
 }
 

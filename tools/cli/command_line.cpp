@@ -179,6 +179,7 @@ class CommandLine {
                     "The number of timed calls (default: as many as fit in a second)")
         ->check(CLI::Range(1, 100'000'000).description(""))
         ->type_name("N");
+    command.add_flag("--profile", options_.profile, "Also time each step and kernel, in as many calls again");
     addRandomWeights(command);
     addJson(command);
   }

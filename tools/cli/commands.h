@@ -35,6 +35,7 @@ struct Options {
   bool graphOnly = false;
   /// Zero means as many as fit in about a second.
   int runs = 0;
+  bool profile = false;
 
   std::vector<std::string> passes;
   bool listPasses = false;

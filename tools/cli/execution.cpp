@@ -1,5 +1,7 @@
 #include "tools/cli/execution.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 
 #include "compiler/artifact/describe.h"
@@ -13,7 +15,11 @@ namespace {
 
 std::string changedInputName(const std::string& input) { return "in." + input; }
 
-runtime::Program loadArtifact(const InputFile& file) {
+runtime::Program loadArtifact(const InputFile& file, const std::string& path) {
+  // The runtime's own mapping suits huge pages, and is what an application would get.
+  struct stat status = {};
+  if (path != "-" && ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode))
+    return runtime::Program::load(path);
   try {
     return runtime::Program::fromMemory(file.bytes(), std::make_shared<const InputFile>(file));
   } catch (const runtime::Error& error) {
@@ -55,7 +61,7 @@ NamedTensors interpretModel(const Model& model, const NamedTensors& inputs) {
 Call Call::prepare(const Options& options, const InputSource& getInputs) {
   const InputFile file = InputFile::open(options.file);
   if (artifact::looksLikeArtifact(file.bytes())) {
-    const runtime::Program program = loadArtifact(file);
+    const runtime::Program program = loadArtifact(file, options.file);
     return {program, getInputs(Signature::of(*program.entries()[0])), options.threads};
   }
   const Model model = openModel(file, options);

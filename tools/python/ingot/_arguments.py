@@ -1,5 +1,6 @@
 """Takes a call's arguments apart into the inputs of an entry point."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -22,8 +23,10 @@ def _same(given: Any, frozen: Any) -> bool:
         )
     if getattr(given, "ndim", 0) != 0:
         return False
-    both_nan = given != given and frozen != frozen
-    return bool(given == frozen or both_nan)
+    if isinstance(frozen, str) and not isinstance(given, str):
+        # What JSON cannot hold is spelled out: "NaN", "-Infinity", "torch.float32".
+        return frozen == (json.dumps(given) if isinstance(given, float) else str(given))
+    return bool(given == frozen)
 
 
 def _items(tree: dict[str, Any], value: Any, path: str) -> Mapping[Any, Any]:

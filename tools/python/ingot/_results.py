@@ -43,6 +43,8 @@ def make_builder(tree: Tree, positions: Mapping[str, int]) -> Callable[[Sequence
         return itemgetter(positions[tree])
     if tree is None or "constant" in tree:
         value = constant(tree)
+        if value in ("NaN", "Infinity", "-Infinity"):
+            value = float(value)
         return lambda _: value
     parts = {key: make_builder(child, positions) for key, child in children(tree).items()}
     if "dict" in tree:
