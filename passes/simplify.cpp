@@ -42,7 +42,10 @@ class Simplifier {
   /// Gives the node that stands for `node` from now on.
   Node* simplified(Node& node) const {
     if (!effects_.purePrimitive(node)) return &node;
-    if (effects_.purePrimitive(node) == Primitive::Map) selectOperand(node);
+    if (effects_.purePrimitive(node) == Primitive::Map && effects_.ignoresLayout()) {
+      dropExpands(node);
+      selectOperand(node);
+    }
     mergeWithSource(node);
     const Arg* same = unchangedArgument(node);
     if (same == nullptr || !same->is<Node*>()) return &node;
@@ -73,10 +76,23 @@ class Simplifier {
     return nullptr;
   }
 
+  /// A map broadcasts by itself, as long as some other operand has the result's sizes.
+  void dropExpands(Node& node) const {
+    const auto isExpand = [&](const Arg& operand) {
+      return operand.is<Node*>() && effects_.purePrimitive(*operand.toNode()) == Primitive::Expand;
+    };
+    const auto setsSizes = [&](const Arg& operand) {
+      return operand.is<Node*>() && !isExpand(operand) && operand.toNode()->meta().sizes == node.meta().sizes;
+    };
+    if (std::ranges::none_of(node.args[1].toList(), setsSizes)) return;
+    node.args[1] = node.args[1].mapLeaves(
+        [&](const Arg& operand) { return isExpand(operand) ? operand.toNode()->args[0] : operand; });
+  }
+
   /// A map that only broadcasts one operand becomes an expand or a fill.
   void selectOperand(Node& node) const {
     const Arg* operand = passedOperand(node);
-    if (operand == nullptr || !effects_.ignoresLayout()) return;
+    if (operand == nullptr) return;
     const TensorMeta& meta = node.meta();
     const bool isTensor = operand->is<Node*>();
     node.args = isTensor ? Args{*operand, meta.sizes} : Args{meta.sizes, *operand, meta.dtype, meta.device};

@@ -11,9 +11,10 @@
 namespace ingot::kernels {
 namespace {
 
-/// Copies in strips, so that a transposition uses each cache line fully before it leaves the cache.
+/// Copies in strips, so that a transposition uses each cache line fully before it leaves the cache. `Bytes`
+/// is `size` where that is known, and otherwise zero.
 template <size_t Bytes>
-void copyPlane(const Pointers& at, Loop rows, Loop columns) {
+void copyPlane(const Pointers& at, Loop rows, Loop columns, size_t size) {
   constexpr int64_t kStrip = 32;
   for (int64_t first = 0; first < columns.size; first += kStrip) {
     const int64_t last = std::min(first + kStrip, columns.size);
@@ -21,19 +22,18 @@ void copyPlane(const Pointers& at, Loop rows, Loop columns) {
       std::byte* to = at[0] + row * rows.steps[0];
       const std::byte* from = at[1] + row * rows.steps[1];
       for (int64_t i = first; i < last; ++i)
-        std::memcpy(to + i * columns.steps[0], from + i * columns.steps[1], Bytes);
+        std::memcpy(to + i * columns.steps[0], from + i * columns.steps[1], Bytes == 0 ? size : Bytes);
     }
   }
 }
 
-auto planeCopier(int64_t elementSize) {
-  switch (elementSize) {
+auto planeCopier(int64_t size) {
+  switch (size) {
     case 1: return copyPlane<1>;
     case 2: return copyPlane<2>;
     case 4: return copyPlane<4>;
     case 8: return copyPlane<8>;
-    case 16: return copyPlane<16>;
-    default: bug("no element has {} bytes", elementSize);
+    default: return copyPlane<0>;
   }
 }
 
@@ -50,15 +50,16 @@ void copyToCorner(const Tensor& result, const Shape& corner, const Tensor& sourc
 }  // namespace
 
 void copy(const Tensor& result, const Tensor& source) {
-  const int64_t size = byteSize(result.dtype());
+  int64_t size = byteSize(result.dtype());
   LoopNest nest(std::array{result, source});
-  const Loop columns = nest.takeInnermost();
+  Loop columns = nest.takeInnermost();
   if (columns.steps[0] == size && columns.steps[1] == size) {
-    nest.run([&](const Pointers& at) { std::memcpy(at[0], at[1], columns.size * size); });
-    return;
+    // A contiguous run moves as one element.
+    size *= columns.size;
+    columns = nest.takeInnermost();
   }
   const Loop rows = nest.takeFinestFor(1);
-  nest.run([&, copier = planeCopier(size)](const Pointers& at) { copier(at, rows, columns); });
+  nest.run([&, copier = planeCopier(size)](const Pointers& at) { copier(at, rows, columns, size); });
 }
 
 void fill(const Tensor& result, const Scalar& value) { copy(result, scalarTensor(value, result.dtype())); }

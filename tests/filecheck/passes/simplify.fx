@@ -1,6 +1,6 @@
 # RUN: ingot opt %s --passes decompose,simplify | FileCheck %s
 class GraphModule(torch.nn.Module):
-    def forward(self, x: "f32[2, 3, 4][12, 4, 1]cpu", n: "i64[4][1]cpu"):
+    def forward(self, x: "f32[2, 3, 4][12, 4, 1]cpu", n: "i64[4][1]cpu", row: "f32[4][1]cpu"):
         # CHECK: ingot: version
         # CHECK-NEXT: cycled: {{.*}}prim.permute{{.*}}(x, [1, 2, 0])
         one: "f32[2, 3, 4][12, 4, 1]cpu" = torch.ops.aten.mul.Tensor(x, 1)
@@ -21,5 +21,9 @@ class GraphModule(torch.nn.Module):
         plus_zero: "f32[2, 3, 4][12, 4, 1]cpu" = torch.ops.aten.add.Tensor(x, 0.0)
         times_zero: "f32[2, 3, 4][12, 4, 1]cpu" = torch.ops.aten.mul.Tensor(x, 0.0)
 
-        # CHECK-NEXT: return (cycled, x, n, plus_zero, times_zero)
-        return (cycled, chosen, same, plus_zero, times_zero)
+        # CHECK-NEXT: total: {{.*}}[x, row]
+        rows: "f32[2, 3, 4][0, 0, 1]cpu" = torch.ops.aten.expand.default(row, [2, 3, 4])
+        total: "f32[2, 3, 4][12, 4, 1]cpu" = torch.ops.aten.add.Tensor(x, rows)
+
+        # CHECK-NEXT: return (cycled, x, n, plus_zero, times_zero, total)
+        return (cycled, chosen, same, plus_zero, times_zero, total)
