@@ -1,0 +1,76 @@
+#include "compiler/cpu/contraction_plan.h"
+
+#include <algorithm>
+
+namespace ingot::cpu {
+namespace {
+
+using loop::estimate;
+
+/// Enough units for the threads of a larger machine than this one, and for evening out their loads.
+constexpr int64_t kWantedUnits = 32;
+constexpr int64_t kMostTilesInBlock = 24;
+constexpr int64_t kMostPanels = 4;
+
+TileShape chooseTile(const Sym& rows, int64_t columns, const Target& target) {
+  const int64_t vectorsInPanel = kPanelWidth / target.lanes;
+  TileShape best;
+  double bestCycles = 0;
+  for (int64_t panels = 1; panels <= kMostPanels && 2 * panels * vectorsInPanel <= target.vectorRegisters; ++panels) {
+    TileShape tile = TileShape::tallest(target, panels * vectorsInPanel);
+    tile.rows = std::min(tile.rows, std::max<int64_t>(bounds(rows).max, 1));
+    int64_t groups = ceilDiv(columns, panels * kPanelWidth).value();
+    // With one block of rows, an odd number of groups would leave a thread idle at the end.
+    if (estimate(rows) <= tile.rows && groups > 1) groups += groups % 2;
+    const double cycles = static_cast<double>(groups) * tile.cycles(estimate(rows));
+    if (panels == 1 || cycles < bestCycles) std::tie(best, bestCycles) = std::pair(tile, cycles);
+  }
+  return best;
+}
+
+int64_t chooseDepthBlocks(const Shape& depth, int64_t bytesInStep, const Target& target) {
+  // One block is in use while the next is prefetched, and the other operand passes through as well.
+  const int64_t wanted = ceilDiv(estimate(product(depth)) * bytesInStep, target.cacheBytes / 4).value();
+  if (!depth.front().isConstant()) return 1;
+  const int64_t outer = depth.front().value();
+  for (int64_t blocks = std::min(wanted, outer); blocks <= 3 * wanted; ++blocks) {
+    if (blocks > 0 && outer % blocks == 0) return blocks;
+  }
+  return 1;
+}
+
+}  // namespace
+
+ContractionPlan planContraction(const loop::Nest& nest, const Target& target) {
+  ContractionPlan plan;
+  for (const Sym& axis : std::span(nest.axes).first(nest.axes.size() - 1)) {
+    (dependsOn(nest.operands[1], axis) ? plan.batchAxes : plan.rowAxes).push_back(axis);
+  }
+  plan.rows = product(loop::extentsOf(plan.rowAxes));
+  plan.columns = nest.axes.back().extent();
+  plan.tile = chooseTile(plan.rows, estimate(plan.columns), target);
+  const int64_t width = plan.tile.vectors * target.lanes;
+  plan.columnGroups = ceilDiv(plan.columns, width);
+  plan.rowTiles = ceilDiv(plan.rows, plan.tile.rows);
+
+  plan.depthInBlock = loop::extentsOf(nest.serialAxes);
+  const int64_t depth = std::max<int64_t>(estimate(product(plan.depthInBlock)), 1);
+  const int64_t rowTiles = std::max<int64_t>(estimate(plan.rowTiles), 1);
+  if (rowTiles > 1) plan.depthBlocks = chooseDepthBlocks(plan.depthInBlock, width * 4, target);
+  plan.depthInBlock.front() = floorDiv(plan.depthInBlock.front(), plan.depthBlocks);
+
+  // The larger operand is read from memory once, and the smaller one again and again from cache.
+  plan.rowsInnermost = estimate(plan.columns) >= estimate(plan.rows) ||
+                       estimate(plan.columns) * depth * 4 > target.cacheBytes / 2;
+  const int64_t others = estimate(plan.columnGroups) * loop::estimatePoints(plan.batchAxes);
+  int64_t tiles = std::clamp(rowTiles * others / kWantedUnits, 2 * plan.tile.vectors, std::max(kMostTilesInBlock, 2 * plan.tile.vectors));
+  if (!plan.rowsInnermost) tiles = std::min(tiles, std::max(target.cacheBytes / 8 / (plan.tile.rows * depth * 4), plan.tile.vectors));
+  if (plan.rowTiles.isConstant()) tiles = ceilDiv(rowTiles, std::max<int64_t>((rowTiles + tiles / 2) / tiles, 1)).value();
+  plan.tilesInBlock = tiles;
+  plan.rowBlocks = ceilDiv(plan.rowTiles, tiles);
+  const int64_t epilogue = loop::costOf(nest.expressions()) * plan.tile.rows * plan.tile.vectors;
+  plan.cyclesInUnit = tiles * (static_cast<int64_t>(plan.tile.cycles()) * depth + epilogue);
+  return plan;
+}
+
+}  // namespace ingot::cpu

@@ -1,0 +1,37 @@
+// The block of accumulators at the heart of matmul, convolution and attention.
+#pragma once
+
+#include "compiler/cpu/evaluator.h"
+
+namespace ingot::cpu {
+
+struct TileShape {
+  int64_t rows = 1;
+  int64_t vectors = 1;
+
+  /// The most rows that fit in registers beside this many vectors.
+  static TileShape tallest(const Target& target, int64_t vectors);
+  /// Roughly the cycles for each step of the depth.
+  double cycles() const;
+  /// The same for a column of tiles that covers `totalRows`.
+  double cycles(int64_t totalRows) const;
+};
+
+struct RegisterTile {
+  TileShape shape;
+  /// The extents of the loops that are summed over, outermost first.
+  Shape depth;
+  /// A scalar for each row, and a vector for each column of vectors.
+  std::function<Value(int64_t row, const Shape& step)> left;
+  std::function<Value(int64_t vector, const Shape& step)> right;
+  /// Optional; emits more for each step, such as prefetches.
+  std::function<void(const Shape& step)> alongside;
+};
+
+/// Adds the products to `accumulators`, which lie row by row.
+Values accumulate(Evaluator& evaluator, const RegisterTile& tile, const Values& accumulators);
+
+/// Makes one value for each accumulator.
+Values forEachAccumulator(TileShape shape, const std::function<Value(int64_t row, int64_t vector)>& make);
+
+}  // namespace ingot::cpu

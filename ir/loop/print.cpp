@@ -1,0 +1,124 @@
+// The text of the loop IR. A kernel's text says everything about it, so it also tells equal kernels apart.
+#include <array>
+#include <unordered_map>
+
+#include "ir/error.h"
+#include "ir/loop/program.h"
+
+namespace ingot::loop {
+namespace {
+
+std::string axesText(const Shape& axes) {
+  std::string text;
+  for (const Sym& axis : axes) text += fmt::format("{}{} < {}", text.empty() ? "" : ", ", axis.str(), axis.extent().str());
+  return "(" + text + ")";
+}
+
+/// Prints each expression in line, except that shared ones get a name.
+class NestPrinter {
+ public:
+  explicit NestPrinter(const Nest& nest) : nest_(nest) {
+    const std::vector<Expr> roots = nest.expressions();
+    for (const Expr& root : roots) ++uses_[root];
+    forEachNode(roots, [&](const Expr& node) {
+      for (const Expr& operand : node->operands) ++uses_[operand];
+    });
+  }
+
+  std::string print() {
+    text_ = fmt::format("  {} {}", name(nest_.form), axesText(nest_.axes));
+    if (!nest_.serialAxes.empty()) text_ += " over " + axesText(nest_.serialAxes);
+    if (nest_.form == Nest::Form::Attention) text_ += fmt::format(" scale {}{}", nest_.scale, nest_.causal ? " causal" : "");
+    text_ += "\n";
+    if (!nest_.operands.empty()) {
+      const std::string operands = list(nest_.operands);
+      text_ += fmt::format("    result = {}({})\n", nest_.isTiled() ? "tile" : name(nest_.combiner), operands);
+    }
+    for (const Store& store : nest_.stores) {
+      const std::string value = expression(store.value);
+      const std::string target = inLine(store.target);
+      text_ += fmt::format("    {} = {}\n", target, value);
+    }
+    return text_;
+  }
+
+ private:
+  std::string list(const std::vector<Expr>& items) {
+    std::string text;
+    for (const Expr& item : items) text += (text.empty() ? "" : ", ") + expression(item);
+    return text;
+  }
+
+  std::string inLine(const Expr& expr) {
+    const std::string_view type = shortName(expr->dtype);
+    const std::string operands = list(expr->operands);
+    const std::string fault = expr->fault < 0 ? "" : fmt::format(" else fault{}", expr->fault);
+    switch (expr->kind) {
+      case Expr::Kind::Real: return fmt::format("{}({})", type, expr->real);
+      case Expr::Kind::Integer: return fmt::format("{}({})", type, expr->integer.str());
+      case Expr::Kind::Reduced: return "result";
+      case Expr::Kind::Load:
+        return fmt::format("b{}:{}{}{}", expr->buffer, type, ingot::toString(expr->indices),
+                           operands.empty() ? "" : "{" + operands + "}");
+      case Expr::Kind::Checked:
+        return fmt::format("{}({} < {}{})", expr->wrap ? "wrap" : "check", operands, expr->integer.str(), fault);
+      default: return fmt::format("{}({}{})", expr->op == ScalarOp::Cast ? type : name(expr->op), operands, fault);
+    }
+  }
+
+  std::string expression(const Expr& expr) {
+    if (expr->operands.empty() || uses_[expr] < 2) return inLine(expr);
+    if (!names_.contains(expr)) {
+      const std::string value = inLine(expr);
+      const std::string temporary = fmt::format("t{}", names_.size());
+      names_.emplace(expr, temporary);
+      text_ += fmt::format("    {} = {}\n", temporary, value);
+    }
+    return names_.at(expr);
+  }
+
+  const Nest& nest_;
+  std::unordered_map<Expr, int, ExprHash> uses_;
+  std::unordered_map<Expr, std::string, ExprHash> names_;
+  std::string text_;
+};
+
+std::string bufferText(const Buffer& buffer, size_t id) {
+  constexpr std::array kRoles = {"temporary", "input", "output", "weight", "state"};
+  return fmt::format("{} b{} {}: {}{}{}\n", kRoles[static_cast<size_t>(buffer.role)], id, buffer.name,
+                     shortName(buffer.dtype), ingot::toString(buffer.sizes),
+                     buffer.strides ? ingot::toString(*buffer.strides) : "");
+}
+
+}  // namespace
+
+std::string_view name(Nest::Form form) {
+  constexpr std::array kNames = {"pointwise", "reduce", "scan", "sort", "update", "contraction", "attention"};
+  return kNames[static_cast<size_t>(form)];
+}
+
+std::string toString(const Kernel& kernel) {
+  std::string text = kernel.sharedAxes > 0 ? fmt::format("  sharing {} axes\n", kernel.sharedAxes) : "";
+  for (const Nest& nest : kernel.nests) text += NestPrinter(nest).print();
+  return text;
+}
+
+std::string toString(const Program& program) {
+  std::vector<Kernel> kernels = program.kernels;
+  for (const Nest& nest : program.nests) kernels.push_back({.nests = {nest}});
+  std::vector<bool> used(program.buffers.size());
+  std::string body;
+  for (const Kernel& kernel : kernels) {
+    body += fmt::format("kernel {}\n{}", kernel.nests.front().label, toString(kernel));
+    for (const Nest& nest : kernel.nests) {
+      for (const Expr& load : loadsOf(nest.expressions())) used[load->buffer] = true;
+    }
+  }
+  std::string text;
+  for (size_t id = 0; id < used.size(); ++id) {
+    if (used[id]) text += bufferText(program.buffers[id], id);
+  }
+  return text + body;
+}
+
+}  // namespace ingot::loop

@@ -1,0 +1,42 @@
+#include "ir/loop/signature.h"
+
+#include <algorithm>
+
+namespace ingot::loop {
+namespace {
+
+template <typename T>
+int positionIn(std::vector<T>& list, const T& item) {
+  const auto position = std::ranges::find(list, item) - list.begin();
+  if (position == std::ssize(list)) list.push_back(item);
+  return static_cast<int>(position);
+}
+
+void collectSymbols(const Sym& value, Shape& symbols) {
+  forEachLeaf(value, [&](const Sym& leaf) {
+    if (leaf.asAtom()->kind == Atom::Kind::Symbol) positionIn(symbols, leaf);
+  });
+}
+
+}  // namespace
+
+Signature signatureOf(Kernel kernel) {
+  Signature signature;
+  for (Nest& nest : kernel.nests) {
+    for (const Sym& axis : nest.axes) collectSymbols(axis.extent(), signature.symbols);
+    for (const Sym& axis : nest.serialAxes) collectSymbols(axis.extent(), signature.symbols);
+    nest.transform([&](const Expr& expr) {
+      collectSymbols(expr->integer, signature.symbols);
+      for (const Sym& index : expr->indices) collectSymbols(index, signature.symbols);
+      if (!expr.isLoad() && expr->fault < 0) return expr;
+      ExprNode node = *expr;
+      if (expr.isLoad()) node.buffer = positionIn(signature.buffers, node.buffer);
+      if (node.fault >= 0) node.fault = positionIn(signature.faults, node.fault);
+      return Expr::exactly(std::move(node));
+    });
+  }
+  signature.kernel = std::move(kernel);
+  return signature;
+}
+
+}  // namespace ingot::loop

@@ -1,0 +1,116 @@
+#include <algorithm>
+
+#include "passes/loop/passes.h"
+#include "passes/loop/uses.h"
+
+namespace ingot::loop {
+namespace {
+
+constexpr int64_t kLargestCost = 600;
+
+/// If `load` reads each element of `buffer` once as `axes` run, the axes' values at the element `indices`.
+std::optional<Shape> invertAccess(const Expr& load, const Shape& axes, const Buffer& buffer, const Shape& indices) {
+  Shape values(axes.size());
+  std::vector<bool> solved(axes.size());
+  for (size_t dim = 0; dim < indices.size(); ++dim) {
+    // The index must count in a mixed radix, whose digits are axes.
+    Sym rest = load->indices[dim];
+    Sym weight = 1;
+    Sym remaining = indices[dim];
+    while (rest != 0) {
+      const auto digit = std::ranges::find_if(axes, [&](const Sym& axis) { return coefficientOf(rest, axis) == weight; });
+      if (digit == axes.end() || solved[digit - axes.begin()]) return std::nullopt;
+      rest = rest - *digit * weight;
+      weight *= digit->extent();
+      const Sym higher = rest == 0 ? 0 : floorDiv(remaining, digit->extent());
+      values[digit - axes.begin()] = remaining - higher * digit->extent();
+      solved[digit - axes.begin()] = true;
+      remaining = higher;
+    }
+    if (weight != buffer.sizes[dim]) return std::nullopt;
+  }
+  return std::ranges::count(solved, false) == 0 ? std::optional(values) : std::nullopt;
+}
+
+bool anyBetween(const std::set<size_t>& positions, size_t first, size_t last) {
+  const auto next = positions.upper_bound(first);
+  return next != positions.end() && *next < last;
+}
+
+class Fuser {
+ public:
+  explicit Fuser(Program& program) : program_(program), uses_(program) {}
+
+  void run() {
+    for (size_t position = 0; position < program_.nests.size(); ++position) {
+      if (program_.nests[position].form != Nest::Form::Pointwise) continue;
+      // The latest producer is the likeliest to find the other inputs ready.
+      std::set<size_t, std::greater<>> producers;
+      for (const Expr& load : program_.nests[position].reads()) {
+        if (uses_.writers(load->buffer).size() == 1) producers.insert(*uses_.writers(load->buffer).begin());
+      }
+      for (const size_t producer : producers) {
+        if (tryFuse(producer, position)) break;
+      }
+    }
+    uses_.finish();
+  }
+
+ private:
+  bool tryFuse(size_t producer, size_t consumer) {
+    const bool early = canRunAt(consumer, producer);
+    if (!early && !canWait(producer, consumer)) return false;
+    auto nest = fused(program_.nests[producer], program_.nests[consumer]);
+    if (!nest) return false;
+    uses_.remove(early ? consumer : producer);
+    uses_.replace(early ? producer : consumer, std::move(*nest));
+    return true;
+  }
+
+  bool canRunAt(size_t consumer, size_t producer) const {
+    return std::ranges::none_of(loadsOf(program_.nests[consumer].expressions()), [&](const Expr& access) {
+      return anyBetween(uses_.writers(access->buffer), producer, consumer);
+    });
+  }
+
+  bool canWait(size_t producer, size_t consumer) const {
+    return std::ranges::none_of(program_.nests[producer].stores, [&](const Store& store) {
+      const BufferId buffer = store.target->buffer;
+      return anyBetween(uses_.readers(buffer), producer, consumer) || anyBetween(uses_.writers(buffer), producer, consumer);
+    });
+  }
+
+  std::optional<Nest> fused(const Nest& producer, Nest consumer) const {
+    if (!producer.isTiled() && producer.form != Nest::Form::Reduce && producer.form != Nest::Form::Pointwise) return std::nullopt;
+    if (costOf(producer.expressions()) + costOf(consumer.expressions()) > kLargestCost) return std::nullopt;
+    const auto storeOf = [&](const Expr& access) {
+      return std::ranges::find_if(producer.stores, [&](const Store& store) { return store.target->buffer == access->buffer; });
+    };
+    const auto isProduced = [&](const Expr& access) { return storeOf(access) != producer.stores.end(); };
+    if (std::ranges::any_of(consumer.stores, isProduced, &Store::target)) return std::nullopt;
+
+    std::optional<Shape> values;
+    for (const Expr& load : consumer.reads()) {
+      if (!isProduced(load)) continue;
+      if (!load.isDirectLoad() || uses_.writers(load->buffer).size() != 1) return std::nullopt;
+      const Shape& written = storeOf(load)->target->indices;
+      const auto found = invertAccess(load, consumer.axes, program_.buffers[load->buffer], written);
+      if (!found || (values && values != found)) return std::nullopt;
+      values = found;
+    }
+    consumer.substitute(consumer.axes, *values);
+    consumer.transform([&](const Expr& node) { return node.isLoad() && isProduced(node) ? storeOf(node)->value : node; });
+    Nest nest = producer;
+    nest.stores.insert(nest.stores.end(), consumer.stores.begin(), consumer.stores.end());
+    return nest;
+  }
+
+  Program& program_;
+  Uses uses_;
+};
+
+}  // namespace
+
+void fuseEpilogues(Program& program) { Fuser(program).run(); }
+
+}  // namespace ingot::loop

@@ -1,0 +1,40 @@
+// The passes over the loop IR. pipeline.cpp gives their order.
+#pragma once
+
+#include "ir/graph.h"
+#include "ir/loop/program.h"
+
+namespace ingot::loop {
+
+/// Takes a graph from `reduceToPrimitives` through every pass below, to a program of kernels.
+Program schedule(const Graph& graph);
+
+/// Gives each computing primitive a nest and a buffer of its own. Views become index arithmetic.
+Program lower(const Graph& graph);
+/// Computes pointwise values where they are read, unless that would repeat real work.
+void inlineProducers(Program& program);
+/// Splits an axis that is divided by a factor of its extent, which makes accesses through reshapes affine.
+void splitAxes(Program& program);
+/// Moves a pointwise nest into the nest that produces its input, element for element.
+void fuseEpilogues(Program& program);
+/// Updates buffers, inputs and states in place where no reader could tell, and copies back the rest.
+void reinplace(Program& program);
+/// Chooses the strides of temporaries, and orders each nest's axes to walk memory forwards.
+void assignLayouts(Program& program);
+/// Lays out weights for their readers, and the second operand of each contraction in panels.
+void packWeights(Program& program);
+/// Turns nests into kernels, joining those that work on the same rows, as the stages of a softmax do.
+void groupKernels(Program& program);
+/// Replaces the indices of each access by one offset, and joins axes that are then always walked together.
+void flattenAccesses(Program& program);
+
+struct MemoryPlan {
+  /// In bytes, for each buffer. Only those of temporaries mean anything.
+  std::vector<Sym> offsets;
+  Sym arenaBytes;
+};
+
+/// Places temporaries in one arena, where those that are never live together share memory.
+MemoryPlan planMemory(const Program& program, int64_t alignment);
+
+}  // namespace ingot::loop
