@@ -1,9 +1,6 @@
 add_subdirectory(files)
 add_subdirectory(import)
 add_subdirectory(artifact)
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/artifact/CMakeLists.txt)
-  add_subdirectory(artifact)
-endif()
 add_subdirectory(cpu)
 
 add_library(ingot_compiler STATIC driver.cpp)

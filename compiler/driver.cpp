@@ -60,7 +60,10 @@ struct KernelTable {
 class Placement {
  public:
   Placement(const loop::Program& program, artifact::Contents& contents)
-      : program_(program), contents_(contents), entry_(contents.entryPoints.front()), plan_(loop::planMemory(program, abi::kAlignment)) {
+      : program_(program),
+        contents_(contents),
+        entry_(contents.entryPoints.front()),
+        plan_(loop::planMemory(program, abi::kAlignment)) {
     entry_.arenaBytes = plan_.arenaBytes;
     for (BufferId id = 0; id < std::ssize(program.buffers); ++id) {
       const Buffer& buffer = program.buffers[id];
@@ -87,9 +90,11 @@ class Placement {
     switch (buffer.role) {
       case Buffer::Role::Input: return append(artifact::Space::Input, entry_.inputs, port);
       case Buffer::Role::Output: return append(artifact::Space::Output, entry_.outputs, port);
-      case Buffer::Role::Weight: return append(artifact::Space::Weight, contents_.weights, artifact::Data{buffer.name, buffer.data});
+      case Buffer::Role::Weight:
+        return append(artifact::Space::Weight, contents_.weights, artifact::Data{buffer.name, buffer.data});
       case Buffer::Role::State:
-        return append(artifact::Space::State, contents_.states, artifact::Data{buffer.name, prim::copy(buffer.data, *buffer.strides)});
+        return append(artifact::Space::State, contents_.states,
+                      artifact::Data{buffer.name, prim::copy(buffer.data, *buffer.strides)});
       default: return {.space = artifact::Space::Arena, .offset = plan_.offsets[id]};
     }
   }
@@ -106,7 +111,9 @@ class Placement {
 artifact::Contents compile(const Graph& graph, const CompileOptions& options) {
   std::vector<cpu::Machine> machines = machinesFor(options);
   // The runtime takes the first variant that it can run.
-  std::ranges::sort(machines, std::greater<>(), [](const cpu::Machine& machine) { return std::pair(machine.features.size(), machine.name); });
+  std::ranges::sort(machines, std::greater<>(), [](const cpu::Machine& machine) {
+    return std::pair(machine.features.size(), machine.name);
+  });
   const loop::Program program = scheduled(graph, options);
   const KernelTable table(program);
 
@@ -119,12 +126,17 @@ artifact::Contents compile(const Graph& graph, const CompileOptions& options) {
     contents.variants.push_back(std::move(generated.code));
   }
 
-  contents.entryPoints.push_back({.guards = program.guards, .inputTree = graph.convention.inputTree, .outputTree = graph.convention.outputTree});
+  contents.entryPoints.push_back({.guards = program.guards,
+                                  .inputTree = graph.convention.inputTree,
+                                  .outputTree = graph.convention.outputTree});
   Placement placement(program, contents);
   for (size_t i = 0; i < table.steps.size(); ++i) {
     const loop::Signature& signature = table.steps[i];
     const size_t kernel = table.kernelOfStep[i];
-    artifact::KernelStep step{.kernel = kernel, .tiles = tiles[kernel], .sizes = signature.symbols, .label = signature.kernel.nests.front().label};
+    artifact::KernelStep step{.kernel = kernel,
+                              .tiles = tiles[kernel],
+                              .sizes = signature.symbols,
+                              .label = signature.kernel.nests.front().label};
     for (const BufferId id : signature.buffers) step.buffers.push_back(placement.of(id));
     for (const int fault : signature.faults) step.faults.push_back(program.faults[fault]);
     contents.entryPoints.front().steps.push_back(std::move(step));
@@ -138,7 +150,8 @@ std::string emit(const Graph& graph, EmitStage stage, const CompileOptions& opti
   if (stage == EmitStage::Loops) return toString(program);
   const KernelTable table(program);
   const cpu::CodeForm text = stage == EmitStage::Llvm ? cpu::CodeForm::Llvm : cpu::CodeForm::Assembly;
-  return cpu::generateText(table.distinct, table.names, machine, stage == EmitStage::Mlir ? cpu::CodeForm::Mlir : text);
+  return cpu::generateText(table.distinct, table.names, machine,
+                           stage == EmitStage::Mlir ? cpu::CodeForm::Mlir : text);
 }
 
 }  // namespace ingot

@@ -1,8 +1,3 @@
 ingot_glob_sources(sources)
-if(NOT sources)
-  add_library(ingot_passes INTERFACE)
-  target_link_libraries(ingot_passes INTERFACE ingot_ir)
-  return()
-endif()
 add_library(ingot_passes STATIC ${sources})
 target_link_libraries(ingot_passes PUBLIC ingot_ir)

@@ -12,7 +12,8 @@ namespace ingot::cpu {
 namespace {
 
 abi::MathFunction libraryFunction(ScalarOp op) {
-  static_assert(static_cast<int>(ScalarOp::Lgamma) - static_cast<int>(ScalarOp::Exp) == static_cast<int>(abi::MathFunction::Lgamma));
+  static_assert(static_cast<int>(ScalarOp::Lgamma) - static_cast<int>(ScalarOp::Exp) ==
+                static_cast<int>(abi::MathFunction::Lgamma));
   switch (op) {
     case ScalarOp::Pow: return abi::MathFunction::Pow;
     case ScalarOp::Atan2: return abi::MathFunction::Atan2;
@@ -131,7 +132,8 @@ Value Arithmetic::divide(ScalarOp op, DType dtype, Value a, Value b) {
 Value Arithmetic::sineOrCosine(ScalarOp op, Value x) {
   const Value quick = sine(x, op == ScalarOp::Cos);
   const Value large = builder_.real(kLargestSineArgument) < apply(Op::Abs, {x});
-  return builder_.when(builder_.any(large), {quick}, [&] { return Values{select(large, viaLibrary(op, {x}), quick)}; })[0];
+  return builder_.when(builder_.any(large), {quick},
+                       [&] { return Values{select(large, viaLibrary(op, {x}), quick)}; })[0];
 }
 
 Value Arithmetic::viaLibrary(ScalarOp op, const Values& x) {
@@ -140,7 +142,9 @@ Value Arithmetic::viaLibrary(ScalarOp op, const Values& x) {
   const int lanes = std::max(x.front().lanes, x.back().lanes);
   const Element element = x[0].element;
   const auto oneLane = [&](Value lane, const Values& results) {
-    const auto argument = [&](Value operand) { return builder_.convert(builder_.extract(operand, lane), Element::F64); };
+    const auto argument = [&](Value operand) {
+      return builder_.convert(builder_.extract(operand, lane), Element::F64);
+    };
     const Value result = builder_.call(function, Element::F64, {argument(x.front()), argument(x.back())});
     return Values{builder_.insert(results[0], lane, builder_.convert(result, element))};
   };
@@ -153,7 +157,8 @@ Value Arithmetic::cast(Value value, DType from, DType to) {
   if (to == DType::Bool) return apply(Op::Ne, {value, constantLike(value, 0)});
   if (isFloat(from) && !isFloat(to)) {
     const Value fits = apply(Op::Abs, {value}) < constantLike(value, 0x1p63);
-    value = select(fits, builder_.convert(value, Element::I64), builder_.integer(std::numeric_limits<int64_t>::min()));
+    value = select(fits, builder_.convert(value, Element::I64),
+                   builder_.integer(std::numeric_limits<int64_t>::min()));
   }
   return builder_.convert(value, elementOf(to), isUnsigned(from));
 }
@@ -162,16 +167,19 @@ void Arithmetic::report(Value failed, int fault, Value value, Value limit) {
   builder_.when(builder_.any(failed), [&] {
     const Value flags = builder_.convert(failed, Element::I32);
     const Value last = builder_.integer(failed.lanes - 1);
-    const Value first = builder_.loop(builder_.integer(failed.lanes), {limit}, [&](Value step, const Values& found) {
-      const Value passed = equal(builder_.extract(flags, last - step), builder_.integer(0, Element::I32));
-      return Values{select(passed, found[0], builder_.extract(value, last - step))};
-    })[0];
-    builder_.call(helper(offsetof(abi::Helpers, fault)), std::nullopt, {call_, builder_.integer(fault), first, limit});
+    const Value first =
+        builder_.loop(builder_.integer(failed.lanes), {limit}, [&](Value step, const Values& found) {
+          const Value passed = equal(builder_.extract(flags, last - step), builder_.integer(0, Element::I32));
+          return Values{select(passed, found[0], builder_.extract(value, last - step))};
+        })[0];
+    builder_.call(helper(offsetof(abi::Helpers, fault)), std::nullopt,
+                  {call_, builder_.integer(fault), first, limit});
   });
 }
 
 Value Arithmetic::pointerField(Value structure, size_t byteOffset) {
-  const Value field = builder_.advance(structure, Element::I8, builder_.integer(static_cast<int64_t>(byteOffset)));
+  const Value field =
+      builder_.advance(structure, Element::I8, builder_.integer(static_cast<int64_t>(byteOffset)));
   return builder_.loadInvariant(field, Element::Pointer, 1);
 }
 

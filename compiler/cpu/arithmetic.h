@@ -14,7 +14,8 @@ Element elementOf(DType dtype);
 class Arithmetic {
  public:
   /// `call` points to the kernel's abi::KernelCall.
-  Arithmetic(Builder& builder, const Target& target, Value call) : builder_(builder), target_(target), call_(call) {}
+  Arithmetic(Builder& builder, const Target& target, Value call)
+      : builder_(builder), target_(target), call_(call) {}
 
   /// `dtype` is the operands'. An integer division by zero gives an arbitrary value.
   Value compute(ScalarOp op, DType dtype, const Values& operands);

@@ -46,8 +46,10 @@ std::string assemble(Builder& builder, const Machine& machine, CodeForm form) {
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
   if (form != CodeForm::Llvm) {
-    const auto type = form == CodeForm::Object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
-    if (generator->addPassesToEmitFile(passes, stream, nullptr, type)) bug("LLVM cannot generate code for {}", machine.name);
+    const auto type =
+        form == CodeForm::Object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
+    if (generator->addPassesToEmitFile(passes, stream, nullptr, type))
+      bug("LLVM cannot generate code for {}", machine.name);
   }
   passes.run(*module);
   if (form == CodeForm::Llvm) module->print(stream, nullptr);

@@ -23,7 +23,20 @@ namespace LLVM = mlir::LLVM;
 namespace scf = mlir::scf;
 
 /// Tells apart the kinds of pure operation that are not an Op.
-enum class Tag : uint8_t { Constant, Steps, Apply, Broadcast, Convert, Bitcast, Shuffle, Extract, Insert, Any, Advance, Load };
+enum class Tag : uint8_t {
+  Constant,
+  Steps,
+  Apply,
+  Broadcast,
+  Convert,
+  Bitcast,
+  Shuffle,
+  Extract,
+  Insert,
+  Any,
+  Advance,
+  Load
+};
 
 using Key = std::vector<int64_t>;
 
@@ -49,7 +62,8 @@ struct Builder::State {
   };
 
   explicit State(Builder* self) : self(self) {
-    context.loadDialect<arith::ArithDialect, LLVM::LLVMDialect, mlir::math::MathDialect, scf::SCFDialect, mlir::vector::VectorDialect>();
+    context.loadDialect<arith::ArithDialect, LLVM::LLVMDialect, mlir::math::MathDialect, scf::SCFDialect,
+                        mlir::vector::VectorDialect>();
   }
 
   mlir::Type type(Element element, int lanes = 1) {
@@ -65,11 +79,14 @@ struct Builder::State {
   }
 
   int depth() const { return static_cast<int>(scopes.size()) - 1; }
-  Value wrap(mlir::Value value, Element element, int lanes) const { return {self, value.getAsOpaquePointer(), element, lanes, depth()}; }
+  Value wrap(mlir::Value value, Element element, int lanes) const {
+    return {self, value.getAsOpaquePointer(), element, lanes, depth()};
+  }
 
   Values wrapLike(mlir::ValueRange values, const Values& models) const {
     Values result;
-    for (size_t i = 0; i < models.size(); ++i) result.push_back(wrap(values[i], models[i].element, models[i].lanes));
+    for (size_t i = 0; i < models.size(); ++i)
+      result.push_back(wrap(values[i], models[i].element, models[i].lanes));
     return result;
   }
 
@@ -79,7 +96,8 @@ struct Builder::State {
   }
 
   /// Finds or makes an operation without effects, as far out as its operands allow.
-  Value pure(Tag tag, Key key, const Values& operands, Element element, int lanes, llvm::function_ref<mlir::Value()> create) {
+  Value pure(Tag tag, Key key, const Values& operands, Element element, int lanes,
+             llvm::function_ref<mlir::Value()> create) {
     key.insert(key.end(), {static_cast<int64_t>(tag), static_cast<int64_t>(element), lanes});
     int level = 0;
     for (const Value& operand : operands) {
@@ -87,7 +105,8 @@ struct Builder::State {
       key.push_back(std::bit_cast<int64_t>(operand.handle));
     }
     for (int outer = level; outer <= depth(); ++outer) {
-      if (const auto found = scopes[outer].known.find(key); found != scopes[outer].known.end()) return found->second;
+      if (const auto found = scopes[outer].known.find(key); found != scopes[outer].known.end())
+        return found->second;
       if (scopes[outer].isBranch && !operands.empty()) level = outer;
     }
     const mlir::OpBuilder::InsertionGuard guard(ops);
@@ -98,7 +117,8 @@ struct Builder::State {
   }
 
   /// Fills the block of a loop or a branch.
-  void fill(mlir::Operation* owner, mlir::Block& block, const Values& models, llvm::function_ref<Values()> body) {
+  void fill(mlir::Operation* owner, mlir::Block& block, const Values& models,
+            llvm::function_ref<Values()> body) {
     const mlir::OpBuilder::InsertionGuard guard(ops);
     block.clear();
     ops.setInsertionPointToStart(&block);
@@ -113,7 +133,8 @@ struct Builder::State {
   mlir::Value constant(mlir::TypedAttr scalar, Element element, int lanes) {
     if (lanes == 1) return make<arith::ConstantOp>(scalar);
     const mlir::Attribute value = scalar;
-    return make<arith::ConstantOp>(mlir::DenseElementsAttr::get(mlir::cast<mlir::ShapedType>(type(element, lanes)), llvm::ArrayRef(value)));
+    return make<arith::ConstantOp>(mlir::DenseElementsAttr::get(
+        mlir::cast<mlir::ShapedType>(type(element, lanes)), llvm::ArrayRef(value)));
   }
 
   mlir::Value floatOperation(Op op, llvm::ArrayRef<mlir::Value> x) {
@@ -143,7 +164,9 @@ struct Builder::State {
   }
 
   mlir::Value integerOperation(Op op, llvm::ArrayRef<mlir::Value> x) {
-    const auto compare = [&](arith::CmpIPredicate predicate) { return make<arith::CmpIOp>(predicate, x[0], x[1]); };
+    const auto compare = [&](arith::CmpIPredicate predicate) {
+      return make<arith::CmpIOp>(predicate, x[0], x[1]);
+    };
     switch (op) {
       case Op::Add: return make<arith::AddIOp>(x[0], x[1]);
       case Op::Sub: return make<arith::SubIOp>(x[0], x[1]);
@@ -189,14 +212,16 @@ struct Builder::State {
   /// The mask and the value of its idle lanes, where the load needs them.
   Values loadOperands(Value pointer, Element element, int lanes, Value mask) const {
     if (lanes == 1 || (pointer.lanes == 1 && !mask)) return {pointer};
-    return {pointer, maskOrAll(mask, lanes), isFloat(element) ? self->real(0, element, lanes) : self->integer(0, element, lanes)};
+    return {pointer, maskOrAll(mask, lanes),
+            isFloat(element) ? self->real(0, element, lanes) : self->integer(0, element, lanes)};
   }
 
   mlir::Value loadOperation(const Values& operands, Element element, int lanes) {
     const auto x = unwrap(operands);
     const mlir::Type result = type(element, lanes);
     if (operands.size() == 1) return make<LLVM::LoadOp>(result, x[0], alignmentOf(element));
-    if (operands[0].lanes == 1) return make<LLVM::MaskedLoadOp>(result, x[0], x[1], x[2], alignmentOf(element));
+    if (operands[0].lanes == 1)
+      return make<LLVM::MaskedLoadOp>(result, x[0], x[1], x[2], alignmentOf(element));
     return make<LLVM::masked_gather>(result, x[0], x[1], mlir::ValueRange(x[2]), alignmentOf(element));
   }
 
@@ -214,8 +239,9 @@ int bitWidth(Element element) {
 }
 
 Value constantLike(Value like, double number) {
-  return isFloat(like.element) ? like.builder->real(number, like.element, like.lanes)
-                               : like.builder->integer(static_cast<int64_t>(number), like.element, like.lanes);
+  return isFloat(like.element)
+             ? like.builder->real(number, like.element, like.lanes)
+             : like.builder->integer(static_cast<int64_t>(number), like.element, like.lanes);
 }
 
 Builder::Builder() : state_(std::make_unique<State>(this)) {}
@@ -234,8 +260,9 @@ void Builder::function(const std::string& name, const std::function<void(Value, 
   State& s = *state_;
   const mlir::Type pointer = s.type(Element::Pointer);
   s.ops.setInsertionPointToEnd(s.module->getBody());
-  auto function = s.make<LLVM::LLVMFuncOp>(
-      name, LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(&s.context), {pointer, s.type(Element::I64), pointer}));
+  auto function =
+      s.make<LLVM::LLVMFuncOp>(name, LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(&s.context),
+                                                                 {pointer, s.type(Element::I64), pointer}));
   mlir::Block* entry = function.addEntryBlock(s.ops);
   s.ops.setInsertionPointToStart(entry);
   s.scopes = {{}};
@@ -250,7 +277,8 @@ Values Builder::loop(Value count, const Values& carried, const LoopBody& body) {
   const mlir::Value one = unwrap(integer(1));
   auto loop = s.make<scf::ForOp>(zero, unwrap(count), one, unwrap(carried));
   s.fill(loop, *loop.getBody(), carried, [&] {
-    return body(s.wrap(loop.getInductionVar(), Element::I64, 1), s.wrapLike(loop.getRegionIterArgs(), carried));
+    return body(s.wrap(loop.getInductionVar(), Element::I64, 1),
+                s.wrapLike(loop.getRegionIterArgs(), carried));
   });
   return s.wrapLike(loop.getResults(), carried);
 }
@@ -275,7 +303,8 @@ void Builder::when(Value condition, const std::function<void()>& body) {
 Value Builder::integer(int64_t value, Element element, int lanes) {
   State& s = *state_;
   return s.pure(Tag::Constant, {value}, {}, element, lanes, [&] {
-    return s.constant(s.ops.getIntegerAttr(s.type(element), llvm::APInt(64, value).trunc(bitWidth(element))), element, lanes);
+    return s.constant(s.ops.getIntegerAttr(s.type(element), llvm::APInt(64, value).trunc(bitWidth(element))),
+                      element, lanes);
   });
 }
 
@@ -289,8 +318,10 @@ Value Builder::steps(int64_t step, Element element, int lanes) {
   State& s = *state_;
   return s.pure(Tag::Steps, {step}, {}, element, lanes, [&]() -> mlir::Value {
     llvm::SmallVector<llvm::APInt> values;
-    for (int lane = 0; lane < lanes; ++lane) values.push_back(llvm::APInt(64, lane * step).trunc(bitWidth(element)));
-    return s.make<arith::ConstantOp>(mlir::DenseElementsAttr::get(mlir::cast<mlir::ShapedType>(s.type(element, lanes)), values));
+    for (int lane = 0; lane < lanes; ++lane)
+      values.push_back(llvm::APInt(64, lane * step).trunc(bitWidth(element)));
+    return s.make<arith::ConstantOp>(
+        mlir::DenseElementsAttr::get(mlir::cast<mlir::ShapedType>(s.type(element, lanes)), values));
   });
 }
 
@@ -301,11 +332,12 @@ Value Builder::apply(Op op, Values operands) {
   const Element element = operands.back().element;
   INGOT_ASSERT(operands[op == Op::Select ? 1 : 0].element == element);
   const bool compares = op >= Op::Eq && op <= Op::LeUnsigned;
-  return s.pure(Tag::Apply, {static_cast<int64_t>(op)}, operands, compares ? Element::Bit : element, lanes, [&]() -> mlir::Value {
-    const auto x = unwrap(operands);
-    if (op == Op::Select) return s.make<arith::SelectOp>(x[0], x[1], x[2]);
-    return isFloat(element) ? s.floatOperation(op, x) : s.integerOperation(op, x);
-  });
+  return s.pure(Tag::Apply, {static_cast<int64_t>(op)}, operands, compares ? Element::Bit : element, lanes,
+                [&]() -> mlir::Value {
+                  const auto x = unwrap(operands);
+                  if (op == Op::Select) return s.make<arith::SelectOp>(x[0], x[1], x[2]);
+                  return isFloat(element) ? s.floatOperation(op, x) : s.integerOperation(op, x);
+                });
 }
 
 Value Builder::broadcast(Value value, int lanes) {
@@ -319,34 +351,40 @@ Value Builder::broadcast(Value value, int lanes) {
 
 Value Builder::convert(Value value, Element element, bool isUnsigned) {
   if (value.element == element) return value;
-  return state_->pure(Tag::Convert, {static_cast<int64_t>(isUnsigned)}, {value}, element, value.lanes,
-                      [&] { return state_->conversion(value, element, isUnsigned || value.element == Element::Bit); });
+  return state_->pure(Tag::Convert, {static_cast<int64_t>(isUnsigned)}, {value}, element, value.lanes, [&] {
+    return state_->conversion(value, element, isUnsigned || value.element == Element::Bit);
+  });
 }
 
 Value Builder::bitcast(Value value, Element element) {
   State& s = *state_;
-  return s.pure(Tag::Bitcast, {}, {value}, element, value.lanes,
-                [&]() -> mlir::Value { return s.make<arith::BitcastOp>(s.type(element, value.lanes), unwrap(value)); });
+  return s.pure(Tag::Bitcast, {}, {value}, element, value.lanes, [&]() -> mlir::Value {
+    return s.make<arith::BitcastOp>(s.type(element, value.lanes), unwrap(value));
+  });
 }
 
 Value Builder::shuffle(Value a, Value b, std::span<const int64_t> lanes) {
   State& s = *state_;
-  return s.pure(Tag::Shuffle, {lanes.begin(), lanes.end()}, {a, b}, a.element, static_cast<int>(lanes.size()), [&]() -> mlir::Value {
-    return s.make<mlir::vector::ShuffleOp>(unwrap(a), unwrap(b), llvm::ArrayRef(lanes.data(), lanes.size()));
-  });
+  return s.pure(Tag::Shuffle, {lanes.begin(), lanes.end()}, {a, b}, a.element, static_cast<int>(lanes.size()),
+                [&]() -> mlir::Value {
+                  return s.make<mlir::vector::ShuffleOp>(unwrap(a), unwrap(b),
+                                                         llvm::ArrayRef(lanes.data(), lanes.size()));
+                });
 }
 
 Value Builder::extract(Value vector, Value lane) {
   if (vector.lanes == 1) return vector;
-  return state_->pure(Tag::Extract, {}, {vector, lane}, vector.element, 1,
-                      [&]() -> mlir::Value { return state_->make<LLVM::ExtractElementOp>(unwrap(vector), unwrap(lane)); });
+  return state_->pure(Tag::Extract, {}, {vector, lane}, vector.element, 1, [&]() -> mlir::Value {
+    return state_->make<LLVM::ExtractElementOp>(unwrap(vector), unwrap(lane));
+  });
 }
 
 Value Builder::insert(Value vector, Value lane, Value scalar) {
   if (vector.lanes == 1) return scalar;
-  return state_->pure(Tag::Insert, {}, {vector, lane, scalar}, vector.element, vector.lanes, [&]() -> mlir::Value {
-    return state_->make<LLVM::InsertElementOp>(unwrap(vector), unwrap(scalar), unwrap(lane));
-  });
+  return state_->pure(
+      Tag::Insert, {}, {vector, lane, scalar}, vector.element, vector.lanes, [&]() -> mlir::Value {
+        return state_->make<LLVM::InsertElementOp>(unwrap(vector), unwrap(scalar), unwrap(lane));
+      });
 }
 
 Value Builder::any(Value mask) {
@@ -359,18 +397,23 @@ Value Builder::any(Value mask) {
 Value Builder::advance(Value pointer, Element element, Value count) {
   State& s = *state_;
   const int lanes = std::max(pointer.lanes, count.lanes);
-  return s.pure(Tag::Advance, {static_cast<int64_t>(element)}, {pointer, count}, Element::Pointer, lanes, [&]() -> mlir::Value {
-    return s.make<LLVM::GEPOp>(s.type(Element::Pointer, lanes), s.type(element), unwrap(pointer), mlir::ValueRange(unwrap(count)));
-  });
+  return s.pure(Tag::Advance, {static_cast<int64_t>(element)}, {pointer, count}, Element::Pointer, lanes,
+                [&]() -> mlir::Value {
+                  return s.make<LLVM::GEPOp>(s.type(Element::Pointer, lanes), s.type(element),
+                                             unwrap(pointer), mlir::ValueRange(unwrap(count)));
+                });
 }
 
 Value Builder::load(Value pointer, Element element, int lanes, Value mask) {
-  return state_->wrap(state_->loadOperation(state_->loadOperands(pointer, element, lanes, mask), element, lanes), element, lanes);
+  return state_->wrap(
+      state_->loadOperation(state_->loadOperands(pointer, element, lanes, mask), element, lanes), element,
+      lanes);
 }
 
 Value Builder::loadInvariant(Value pointer, Element element, int lanes, Value mask) {
   const Values operands = state_->loadOperands(pointer, element, lanes, mask);
-  return state_->pure(Tag::Load, {}, operands, element, lanes, [&] { return state_->loadOperation(operands, element, lanes); });
+  return state_->pure(Tag::Load, {}, operands, element, lanes,
+                      [&] { return state_->loadOperation(operands, element, lanes); });
 }
 
 void Builder::store(Value pointer, Value value, Value mask) {

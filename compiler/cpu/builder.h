@@ -38,8 +38,35 @@ using Values = std::vector<Value>;
 
 /// Integer operations are signed unless named otherwise. Float comparisons are false for NaN, except Ne.
 enum class Op : uint8_t {
-  Add, Sub, Mul, Div, Rem, DivUnsigned, RemUnsigned, And, Or, Xor, Shl, Shr, ShrUnsigned, Eq, Ne, Lt, Le,
-  LtUnsigned, LeUnsigned, CopySign, Neg, Abs, Floor, Ceil, Trunc, Round, Sqrt, Fma, Select
+  Add,
+  Sub,
+  Mul,
+  Div,
+  Rem,
+  DivUnsigned,
+  RemUnsigned,
+  And,
+  Or,
+  Xor,
+  Shl,
+  Shr,
+  ShrUnsigned,
+  Eq,
+  Ne,
+  Lt,
+  Le,
+  LtUnsigned,
+  LeUnsigned,
+  CopySign,
+  Neg,
+  Abs,
+  Floor,
+  Ceil,
+  Trunc,
+  Round,
+  Sqrt,
+  Fma,
+  Select
 };
 
 class Builder {
@@ -55,7 +82,8 @@ class Builder {
   std::string text() const;
 
   /// Adds a function with the signature of abi::Kernel.
-  void function(const std::string& name, const std::function<void(Value call, Value tile, Value scratch)>& body);
+  void function(const std::string& name,
+                const std::function<void(Value call, Value tile, Value scratch)>& body);
   /// Runs `body` for indices in [0, count), and gives the last values carried.
   Values loop(Value count, const Values& carried, const LoopBody& body);
   /// Gives `body`'s values if `condition` holds and `otherwise` if not. Nothing moves out of the branch.

@@ -16,7 +16,8 @@ TileShape chooseTile(const Sym& rows, int64_t columns, const Target& target) {
   const int64_t vectorsInPanel = kPanelWidth / target.lanes;
   TileShape best;
   double bestCycles = 0;
-  for (int64_t panels = 1; panels <= kMostPanels && 2 * panels * vectorsInPanel <= target.vectorRegisters; ++panels) {
+  for (int64_t panels = 1; panels <= kMostPanels && 2 * panels * vectorsInPanel <= target.vectorRegisters;
+       ++panels) {
     TileShape tile = TileShape::tallest(target, panels * vectorsInPanel);
     tile.rows = std::min(tile.rows, std::max<int64_t>(bounds(rows).max, 1));
     int64_t groups = ceilDiv(columns, panels * kPanelWidth).value();
@@ -63,9 +64,13 @@ ContractionPlan planContraction(const loop::Nest& nest, const Target& target) {
   plan.rowsInnermost = estimate(plan.columns) >= estimate(plan.rows) ||
                        estimate(plan.columns) * depth * 4 > target.cacheBytes / 2;
   const int64_t others = estimate(plan.columnGroups) * loop::estimatePoints(plan.batchAxes);
-  int64_t tiles = std::clamp(rowTiles * others / kWantedUnits, 2 * plan.tile.vectors, std::max(kMostTilesInBlock, 2 * plan.tile.vectors));
-  if (!plan.rowsInnermost) tiles = std::min(tiles, std::max(target.cacheBytes / 8 / (plan.tile.rows * depth * 4), plan.tile.vectors));
-  if (plan.rowTiles.isConstant()) tiles = ceilDiv(rowTiles, std::max<int64_t>((rowTiles + tiles / 2) / tiles, 1)).value();
+  int64_t tiles = std::clamp(rowTiles * others / kWantedUnits, 2 * plan.tile.vectors,
+                             std::max(kMostTilesInBlock, 2 * plan.tile.vectors));
+  if (!plan.rowsInnermost)
+    tiles =
+        std::min(tiles, std::max(target.cacheBytes / 8 / (plan.tile.rows * depth * 4), plan.tile.vectors));
+  if (plan.rowTiles.isConstant())
+    tiles = ceilDiv(rowTiles, std::max<int64_t>((rowTiles + tiles / 2) / tiles, 1)).value();
   plan.tilesInBlock = tiles;
   plan.rowBlocks = ceilDiv(plan.rowTiles, tiles);
   const int64_t epilogue = loop::costOf(nest.expressions()) * plan.tile.rows * plan.tile.vectors;

@@ -15,10 +15,15 @@ constexpr int64_t kStreamAheadBytes = 1024;
 class ContractionEmitter {
  public:
   ContractionEmitter(Evaluator& evaluator, const loop::Nest& nest)
-      : evaluator_(evaluator), builder_(evaluator.builder()), nest_(nest), plan_(planContraction(nest, evaluator.target())),
-        packed_(loop::loadsOf({&nest.operands[1], 1}).front()), width_(plan_.tile.vectors * evaluator.lanes()),
+      : evaluator_(evaluator),
+        builder_(evaluator.builder()),
+        nest_(nest),
+        plan_(planContraction(nest, evaluator.target())),
+        packed_(loop::loadsOf({&nest.operands[1], 1}).front()),
+        width_(plan_.tile.vectors * evaluator.lanes()),
         panels_(width_ / kPanelWidth),
-        sums_(evaluator.reserveScratch((plan_.depthBlocks > 1 ? plan_.tilesInBlock : 1) * plan_.tile.rows * width_)) {}
+        sums_(evaluator.reserveScratch((plan_.depthBlocks > 1 ? plan_.tilesInBlock : 1) * plan_.tile.rows *
+                                       width_)) {}
 
   Sym run(Value tile) {
     const Sym units = product(loop::extentsOf(plan_.batchAxes)) * plan_.rowBlocks * plan_.columnGroups;
@@ -58,7 +63,8 @@ class ContractionEmitter {
     Shape indices = loop::unflatten(position, extents);
     for (size_t i = 0; i < indices.size(); ++i) indices[i] = evaluator_.name(indices[i], extents[i]);
     if (!plan_.rowsInnermost) std::swap(indices[count], indices[count + 1]);
-    return {Point().with(plan_.batchAxes, std::span(indices).first(count)), indices[count + 1], indices[count]};
+    return {Point().with(plan_.batchAxes, std::span(indices).first(count)), indices[count + 1],
+            indices[count]};
   }
 
   Point atDepth(const Point& point, const Sym& depthBlock, Shape step) const {
@@ -83,7 +89,8 @@ class ContractionEmitter {
     const Sym wraps = floorDiv(depthBlock + 1, plan_.depthBlocks);
     const Unit unit = unitAt(evaluator_.name(min(position + wraps, units - 1), units));
     const Sym block = depthBlock + 1 - wraps * plan_.depthBlocks;
-    return evaluator_.addressOf(packed_, atDepth(atColumns(unit, 0), block, Shape(plan_.depthInBlock.size())));
+    return evaluator_.addressOf(packed_,
+                                atDepth(atColumns(unit, 0), block, Shape(plan_.depthInBlock.size())));
   }
 
   Sym scratchPosition(const RowTile& tile, const Sym& row, const Sym& vector) const {
@@ -102,7 +109,8 @@ class ContractionEmitter {
         if (rest != 0) emitProducts(tile, wholeTiles * full, 0, rest.value());
         return;
       }
-      for (auto size = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(full - 1))); size > 0; size /= 2) {
+      for (auto size = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(full - 1))); size > 0;
+           size /= 2) {
         const Sym done = evaluator_.name(floorDiv(rest, 2 * size) * (2 * size), full);
         evaluator_.when(isLessEqual(size, rest - done), [&] { emitProducts(tile, firstRow, done, size); });
       }
@@ -115,21 +123,33 @@ class ContractionEmitter {
     std::vector<Point> rowPoints;
     std::vector<Point> columnPoints;
     for (int64_t row = 0; row < rows; ++row) rowPoints.push_back(atRow(tile.unit, firstRow + skipped + row));
-    for (int64_t vector = 0; vector < shape.vectors; ++vector) columnPoints.push_back(atColumns(tile.unit, vector));
-    const auto position = [&](int64_t row, int64_t vector) { return scratchPosition(tile, skipped + row, vector); };
+    for (int64_t vector = 0; vector < shape.vectors; ++vector)
+      columnPoints.push_back(atColumns(tile.unit, vector));
+    const auto position = [&](int64_t row, int64_t vector) {
+      return scratchPosition(tile, skipped + row, vector);
+    };
 
     const Values zeros(rows * shape.vectors, builder_.real(0, Element::F32, evaluator_.lanes()));
     const Values start = evaluator_.when(isLess(0, tile.depthBlock), zeros, [&] {
-      return forEachAccumulator(shape, [&](int64_t row, int64_t vector) { return evaluator_.loadScratch(position(row, vector)); });
+      return forEachAccumulator(
+          shape, [&](int64_t row, int64_t vector) { return evaluator_.loadScratch(position(row, vector)); });
     });
     const RegisterTile products{
         .shape = shape,
         .depth = plan_.depthInBlock,
-        .left = [&](int64_t row, const Shape& step) { return evaluator_.evaluate(nest_.operands[0], atDepth(rowPoints[row], tile.depthBlock, step)); },
-        .right = [&](int64_t vector, const Shape& step) { return evaluator_.evaluate(nest_.operands[1], atDepth(columnPoints[vector], tile.depthBlock, step)); },
+        .left =
+            [&](int64_t row, const Shape& step) {
+              return evaluator_.evaluate(nest_.operands[0], atDepth(rowPoints[row], tile.depthBlock, step));
+            },
+        .right =
+            [&](int64_t vector, const Shape& step) {
+              return evaluator_.evaluate(nest_.operands[1],
+                                         atDepth(columnPoints[vector], tile.depthBlock, step));
+            },
         .alongside = [&](const Shape& step) { prefetch(tile, columnPoints, step); }};
     const Values sums = accumulate(evaluator_, products, start);
-    for (int64_t i = 0; i < std::ssize(sums); ++i) evaluator_.storeScratch(position(i / shape.vectors, i % shape.vectors), sums[i]);
+    for (int64_t i = 0; i < std::ssize(sums); ++i)
+      evaluator_.storeScratch(position(i / shape.vectors, i % shape.vectors), sums[i]);
   }
 
   /// Weights come from memory, so they are asked for long before they are needed.
@@ -147,25 +167,30 @@ class ContractionEmitter {
       return;
     }
     // Each row tile fetches one part of one panel of the next block, which spreads the traffic evenly.
-    const auto parts = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::min<int64_t>(tiles / panels_, 8))));
+    const auto parts =
+        static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::min<int64_t>(tiles / panels_, 8))));
     if (parts > 1 && position.constantTerm() % 2 != 0) return;
     const Sym panelBytes = product(loop::extentsOf(nest_.serialAxes)) * stepBytes;
     const Sym part = mod(floorDiv(tile.inBlock, panels_), parts);
-    const Sym start = mod(tile.inBlock, panels_) * panelBytes + part * product(plan_.depthInBlock) * (stepBytes / parts);
+    const Sym start =
+        mod(tile.inBlock, panels_) * panelBytes + part * product(plan_.depthInBlock) * (stepBytes / parts);
     const Value first = builder_.advance(tile.next, Element::I8, evaluator_.index(start));
-    builder_.prefetch(builder_.advance(first, Element::I8, evaluator_.index(position * (stepBytes / parts))), 2);
+    builder_.prefetch(builder_.advance(first, Element::I8, evaluator_.index(position * (stepBytes / parts))),
+                      2);
   }
 
   void emitEpilogue(const RowTile& tile, const Sym& firstRow) {
     const Sym firstVector = tile.unit.columnGroup * plan_.tile.vectors;
     evaluator_.repeat(min(plan_.tile.rows, plan_.rows - firstRow), [&](const Sym& row) {
       const Point rowPoint = atRow(tile.unit, firstRow + row);
-      evaluator_.forEachVector(plan_.columns, firstVector, plan_.tile.vectors, {}, [&](const Sym& vector, Value mask, const Values&) {
-        Point point = rowPoint.with(nest_.axes.back(), evaluator_.across(vector), mask);
-        point.reduced = evaluator_.loadScratch(scratchPosition(tile, row, vector - firstVector));
-        evaluator_.runStores(nest_.stores, point);
-        return Values();
-      });
+      evaluator_.forEachVector(
+          plan_.columns, firstVector, plan_.tile.vectors, {},
+          [&](const Sym& vector, Value mask, const Values&) {
+            Point point = rowPoint.with(nest_.axes.back(), evaluator_.across(vector), mask);
+            point.reduced = evaluator_.loadScratch(scratchPosition(tile, row, vector - firstVector));
+            evaluator_.runStores(nest_.stores, point);
+            return Values();
+          });
     });
   }
 
@@ -181,6 +206,8 @@ class ContractionEmitter {
 
 }  // namespace
 
-Sym emitContraction(Evaluator& evaluator, const loop::Nest& nest, Value tile) { return ContractionEmitter(evaluator, nest).run(tile); }
+Sym emitContraction(Evaluator& evaluator, const loop::Nest& nest, Value tile) {
+  return ContractionEmitter(evaluator, nest).run(tile);
+}
 
 }  // namespace ingot::cpu

@@ -4,7 +4,8 @@
 
 namespace ingot::cpu {
 
-Sym distribute(Evaluator& evaluator, Value tile, const Sym& units, int64_t cyclesEach, const std::function<void(const Sym& unit)>& body) {
+Sym distribute(Evaluator& evaluator, Value tile, const Sym& units, int64_t cyclesEach,
+               const std::function<void(const Sym& unit)>& body) {
   int64_t unitsInTile = std::max<int64_t>(kTileCycles / std::max<int64_t>(cyclesEach, 1), 1);
   if (units.isConstant() && units.value() <= 2 * kTileCycles / std::max<int64_t>(cyclesEach, 1)) {
     unitsInTile = std::max<int64_t>(units.value(), 1);
@@ -22,7 +23,8 @@ Sym distribute(Evaluator& evaluator, Value tile, const Sym& units, int64_t cycle
   return tiles;
 }
 
-Launch emitKernel(Builder& builder, const Target& target, const loop::Signature& signature, const std::string& name) {
+Launch emitKernel(Builder& builder, const Target& target, const loop::Signature& signature,
+                  const std::string& name) {
   Launch launch;
   builder.function(name, [&](Value call, Value tile, Value scratch) {
     Evaluator evaluator(builder, target, signature, call, scratch);

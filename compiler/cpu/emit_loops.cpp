@@ -19,7 +19,8 @@ int64_t accessCost(std::span<const Expr> roots, const Sym& axis) {
   int64_t cost = 0;
   for (const Expr& load : loop::loadsOf(roots)) {
     const auto stride = coefficientOf(load->indices[0], axis);
-    const bool indirect = std::ranges::any_of(load->operands, [&](const Expr& operand) { return dependsOn(operand, axis); });
+    const bool indirect =
+        std::ranges::any_of(load->operands, [&](const Expr& operand) { return dependsOn(operand, axis); });
     if (indirect || (stride != Sym(0) && stride != Sym(1))) cost += kScatteredCost;
   }
   return cost;
@@ -35,13 +36,17 @@ class CostModel {
     const int64_t serial = loop::estimatePoints(nest_.serialAxes);
     const std::vector<Expr> all = nest_.expressions();
     if (choice == VectorAxis::None) return (loop::costOf(all) + 1) * std::max<int64_t>(serial, 1);
-    if (choice == VectorAxis::LastParallel) return (loop::costOf(all) + 1 + accessCost(all, nest_.axes.back())) * std::max<int64_t>(serial, 1);
+    if (choice == VectorAxis::LastParallel)
+      return (loop::costOf(all) + 1 + accessCost(all, nest_.axes.back())) * std::max<int64_t>(serial, 1);
     const Sym& axis = nest_.serialAxes.back();
     const int64_t vectors = serial / std::max<int64_t>(loop::estimate(axis.extent()), 1) * vectorsAlong(axis);
-    return (loop::costOf(nest_.operands) + 1 + accessCost(nest_.operands, axis)) * vectors + kHorizontalCost + loop::costOf(all);
+    return (loop::costOf(nest_.operands) + 1 + accessCost(nest_.operands, axis)) * vectors + kHorizontalCost +
+           loop::costOf(all);
   }
 
-  int64_t vectorsAlong(const Sym& axis) const { return ceilDiv(loop::estimate(axis.extent()), lanes_).value(); }
+  int64_t vectorsAlong(const Sym& axis) const {
+    return ceilDiv(loop::estimate(axis.extent()), lanes_).value();
+  }
 
   /// For all points of the parallel axes from `first` on.
   int64_t total(VectorAxis choice, size_t first) const {
@@ -52,9 +57,11 @@ class CostModel {
 
   VectorAxis best(size_t sharedAxes) const {
     std::vector<VectorAxis> choices;
-    if (nest_.axes.size() > sharedAxes && nest_.form != Nest::Form::Sort) choices.push_back(VectorAxis::LastParallel);
+    if (nest_.axes.size() > sharedAxes && nest_.form != Nest::Form::Sort)
+      choices.push_back(VectorAxis::LastParallel);
     const bool findsPosition = nest_.combiner == Combiner::ArgMax || nest_.combiner == Combiner::ArgMin;
-    if (nest_.form == Nest::Form::Reduce && !nest_.serialAxes.empty() && !findsPosition) choices.push_back(VectorAxis::LastSerial);
+    if (nest_.form == Nest::Form::Reduce && !nest_.serialAxes.empty() && !findsPosition)
+      choices.push_back(VectorAxis::LastSerial);
     choices.push_back(VectorAxis::None);
     return std::ranges::min(choices, {}, [&](VectorAxis choice) { return total(choice, sharedAxes); });
   }
@@ -104,8 +111,8 @@ void emitPoint(Evaluator& evaluator, const Nest& nest, VectorAxis choice, const 
 }
 
 /// Runs the parallel axes from `first` on, and of the last of them only the given vectors.
-void emitInnerAxes(Evaluator& evaluator, const Nest& nest, VectorAxis choice, size_t first, const Point& point,
-                   const Sym& firstVector, const std::optional<Sym>& vectors) {
+void emitInnerAxes(Evaluator& evaluator, const Nest& nest, VectorAxis choice, size_t first,
+                   const Point& point, const Sym& firstVector, const std::optional<Sym>& vectors) {
   const bool vectorized = choice == VectorAxis::LastParallel;
   const auto loops = std::span(nest.axes).subspan(first, nest.axes.size() - first - (vectorized ? 1 : 0));
   evaluator.sweep(loops, point, {}, [&](const Point& inner, const Values&) {
@@ -115,10 +122,11 @@ void emitInnerAxes(Evaluator& evaluator, const Nest& nest, VectorAxis choice, si
     }
     const Sym& axis = nest.axes.back();
     const Sym count = vectors.value_or(floorDiv(axis.extent(), evaluator.lanes()) + 1);
-    return evaluator.forEachVector(axis.extent(), firstVector, count, {}, [&](const Sym& vector, Value mask, const Values&) {
-      emitPoint(evaluator, nest, choice, inner.with(axis, evaluator.across(vector), mask));
-      return Values();
-    });
+    return evaluator.forEachVector(
+        axis.extent(), firstVector, count, {}, [&](const Sym& vector, Value mask, const Values&) {
+          emitPoint(evaluator, nest, choice, inner.with(axis, evaluator.across(vector), mask));
+          return Values();
+        });
   });
 }
 
@@ -146,7 +154,9 @@ Sym emitNest(Evaluator& evaluator, const Nest& nest, Value tile) {
   const bool vectorized = choice == VectorAxis::LastParallel;
   // Inner axes of fixed size stay loops while they fit in a tile, and the rest are shared out.
   size_t first = nest.axes.size() - (vectorized ? 1 : 0);
-  const auto fits = [&](size_t from) { return nest.axes[from].extent().isConstant() && model.total(choice, from) <= kTileCycles; };
+  const auto fits = [&](size_t from) {
+    return nest.axes[from].extent().isConstant() && model.total(choice, from) <= kTileCycles;
+  };
   const bool cutsVectorAxis = vectorized && !fits(first);
   while (!cutsVectorAxis && first > 0 && fits(first - 1)) --first;
 
@@ -164,7 +174,8 @@ Sym emitNest(Evaluator& evaluator, const Nest& nest, Value tile) {
   return distribute(evaluator, tile, product(extents), cycles, [&](const Sym& unit) {
     const Shape indices = loop::unflatten(unit, extents);
     const Sym firstVector = piece ? evaluator.name(indices.back(), extents.back()) * *piece : 0;
-    emitInnerAxes(evaluator, nest, choice, first, Point().with(outer, std::span(indices).first(first)), firstVector, piece);
+    emitInnerAxes(evaluator, nest, choice, first, Point().with(outer, std::span(indices).first(first)),
+                  firstVector, piece);
   });
 }
 

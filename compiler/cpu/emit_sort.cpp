@@ -9,10 +9,15 @@ namespace {
 class RowSorter {
  public:
   RowSorter(Evaluator& evaluator, const loop::Nest& nest, const Point& point)
-      : evaluator_(evaluator), builder_(evaluator.builder()), nest_(nest), point_(point), length_(nest.serialAxes[0].extent()) {}
+      : evaluator_(evaluator),
+        builder_(evaluator.builder()),
+        nest_(nest),
+        point_(point),
+        length_(nest.serialAxes[0].extent()) {}
 
   void run() {
-    evaluator_.repeat(length_, [&](const Sym& place) { put(evaluator_.index(place), evaluator_.index(place)); });
+    evaluator_.repeat(length_,
+                      [&](const Sym& place) { put(evaluator_.index(place), evaluator_.index(place)); });
     // One loop both builds the heap and takes it apart, so that sinking is emitted once.
     const Sym parents = floorDiv(length_, 2);
     evaluator_.repeat(parents + length_ - 1, [&](const Sym& step) {
@@ -74,6 +79,8 @@ class RowSorter {
 
 }  // namespace
 
-void emitSort(Evaluator& evaluator, const loop::Nest& nest, const Point& point) { RowSorter(evaluator, nest, point).run(); }
+void emitSort(Evaluator& evaluator, const loop::Nest& nest, const Point& point) {
+  RowSorter(evaluator, nest, point).run();
+}
 
 }  // namespace ingot::cpu

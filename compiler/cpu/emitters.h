@@ -12,7 +12,8 @@ struct Launch {
 };
 
 /// Adds the kernel to the builder's module, as a function `name`.
-Launch emitKernel(Builder& builder, const Target& target, const loop::Signature& signature, const std::string& name);
+Launch emitKernel(Builder& builder, const Target& target, const loop::Signature& signature,
+                  const std::string& name);
 
 /// Roughly the cycles that one tile should take: enough to repay claiming it, and few enough to share work
 /// evenly. A kernel of no more than twice this runs as one tile, and so wakes no thread.
@@ -20,7 +21,8 @@ inline constexpr int64_t kTileCycles = 6000;
 
 /// Shares `units` of independent work out among tiles, emits `body` for each unit of the current tile, and
 /// gives the number of tiles.
-Sym distribute(Evaluator& evaluator, Value tile, const Sym& units, int64_t cyclesEach, const std::function<void(const Sym& unit)>& body);
+Sym distribute(Evaluator& evaluator, Value tile, const Sym& units, int64_t cyclesEach,
+               const std::function<void(const Sym& unit)>& body);
 
 // Each gives the number of tiles.
 Sym emitLoops(Evaluator& evaluator, const loop::Kernel& kernel, Value tile);

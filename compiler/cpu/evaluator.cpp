@@ -36,12 +36,18 @@ Point Point::with(std::span<const Sym> moreAxes, std::span<const Sym> moreValues
   return point;
 }
 
-Evaluator::Evaluator(Builder& builder, const Target& target, const loop::Signature& signature, Value call, Value scratch)
-    : builder_(builder), target_(target), arithmetic_(builder, target, call), call_(call), scratch_(scratch),
+Evaluator::Evaluator(Builder& builder, const Target& target, const loop::Signature& signature, Value call,
+                     Value scratch)
+    : builder_(builder),
+      target_(target),
+      arithmetic_(builder, target, call),
+      call_(call),
+      scratch_(scratch),
       lane_(bind(builder.steps(1, Element::I64, target.lanes), target.lanes)) {
   const Value sizes = arithmetic_.pointerField(call, offsetof(abi::KernelCall, sizes));
   for (int64_t i = 0; i < std::ssize(signature.symbols); ++i) {
-    leaves_[signature.symbols[i].asAtom()->name] = builder.loadInvariant(advance(sizes, Element::I64, i), Element::I64, 1);
+    leaves_[signature.symbols[i].asAtom()->name] =
+        builder.loadInvariant(advance(sizes, Element::I64, i), Element::I64, 1);
   }
   // Read here, because a load inside a branch would not move out of the loops around it.
   for (loop::BufferId id = 0; id < std::ssize(signature.buffers); ++id) bufferPointer(id);
@@ -74,7 +80,8 @@ Value Evaluator::quotient(const Atom& atom) {
   const Range numerator = bounds(atom.a);
   if (numerator.min < 0 || bounds(atom.b).min < 0) {
     const Value rest = apply(Op::Rem, {a, b});
-    const Value roundedUp = apply(Op::Ne, {rest, constantLike(rest, 0)}) & (apply(Op::Xor, {rest, b}) < constantLike(rest, 0));
+    const Value roundedUp =
+        apply(Op::Ne, {rest, constantLike(rest, 0)}) & (apply(Op::Xor, {rest, b}) < constantLike(rest, 0));
     return a / b - builder_.convert(roundedUp, Element::I64);
   }
   if (a.lanes > 1 && std::max(numerator.max, bounds(atom.b).max) <= INT32_MAX) {
@@ -127,13 +134,16 @@ Value Evaluator::index(const Sym& value) {
 /// The constant comes last, where it becomes part of the instruction.
 Value Evaluator::advance(Value pointer, Element element, const Sym& offset) {
   for (const Value& term : termsOf(offset)) pointer = builder_.advance(pointer, element, term);
-  return offset.constantTerm() == 0 ? pointer : builder_.advance(pointer, element, builder_.integer(offset.constantTerm()));
+  return offset.constantTerm() == 0
+             ? pointer
+             : builder_.advance(pointer, element, builder_.integer(offset.constantTerm()));
 }
 
 Values Evaluator::repeat(const Sym& count, const Values& carried, const Body& body) {
   if (bounds(count).max <= 0) return carried;
   if (count == 1) return body(0, carried);
-  return builder_.loop(index(count), carried, [&](Value i, const Values& inner) { return body(bind(i, count), inner); });
+  return builder_.loop(index(count), carried,
+                       [&](Value i, const Values& inner) { return body(bind(i, count), inner); });
 }
 
 void Evaluator::repeat(const Sym& count, const std::function<void(const Sym& index)>& body) {
@@ -151,12 +161,16 @@ Values Evaluator::sweep(std::span<const Sym> axes, const Point& point, const Val
   });
 }
 
-Values Evaluator::forEachVector(const Sym& extent, const Sym& first, const Sym& count, const Values& carried, const VectorBody& body) {
+Values Evaluator::forEachVector(const Sym& extent, const Sym& first, const Sym& count, const Values& carried,
+                                const VectorBody& body) {
   const Sym whole = floorDiv(extent, lanes());
   const Sym rest = extent - whole * lanes();
-  const Values results = repeat(min(count, whole - first), carried, [&](const Sym& i, const Values& inner) { return body(first + i, {}, inner); });
+  const Values results = repeat(min(count, whole - first), carried, [&](const Sym& i, const Values& inner) {
+    return body(first + i, {}, inner);
+  });
   const Sym reachesRest = min(isLessEqual(first, whole), isLess(whole, first + count));
-  return when(min(isLess(0, rest), reachesRest), results, [&] { return body(whole, index(lane_) < index(rest), results); });
+  return when(min(isLess(0, rest), reachesRest), results,
+              [&] { return body(whole, index(lane_) < index(rest), results); });
 }
 
 Values Evaluator::when(const Sym& condition, const Values& otherwise, const std::function<Values()>& body) {
@@ -172,7 +186,8 @@ void Evaluator::when(const Sym& condition, const std::function<void()>& body) {
 }
 
 Value Evaluator::bufferPointer(loop::BufferId buffer) {
-  return arithmetic_.pointerField(arithmetic_.pointerField(call_, offsetof(abi::KernelCall, buffers)), buffer * sizeof(void*));
+  return arithmetic_.pointerField(arithmetic_.pointerField(call_, offsetof(abi::KernelCall, buffers)),
+                                  buffer * sizeof(void*));
 }
 
 Evaluator::Access Evaluator::access(const Expr& load, const Point& point, Memo& memo) {
@@ -187,23 +202,29 @@ Evaluator::Access Evaluator::access(const Expr& load, const Point& point, Memo& 
   const Value base = bufferPointer(load->buffer);
   if (!varies(offset)) return {advance(base, element, offset), 1};
   const auto stride = coefficientOf(offset, lane_);
-  if (stride && stride->isConstant() && std::abs(stride->value()) < kNearStride && !varies(offset - *stride * lane_)) {
+  if (stride && stride->isConstant() && std::abs(stride->value()) < kNearStride &&
+      !varies(offset - *stride * lane_)) {
     const Value first = advance(base, element, offset - *stride * lane_);
-    return {*stride == 1 ? first : builder_.advance(first, element, builder_.steps(stride->value(), Element::I32, lanes())), lanes()};
+    return {*stride == 1
+                ? first
+                : builder_.advance(first, element, builder_.steps(stride->value(), Element::I32, lanes())),
+            lanes()};
   }
   return {builder_.advance(base, element, index(offset)), lanes()};
 }
 
 Value Evaluator::addressOf(const Expr& load, const Point& point) {
   const Sym offset = loop::substitute(load->indices[0], point.axes, point.values);
-  return advance(bufferPointer(load->buffer), storedElement(load->dtype), loop::substitute(offset, Shape{lane_}, Shape{0}));
+  return advance(bufferPointer(load->buffer), storedElement(load->dtype),
+                 loop::substitute(offset, Shape{lane_}, Shape{0}));
 }
 
 Value Evaluator::evaluateLoad(const Expr& load, const Point& point, Memo& memo) {
   const auto [pointer, width] = access(load, point, memo);
   const Element element = storedElement(load->dtype);
-  const Value value = written_.contains(load->buffer) ? builder_.load(pointer, element, width, point.mask)
-                                                      : builder_.loadInvariant(pointer, element, width, point.mask);
+  const Value value = written_.contains(load->buffer)
+                          ? builder_.load(pointer, element, width, point.mask)
+                          : builder_.loadInvariant(pointer, element, width, point.mask);
   return load->dtype == DType::Bool ? arithmetic_.cast(value, DType::U8, DType::Bool) : value;
 }
 
@@ -214,7 +235,8 @@ Value Evaluator::evaluateApply(const Expr& expr, const Point& point, Memo& memo)
   if (expr->op == ScalarOp::Cast) return arithmetic_.cast(operands[0], dtype, expr->dtype);
   if (expr->fault >= 0) {
     const Value zero = builder_.integer(0);
-    arithmetic_.report(activeOnly(equal(operands[1], constantLike(operands[1], 0)), point), expr->fault, zero, zero);
+    arithmetic_.report(activeOnly(equal(operands[1], constantLike(operands[1], 0)), point), expr->fault, zero,
+                       zero);
   }
   return arithmetic_.compute(expr->op, dtype, operands);
 }
@@ -259,7 +281,8 @@ void Evaluator::runStores(const std::vector<loop::Store>& stores, const Point& p
     pending.emplace_back(access(target, point, memo), value);
   }
   for (const auto& [place, value] : pending) {
-    const Value fitted = place.lanes == 1 ? builder_.extract(value, builder_.integer(0)) : builder_.broadcast(value, place.lanes);
+    const Value fitted = place.lanes == 1 ? builder_.extract(value, builder_.integer(0))
+                                          : builder_.broadcast(value, place.lanes);
     builder_.store(place.pointer, fitted, point.mask);
   }
 }
@@ -271,12 +294,14 @@ int64_t Evaluator::reserveScratch(int64_t elements) {
 
 Value Evaluator::loadScratch(const Sym& position) {
   const bool across = dependsOn(position, lane_);
-  return builder_.load(advance(scratch_, Element::F32, across ? position - lane_ : position), Element::F32, across ? lanes() : 1);
+  return builder_.load(advance(scratch_, Element::F32, across ? position - lane_ : position), Element::F32,
+                       across ? lanes() : 1);
 }
 
 void Evaluator::storeScratch(const Sym& position, Value value) {
   const bool across = dependsOn(position, lane_);
-  builder_.store(advance(scratch_, Element::F32, across ? position - lane_ : position), builder_.broadcast(value, across ? lanes() : 1));
+  builder_.store(advance(scratch_, Element::F32, across ? position - lane_ : position),
+                 builder_.broadcast(value, across ? lanes() : 1));
 }
 
 }  // namespace ingot::cpu

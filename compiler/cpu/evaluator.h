@@ -29,7 +29,8 @@ class Evaluator {
   using Body = std::function<Values(const Sym& index, const Values& carried)>;
   using VectorBody = std::function<Values(const Sym& vector, Value mask, const Values& carried)>;
 
-  Evaluator(Builder& builder, const Target& target, const loop::Signature& signature, Value call, Value scratch);
+  Evaluator(Builder& builder, const Target& target, const loop::Signature& signature, Value call,
+            Value scratch);
 
   Builder& builder() const { return builder_; }
   const Target& target() const { return target_; }
@@ -42,7 +43,9 @@ class Evaluator {
   /// A new index for a run-time value that is below `extent`.
   Sym bind(Value value, const Sym& extent);
   /// Stands for `value` by one index, where its parts would not help to simplify anything.
-  Sym name(const Sym& value, const Sym& extent) { return value.isConstant() ? value : bind(index(value), extent); }
+  Sym name(const Sym& value, const Sym& extent) {
+    return value.isConstant() ? value : bind(index(value), extent);
+  }
   Value index(const Sym& value);
 
   Values repeat(const Sym& count, const Values& carried, const Body& body);
@@ -51,7 +54,8 @@ class Evaluator {
   Values sweep(std::span<const Sym> axes, const Point& point, const Values& carried,
                const std::function<Values(const Point&, const Values&)>& body);
   /// Visits at most `count` vectors of an axis, from vector `first`. Only a last, partial one has a mask.
-  Values forEachVector(const Sym& extent, const Sym& first, const Sym& count, const Values& carried, const VectorBody& body);
+  Values forEachVector(const Sym& extent, const Sym& first, const Sym& count, const Values& carried,
+                       const VectorBody& body);
   /// `condition` is 0 or 1.
   Values when(const Sym& condition, const Values& otherwise, const std::function<Values()>& body);
   void when(const Sym& condition, const std::function<void()>& body);
@@ -91,8 +95,8 @@ class Evaluator {
   Arithmetic arithmetic_;
   Value call_;
   Value scratch_;
-  Sym lane_;
   std::map<std::string, Value> leaves_;
+  Sym lane_;
   std::set<loop::BufferId> written_;
   int64_t scratchElements_ = 0;
 };

@@ -16,9 +16,11 @@ struct Generated {
 };
 
 /// `names` has one entry for each kernel. Compiles on all cores, to the same bytes however many there are.
-Generated generate(std::span<const loop::Signature> kernels, std::span<const std::string> names, const Machine& machine);
+Generated generate(std::span<const loop::Signature> kernels, std::span<const std::string> names,
+                   const Machine& machine);
 
 /// All kernels as one module's text.
-std::string generateText(std::span<const loop::Signature> kernels, std::span<const std::string> names, const Machine& machine, CodeForm form);
+std::string generateText(std::span<const loop::Signature> kernels, std::span<const std::string> names,
+                         const Machine& machine, CodeForm form);
 
 }  // namespace ingot::cpu

@@ -16,7 +16,8 @@ namespace ingot::cpu {
 namespace {
 
 constexpr std::string_view kScript =
-    "SECTIONS { . = 0; .text : { *(.text .text.*) *(.rodata .rodata.*) } /DISCARD/ : { *(.eh_frame .comment .note*) } }";
+    "SECTIONS { . = 0; .text : { *(.text .text.*) *(.rodata .rodata.*) } /DISCARD/ : { *(.eh_frame .comment "
+    ".note*) } }";
 
 template <typename T>
 T valueOf(llvm::Expected<T> expected) {
@@ -41,7 +42,8 @@ void runLinker(const std::vector<std::string>& arguments) {
   for (const std::string& argument : arguments) pointers.push_back(argument.c_str());
   std::string messages;
   llvm::raw_string_ostream stream(messages);
-  if (lld::lldMain(pointers, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode != 0) bug("linking failed:\n{}", messages);
+  if (lld::lldMain(pointers, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode != 0)
+    bug("linking failed:\n{}", messages);
 }
 
 Image readImage(const std::string& path) {
@@ -53,7 +55,8 @@ Image readImage(const std::string& path) {
     const auto* start = reinterpret_cast<const std::byte*>(contents.data());
     image.bytes.assign(start, start + contents.size());
   }
-  for (const auto& symbol : file.getBinary()->symbols()) image.offsets[valueOf(symbol.getName()).str()] = valueOf(symbol.getAddress());
+  for (const auto& symbol : file.getBinary()->symbols())
+    image.offsets[valueOf(symbol.getName()).str()] = valueOf(symbol.getAddress());
   return image;
 }
 
@@ -63,13 +66,15 @@ Image link(const std::vector<std::string>& objects) {
   if (objects.empty()) return {};
   llvm::SmallString<128> created;
   if (const std::error_code error = llvm::sys::fs::createUniqueDirectory("ingot-link", created)) {
-    fail("cannot create a temporary folder for linking: {}; set TMPDIR to a writable folder", error.message());
+    fail("cannot create a temporary folder for linking: {}; set TMPDIR to a writable folder",
+         error.message());
   }
   const std::string folder(created);
   const llvm::scope_exit removeFolder([&] { static_cast<void>(llvm::sys::fs::remove_directories(folder)); });
 
   writeFile(folder + "/script", kScript);
-  std::vector<std::string> arguments = {"ld.lld", "-static", "--threads=1", "-e", "0", "-T", folder + "/script", "-o", folder + "/image"};
+  std::vector<std::string> arguments = {"ld.lld",           "-static", "--threads=1",    "-e", "0", "-T",
+                                        folder + "/script", "-o",      folder + "/image"};
   for (const std::string& object : objects) {
     arguments.push_back(fmt::format("{}/{}.o", folder, arguments.size()));
     writeFile(arguments.back(), object);

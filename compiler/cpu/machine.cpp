@@ -20,10 +20,13 @@ constexpr std::string_view kX86 = "x86_64";
 constexpr std::string_view kArm = "aarch64";
 
 /// All that generated code gains from, so that it runs on as many processors as it can.
-constexpr std::array kX86Features = {"sse3", "ssse3", "sse4.1", "sse4.2", "popcnt", "avx", "avx2", "bmi", "bmi2",
-                                     "f16c", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl"};
+constexpr std::array kX86Features = {"sse3", "ssse3",   "sse4.1",   "sse4.2",   "popcnt",
+                                     "avx",  "avx2",    "bmi",      "bmi2",     "f16c",
+                                     "fma",  "avx512f", "avx512bw", "avx512dq", "avx512vl"};
 
-llvm::Triple tripleOf(std::string_view architecture) { return llvm::Triple(fmt::format("{}-unknown-linux-gnu", architecture)); }
+llvm::Triple tripleOf(std::string_view architecture) {
+  return llvm::Triple(fmt::format("{}-unknown-linux-gnu", architecture));
+}
 
 const llvm::Target& backEndFor(std::string_view architecture) {
   [[maybe_unused]] static const bool initialized = [] {
@@ -39,12 +42,14 @@ const llvm::Target& backEndFor(std::string_view architecture) {
   }();
   std::string problem;
   const llvm::Target* backEnd = llvm::TargetRegistry::lookupTarget(tripleOf(architecture), problem);
-  if (backEnd == nullptr) fail("cannot generate code for {}: Ingot supports x86-64 and AArch64", architecture);
+  if (backEnd == nullptr)
+    fail("cannot generate code for {}: Ingot supports x86-64 and AArch64", architecture);
   return *backEnd;
 }
 
 std::unique_ptr<llvm::MCSubtargetInfo> subtarget(std::string_view architecture, std::string_view name) {
-  return std::unique_ptr<llvm::MCSubtargetInfo>(backEndFor(architecture).createMCSubtargetInfo(tripleOf(architecture), name, ""));
+  return std::unique_ptr<llvm::MCSubtargetInfo>(
+      backEndFor(architecture).createMCSubtargetInfo(tripleOf(architecture), name, ""));
 }
 
 Machine x86Machine(std::string name, const std::function<bool(const char* feature)>& has) {
@@ -61,7 +66,9 @@ Machine x86Machine(std::string name, const std::function<bool(const char* featur
 }
 
 Machine armMachine(std::string name) {
-  return {.architecture = std::string(kArm), .name = std::move(name), .features = {"neon"},
+  return {.architecture = std::string(kArm),
+          .name = std::move(name),
+          .features = {"neon"},
           .target = {.lanes = 4, .vectorRegisters = 32, .convertsF16 = true}};
 }
 
@@ -70,7 +77,9 @@ Machine nativeMachine() {
   backEndFor(architecture);
   const std::string name = llvm::sys::getHostCPUName().str();
   const auto features = llvm::sys::getHostCPUFeatures();
-  Machine machine = architecture == kArm ? armMachine(name) : x86Machine(name, [&](const char* feature) { return features.lookup(feature); });
+  Machine machine = architecture == kArm
+                        ? armMachine(name)
+                        : x86Machine(name, [&](const char* feature) { return features.lookup(feature); });
   if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) machine.target.cacheBytes = bytes;
   return machine;
 }
@@ -82,18 +91,24 @@ Machine Machine::named(std::string_view name) {
   if (name == kArm) return armMachine("generic");
   if (subtarget(kX86, "x86-64")->isCPUStringValid(name)) {
     const auto info = subtarget(kX86, name);
-    return x86Machine(std::string(name), [&](const char* feature) { return info->checkFeatures(fmt::format("+{}", feature)); });
+    return x86Machine(std::string(name),
+                      [&](const char* feature) { return info->checkFeatures(fmt::format("+{}", feature)); });
   }
   if (subtarget(kArm, "generic")->isCPUStringValid(name)) return armMachine(std::string(name));
-  fail("unknown processor '{}': use native, x86-64-v2, x86-64-v3, x86-64-v4, aarch64, or another name that LLVM knows", name);
+  fail(
+      "unknown processor '{}': use native, x86-64-v2, x86-64-v3, x86-64-v4, aarch64, or another name that "
+      "LLVM knows",
+      name);
 }
 
 std::unique_ptr<llvm::TargetMachine> Machine::createTargetMachine() const {
   std::string enabled;
   for (const std::string& feature : features) enabled += (enabled.empty() ? "+" : ",+") + feature;
-  return std::unique_ptr<llvm::TargetMachine>(backEndFor(architecture).createTargetMachine(
-      tripleOf(architecture), architecture == kX86 ? "x86-64" : "generic", enabled, llvm::TargetOptions(),
-      llvm::Reloc::PIC_, llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
+  return std::unique_ptr<llvm::TargetMachine>(
+      backEndFor(architecture)
+          .createTargetMachine(tripleOf(architecture), architecture == kX86 ? "x86-64" : "generic", enabled,
+                               llvm::TargetOptions(), llvm::Reloc::PIC_, llvm::CodeModel::Small,
+                               llvm::CodeGenOptLevel::Less));
 }
 
 }  // namespace ingot::cpu

@@ -35,27 +35,32 @@ void addStep(Evaluator& evaluator, const RegisterTile& tile, const Shape& step, 
   }
 }
 
-Values addLoops(Evaluator& evaluator, const RegisterTile& tile, const Shape& outer, const Values& accumulators) {
+Values addLoops(Evaluator& evaluator, const RegisterTile& tile, const Shape& outer,
+                const Values& accumulators) {
   const bool innermost = outer.size() + 1 == tile.depth.size();
   const int64_t unrolled = innermost ? unrollFactor(tile) : 1;
-  return evaluator.repeat(floorDiv(tile.depth[outer.size()], unrolled), accumulators, [&](const Sym& i, Values sums) {
-    Shape step = outer;
-    step.push_back(i * unrolled);
-    if (!innermost) return addLoops(evaluator, tile, step, sums);
-    for (int64_t copy = 0; copy < unrolled; ++copy, step.back() += 1) addStep(evaluator, tile, step, sums);
-    return sums;
-  });
+  return evaluator.repeat(floorDiv(tile.depth[outer.size()], unrolled), accumulators,
+                          [&](const Sym& i, Values sums) {
+                            Shape step = outer;
+                            step.push_back(i * unrolled);
+                            if (!innermost) return addLoops(evaluator, tile, step, sums);
+                            for (int64_t copy = 0; copy < unrolled; ++copy, step.back() += 1)
+                              addStep(evaluator, tile, step, sums);
+                            return sums;
+                          });
 }
 
 }  // namespace
 
 TileShape TileShape::tallest(const Target& target, int64_t vectors) {
-  return {.rows = std::clamp<int64_t>((target.vectorRegisters - vectors - 1) / vectors, 1, kMostRows), .vectors = vectors};
+  return {.rows = std::clamp<int64_t>((target.vectorRegisters - vectors - 1) / vectors, 1, kMostRows),
+          .vectors = vectors};
 }
 
 double TileShape::cycles() const {
   constexpr double kLoadCost = 0.25;
-  return static_cast<double>(std::max(rows * vectors, kLatencyCover)) + kLoadCost * static_cast<double>(rows + vectors);
+  return static_cast<double>(std::max(rows * vectors, kLatencyCover)) +
+         kLoadCost * static_cast<double>(rows + vectors);
 }
 
 double TileShape::cycles(int64_t totalRows) const {

@@ -25,7 +25,8 @@ std::unique_ptr<llvm::Module> translateToLlvm(mlir::Operation* module, llvm::LLV
   mlir::registerBuiltinDialectTranslation(dialects);
   mlir::registerLLVMDialectTranslation(dialects);
   std::string problems;
-  const mlir::ScopedDiagnosticHandler collect(&dialects, [&](mlir::Diagnostic& diagnostic) { problems += "\n" + diagnostic.str(); });
+  const mlir::ScopedDiagnosticHandler collect(
+      &dialects, [&](mlir::Diagnostic& diagnostic) { problems += "\n" + diagnostic.str(); });
   if (mlir::failed(mlir::verify(module))) bug("generated invalid MLIR:{}", problems);
 
   const mlir::LLVMTypeConverter types(&dialects);

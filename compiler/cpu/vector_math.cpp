@@ -27,7 +27,9 @@ Value polynomial(Value x, std::initializer_list<double> coefficients) {
 Value bitsOf(Value x) { return x.builder->bitcast(x, Element::I32); }
 Value fromBits(Value bits) { return bits.builder->bitcast(bits, Element::F32); }
 Value shift(Op op, Value bits, int count) { return apply(op, {bits, constantLike(bits, count)}); }
-Value clampTo(Value x, double low, double high) { return atMost(atLeast(x, constantLike(x, low)), constantLike(x, high)); }
+Value clampTo(Value x, double low, double high) {
+  return atMost(atLeast(x, constantLike(x, low)), constantLike(x, high));
+}
 
 /// `exp(x)` as `fraction * 2^n`, with `n` in the low bits of `exponent`.
 struct SplitExp {
@@ -40,17 +42,21 @@ SplitExp splitExp(Value x) {
   const Value rounded = fma(x, c(std::numbers::log2e), c(kRounder));
   const Value n = rounded - c(kRounder);
   const Value r = fma(n, c(-kLn2Low), fma(n, c(-kLn2High), x));
-  return {polynomial(r, {1.0, 1.0, 4.999999812e-01, 1.666650598e-01, 4.166713689e-02, 8.369094733e-03, 1.388887293e-03}),
+  return {polynomial(r, {1.0, 1.0, 4.999999812e-01, 1.666650598e-01, 4.166713689e-02, 8.369094733e-03,
+                         1.388887293e-03}),
           bitsOf(rounded)};
 }
 
-Value powerOfTwo(Value exponent) { return fromBits(shift(Op::Shl, exponent + constantLike(exponent, 127), 23)); }
+Value powerOfTwo(Value exponent) {
+  return fromBits(shift(Op::Shl, exponent + constantLike(exponent, 127), 23));
+}
 
 /// An odd function that is `x * p(x^2) / q(x^2)` up to `limit`, and 1 beyond.
 Value saturating(Value x, double limit, std::initializer_list<double> p, std::initializer_list<double> q) {
   const Value square = x * x;
   const Value inside = clampTo(x * polynomial(square, p) / polynomial(square, q), -1, 1);
-  return select(constantLike(x, limit * limit) <= square, apply(Op::CopySign, {constantLike(x, 1), x}), inside);
+  return select(constantLike(x, limit * limit) <= square, apply(Op::CopySign, {constantLike(x, 1), x}),
+                inside);
 }
 
 }  // namespace
@@ -81,7 +87,8 @@ Value log(Value x) {
   const Value n = builder.convert(e, Element::F32) - select(subnormal, c(24), c(0));
   const Value series = s * polynomial(s * s, {2.0, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9});
   const Value finite = fma(n, c(kLn2High), fma(n, c(kLn2Low), series));
-  const Value special = select(equal(x, c(0)), c(-kInfinity), select(x < c(0), c(std::numeric_limits<double>::quiet_NaN()), x));
+  const Value special =
+      select(equal(x, c(0)), c(-kInfinity), select(x < c(0), c(std::numeric_limits<double>::quiet_NaN()), x));
   return select((c(0) < x) & (x < c(kInfinity)), finite, special);
 }
 
@@ -91,8 +98,10 @@ Value tanh(Value x) {
 }
 
 Value erf(Value x) {
-  return saturating(x, 3.92, {1.128379146, 1.904072668e-01, 5.274883385e-02, 3.765652754e-03, 2.848837831e-04, 2.050084325e-06},
-                    {1.0, 5.020767874e-01, 1.141094470e-01, 1.496928785e-02, 1.162544676e-03, 3.809173998e-05});
+  return saturating(
+      x, 3.92,
+      {1.128379146, 1.904072668e-01, 5.274883385e-02, 3.765652754e-03, 2.848837831e-04, 2.050084325e-06},
+      {1.0, 5.020767874e-01, 1.141094470e-01, 1.496928785e-02, 1.162544676e-03, 3.809173998e-05});
 }
 
 Value sine(Value x, bool cosine) {
@@ -101,11 +110,14 @@ Value sine(Value x, bool cosine) {
   const Value wide = builder.convert(x, Element::F64);
   const Value turns = apply(Op::Round, {wide * constantLike(wide, 2 / std::numbers::pi)});
   const Value r = builder.convert(fma(turns, constantLike(wide, -std::numbers::pi / 2), wide), Element::F32);
-  const Value count = bitsOf(builder.convert(turns, Element::F32) + constantLike(x, kRounder + (cosine ? 1 : 0)));
+  const Value count =
+      bitsOf(builder.convert(turns, Element::F32) + constantLike(x, kRounder + (cosine ? 1 : 0)));
   const Value square = r * r;
   const Value odd = r * polynomial(square, {1.0, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880});
   const Value even = polynomial(square, {1.0, -1.0 / 2, 1.0 / 24, -1.0 / 720, 1.0 / 40320, -1.0 / 3628800});
-  const auto isClear = [&](int bit) { return equal(count & constantLike(count, bit), constantLike(count, 0)); };
+  const auto isClear = [&](int bit) {
+    return equal(count & constantLike(count, bit), constantLike(count, 0));
+  };
   const Value magnitude = select(isClear(1), odd, even);
   const Value result = select(isClear(2), magnitude, apply(Op::Neg, {magnitude}));
   return cosine ? result : select(equal(x, constantLike(x, 0)), x, result);
@@ -113,7 +125,8 @@ Value sine(Value x, bool cosine) {
 
 Value widenHalf(Value bits, DType half, bool inHardware) {
   Builder& builder = *bits.builder;
-  if (half == DType::F16 && inHardware) return builder.convert(builder.bitcast(bits, Element::F16), Element::F32);
+  if (half == DType::F16 && inHardware)
+    return builder.convert(builder.bitcast(bits, Element::F16), Element::F32);
   const Value wide = builder.convert(bits, Element::I32, true);
   if (half == DType::BF16) return fromBits(shift(Op::Shl, wide, 16));
   const auto c = [&](double number) { return constantLike(wide, number); };
@@ -125,18 +138,21 @@ Value widenHalf(Value bits, DType half, bool inHardware) {
 
 Value narrowToHalf(Value x, DType half, bool inHardware) {
   Builder& builder = *x.builder;
-  if (half == DType::F16 && inHardware) return builder.bitcast(builder.convert(x, Element::F16), Element::I16);
+  if (half == DType::F16 && inHardware)
+    return builder.bitcast(builder.convert(x, Element::F16), Element::I16);
   const auto c = [&](double number) { return builder.integer(static_cast<int64_t>(number), Element::I32); };
   const auto dropBits = [&](Value bits, int count) {
     const Value odd = shift(Op::ShrUnsigned, bits, count) & c(1);
     return shift(Op::ShrUnsigned, bits + c((1 << (count - 1)) - 1) + odd, count);
   };
-  if (half == DType::BF16) return builder.convert(select(isNaN(x), c(0x7fc0), dropBits(bitsOf(x), 16)), Element::I16);
+  if (half == DType::BF16)
+    return builder.convert(select(isNaN(x), c(0x7fc0), dropBits(bitsOf(x), 16)), Element::I16);
   const Value magnitude = apply(Op::Abs, {x});
   const Value normal = atMost(dropBits(bitsOf(magnitude) - c(112 << 23), 13), c(0x7c00));
   // Next to one half, f32 values are as far apart as subnormal f16 values, so the addition rounds.
   const Value subnormal = bitsOf(magnitude + builder.real(0.5)) - bitsOf(builder.real(0.5));
-  const Value bits = select(isNaN(x), c(0x7e00), select(magnitude < builder.real(0x1p-14), subnormal, normal));
+  const Value bits =
+      select(isNaN(x), c(0x7e00), select(magnitude < builder.real(0x1p-14), subnormal, normal));
   return builder.convert(bits | (shift(Op::ShrUnsigned, bitsOf(x), 16) & c(0x8000)), Element::I16);
 }
 

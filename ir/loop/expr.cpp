@@ -29,8 +29,9 @@ bool isSmallIndex(const Expr& expr) {
   constexpr int64_t kLimit = int64_t{1} << 30;
   const auto small = [](int64_t value) { return value > -kLimit && value < kLimit; };
   return expr->kind == Kind::Integer && expr->dtype == DType::I64 && small(expr->integer.constantTerm()) &&
-         std::ranges::all_of(expr->integer.terms(),
-                             [&](const Term& term) { return small(term.coefficient) && term.factors.size() < 3; });
+         std::ranges::all_of(expr->integer.terms(), [&](const Term& term) {
+           return small(term.coefficient) && term.factors.size() < 3;
+         });
 }
 
 std::optional<Expr> simplifyApply(const ExprNode& node) {
@@ -87,8 +88,9 @@ using Pairs = std::unordered_map<const ExprNode*, const ExprNode*>;
 bool sameStructure(const ExprNode& a, const ExprNode& b, Pairs& proven) {
   if (&a == &b) return true;
   if (a.hash != b.hash || a.kind != b.kind || a.dtype != b.dtype || a.op != b.op || a.wrap != b.wrap ||
-      a.buffer != b.buffer || a.fault != b.fault || std::bit_cast<uint64_t>(a.real) != std::bit_cast<uint64_t>(b.real) ||
-      a.integer != b.integer || a.indices != b.indices || a.operands.size() != b.operands.size()) {
+      a.buffer != b.buffer || a.fault != b.fault ||
+      std::bit_cast<uint64_t>(a.real) != std::bit_cast<uint64_t>(b.real) || a.integer != b.integer ||
+      a.indices != b.indices || a.operands.size() != b.operands.size()) {
     return false;
   }
   if (a.operands.empty() || proven[&a] == &b) return true;
@@ -126,35 +128,48 @@ Expr Expr::from(ExprNode node) {
 }
 
 Expr Expr::constant(const Scalar& value, DType dtype) {
-  if (value.isSymbolic()) return cast(exactly({.kind = Kind::Integer, .dtype = DType::I64, .integer = value.toSym()}), dtype);
+  if (value.isSymbolic())
+    return cast(exactly({.kind = Kind::Integer, .dtype = DType::I64, .integer = value.toSym()}), dtype);
   if (isHalf(dtype)) return cast(constant(value, DType::F32), dtype);
   if (isFloat(dtype)) {
     const double real = dtype == DType::F32 ? static_cast<float>(value.toDouble()) : value.toDouble();
     return exactly({.kind = Kind::Real, .dtype = dtype, .real = real});
   }
-  const int64_t integer = dtype == DType::Bool ? static_cast<int64_t>(!value.is(0)) : wrapTo(value.toSym().value(), dtype);
+  const int64_t integer =
+      dtype == DType::Bool ? static_cast<int64_t>(!value.is(0)) : wrapTo(value.toSym().value(), dtype);
   return exactly({.kind = Kind::Integer, .dtype = dtype, .integer = integer});
 }
 
 Expr Expr::load(BufferId buffer, DType dtype, Shape indices, std::vector<Expr> indirect) {
-  return from({.kind = Kind::Load, .dtype = dtype, .buffer = buffer, .indices = std::move(indices), .operands = std::move(indirect)});
+  return from({.kind = Kind::Load,
+               .dtype = dtype,
+               .buffer = buffer,
+               .indices = std::move(indices),
+               .operands = std::move(indirect)});
 }
 
 Expr Expr::apply(ScalarOp op, std::vector<Expr> operands, int fault) {
   INGOT_ASSERT(op != ScalarOp::Cast && std::ssize(operands) == arity(op));
   const DType dtype = isComparison(op) ? DType::Bool : operands.back()->dtype;
-  return from({.kind = Kind::Apply, .dtype = dtype, .op = op, .fault = fault, .operands = std::move(operands)});
+  return from(
+      {.kind = Kind::Apply, .dtype = dtype, .op = op, .fault = fault, .operands = std::move(operands)});
 }
 
 Expr Expr::cast(const Expr& value, DType dtype) {
   if (value->dtype == dtype) return value;
   // Half types convert only to and from f32.
-  const bool viaF32 = (isHalf(dtype) || isHalf(value->dtype)) && dtype != DType::F32 && value->dtype != DType::F32;
+  const bool viaF32 =
+      (isHalf(dtype) || isHalf(value->dtype)) && dtype != DType::F32 && value->dtype != DType::F32;
   return from({.kind = Kind::Apply, .dtype = dtype, .operands = {viaF32 ? cast(value, DType::F32) : value}});
 }
 
 Expr Expr::checked(const Expr& index, const Sym& limit, bool wrap, int fault) {
-  return from({.kind = Kind::Checked, .dtype = DType::I64, .wrap = wrap, .fault = fault, .integer = limit, .operands = {index}});
+  return from({.kind = Kind::Checked,
+               .dtype = DType::I64,
+               .wrap = wrap,
+               .fault = fault,
+               .integer = limit,
+               .operands = {index}});
 }
 
 Expr Expr::reduced(DType dtype) { return exactly({.kind = Kind::Reduced, .dtype = dtype}); }
@@ -167,7 +182,9 @@ bool Expr::operator==(const Expr& other) const {
   return sameStructure(*node_, *other.node_, proven);
 }
 
-Sym indirectIndex(size_t operand, const Sym& extent) { return Sym::index(fmt::format("${}", operand), extent); }
+Sym indirectIndex(size_t operand, const Sym& extent) {
+  return Sym::index(fmt::format("${}", operand), extent);
+}
 
 std::optional<size_t> indirectOperand(const Atom& leaf) {
   if (leaf.kind != Atom::Kind::Index || !leaf.name.starts_with('$')) return std::nullopt;
@@ -231,7 +248,8 @@ Expr substituteInNode(const Expr& expr, std::span<const Sym> axes, std::span<con
 }
 
 Expr substitute(const Expr& expr, std::span<const Sym> axes, std::span<const Sym> values) {
-  return transform({&expr, 1}, [&](const Expr& node) { return substituteInNode(node, axes, values); }).front();
+  return transform({&expr, 1}, [&](const Expr& node) { return substituteInNode(node, axes, values); })
+      .front();
 }
 
 bool dependsOn(const Expr& expr, const Sym& axis) {

@@ -10,7 +10,8 @@ namespace {
 
 std::string axesText(const Shape& axes) {
   std::string text;
-  for (const Sym& axis : axes) text += fmt::format("{}{} < {}", text.empty() ? "" : ", ", axis.str(), axis.extent().str());
+  for (const Sym& axis : axes)
+    text += fmt::format("{}{} < {}", text.empty() ? "" : ", ", axis.str(), axis.extent().str());
   return "(" + text + ")";
 }
 
@@ -28,11 +29,13 @@ class NestPrinter {
   std::string print() {
     text_ = fmt::format("  {} {}", name(nest_.form), axesText(nest_.axes));
     if (!nest_.serialAxes.empty()) text_ += " over " + axesText(nest_.serialAxes);
-    if (nest_.form == Nest::Form::Attention) text_ += fmt::format(" scale {}{}", nest_.scale, nest_.causal ? " causal" : "");
+    if (nest_.form == Nest::Form::Attention)
+      text_ += fmt::format(" scale {}{}", nest_.scale, nest_.causal ? " causal" : "");
     text_ += "\n";
     if (!nest_.operands.empty()) {
       const std::string operands = list(nest_.operands);
-      text_ += fmt::format("    result = {}({})\n", nest_.isTiled() ? "tile" : name(nest_.combiner), operands);
+      text_ +=
+          fmt::format("    result = {}({})\n", nest_.isTiled() ? "tile" : name(nest_.combiner), operands);
     }
     for (const Store& store : nest_.stores) {
       const std::string value = expression(store.value);
@@ -61,8 +64,10 @@ class NestPrinter {
         return fmt::format("b{}:{}{}{}", expr->buffer, type, ingot::toString(expr->indices),
                            operands.empty() ? "" : "{" + operands + "}");
       case Expr::Kind::Checked:
-        return fmt::format("{}({} < {}{})", expr->wrap ? "wrap" : "check", operands, expr->integer.str(), fault);
-      default: return fmt::format("{}({}{})", expr->op == ScalarOp::Cast ? type : name(expr->op), operands, fault);
+        return fmt::format("{}({} < {}{})", expr->wrap ? "wrap" : "check", operands, expr->integer.str(),
+                           fault);
+      default:
+        return fmt::format("{}({}{})", expr->op == ScalarOp::Cast ? type : name(expr->op), operands, fault);
     }
   }
 

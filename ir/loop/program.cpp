@@ -72,7 +72,8 @@ Expr Program::load(BufferId buffer, Shape indices) const {
 Shape makeAxes(std::string_view prefix, const Shape& extents) {
   Shape axes;
   axes.reserve(extents.size());
-  for (const Sym& extent : extents) axes.push_back(Sym::index(fmt::format("{}{}", prefix, axes.size()), extent));
+  for (const Sym& extent : extents)
+    axes.push_back(Sym::index(fmt::format("{}{}", prefix, axes.size()), extent));
   return axes;
 }
 
@@ -94,7 +95,8 @@ Sym flatten(const Shape& indices, const Shape& extents) {
 Shape unflatten(const Sym& position, const Shape& extents) {
   Shape indices(extents.size());
   if (product(extents) == 0) return indices;
-  const auto outermost = std::ranges::find_if(extents, [](const Sym& extent) { return extent != 1; }) - extents.begin();
+  const auto outermost =
+      std::ranges::find_if(extents, [](const Sym& extent) { return extent != 1; }) - extents.begin();
   Sym rest = position;
   for (int64_t dim = std::ssize(extents) - 1; dim >= outermost; --dim) {
     const Sym next = dim == outermost ? 0 : floorDiv(rest, extents[dim]);

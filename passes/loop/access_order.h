@@ -5,8 +5,8 @@
 
 namespace ingot::loop {
 
-/// Roughly how many elements a step along `axis` moves an access by; nothing if it does not move. The buffer's
-/// layout must be known.
+/// Roughly how many elements a step along `axis` moves an access by; nothing if it does not move. The
+/// buffer's layout must be known.
 std::optional<int64_t> stepAlong(const Expr& access, const Buffer& buffer, const Sym& axis);
 
 /// The order of dimensions, outermost first, in which loops over `axes` walk the accessed buffer forwards.

@@ -42,7 +42,9 @@ Shape chooseStrides(const Buffer& buffer, const Dims& order, bool readByTiles) {
 /// For each buffer, the nest that writes most of it.
 std::vector<const Nest*> mainWriters(const Program& program) {
   std::vector<const Nest*> writers(program.buffers.size());
-  const auto weight = [](const Nest& nest) { return std::pair(!nest.reads().empty(), estimatePoints(nest.axes)); };
+  const auto weight = [](const Nest& nest) {
+    return std::pair(!nest.reads().empty(), estimatePoints(nest.axes));
+  };
   for (const Nest& nest : program.nests) {
     for (const Store& store : nest.stores) {
       const Nest*& writer = writers[store.target->buffer];
@@ -65,7 +67,8 @@ void orderSerialAxes(Nest& nest, const Program& program) {
   // Positions count in the order given, and the other forms depend on order too.
   if (nest.form == Nest::Form::Contraction) {
     orderAxes(nest.serialAxes, loadsOf({nest.operands.data(), 1}), program);
-  } else if (nest.form == Nest::Form::Reduce && nest.combiner != Combiner::ArgMax && nest.combiner != Combiner::ArgMin) {
+  } else if (nest.form == Nest::Form::Reduce && nest.combiner != Combiner::ArgMax &&
+             nest.combiner != Combiner::ArgMin) {
     orderAxes(nest.serialAxes, loadsOf(nest.operands), program);
   }
 }
@@ -75,8 +78,8 @@ void orderSerialAxes(Nest& nest, const Program& program) {
 void assignLayouts(Program& program) {
   const std::vector<const Nest*> writers = mainWriters(program);
   const std::vector<bool> tiled = readByTiles(program);
-  // Layouts flow forwards: a nest follows what it reads, and what it writes follows the nest. So a convolution,
-  // whose channels are its last axis, makes everything after it channels-last.
+  // Layouts flow forwards: a nest follows what it reads, and what it writes follows the nest. So a
+  // convolution, whose channels are its last axis, makes everything after it channels-last.
   for (Nest& nest : program.nests) {
     if (!nest.isTiled()) orderAxes(nest.axes, nest.reads(), program);
     orderSerialAxes(nest, program);
@@ -85,11 +88,13 @@ void assignLayouts(Program& program) {
     for (const Store& store : nest.stores) {
       const BufferId id = store.target->buffer;
       Buffer& buffer = program.buffers[id];
-      if (!buffer.strides && writers[id] == &nest) buffer.strides = chooseStrides(buffer, dimensionOrder(store.target, axes), tiled[id]);
+      if (!buffer.strides && writers[id] == &nest)
+        buffer.strides = chooseStrides(buffer, dimensionOrder(store.target, axes), tiled[id]);
     }
   }
   for (Buffer& buffer : program.buffers) {
-    if (!buffer.strides && buffer.role != Buffer::Role::Weight) buffer.strides = contiguousStrides(buffer.sizes);
+    if (!buffer.strides && buffer.role != Buffer::Role::Weight)
+      buffer.strides = contiguousStrides(buffer.sizes);
   }
   // Where reading and writing disagree, scattered loads are the cheaper.
   for (Nest& nest : program.nests) {

@@ -44,10 +44,12 @@ void flattenAccesses(Program& program) {
     for (Nest& nest : kernel.nests) {
       nest.transform([&](const Expr& node) {
         if (!node.isLoad()) return node;
-        return Expr::load(node->buffer, node->dtype, {program.buffers[node->buffer].offsetOf(node->indices)}, node->operands);
+        return Expr::load(node->buffer, node->dtype, {program.buffers[node->buffer].offsetOf(node->indices)},
+                          node->operands);
       });
       if (nest.form == Nest::Form::Contraction) dropUnitAxes(nest, nest.serialAxes);
-      if (nest.form == Nest::Form::Contraction || nest.form == Nest::Form::Reduce) joinAxes(nest, nest.serialAxes, 0);
+      if (nest.form == Nest::Form::Contraction || nest.form == Nest::Form::Reduce)
+        joinAxes(nest, nest.serialAxes, 0);
       if (!nest.isTiled()) joinAxes(nest, nest.axes, kernel.sharedAxes);
       nest.renameAxes();
     }

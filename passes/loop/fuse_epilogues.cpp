@@ -9,7 +9,8 @@ namespace {
 constexpr int64_t kLargestCost = 600;
 
 /// If `load` reads each element of `buffer` once as `axes` run, the axes' values at the element `indices`.
-std::optional<Shape> invertAccess(const Expr& load, const Shape& axes, const Buffer& buffer, const Shape& indices) {
+std::optional<Shape> invertAccess(const Expr& load, const Shape& axes, const Buffer& buffer,
+                                  const Shape& indices) {
   Shape values(axes.size());
   std::vector<bool> solved(axes.size());
   for (size_t dim = 0; dim < indices.size(); ++dim) {
@@ -18,7 +19,8 @@ std::optional<Shape> invertAccess(const Expr& load, const Shape& axes, const Buf
     Sym weight = 1;
     Sym remaining = indices[dim];
     while (rest != 0) {
-      const auto digit = std::ranges::find_if(axes, [&](const Sym& axis) { return coefficientOf(rest, axis) == weight; });
+      const auto digit =
+          std::ranges::find_if(axes, [&](const Sym& axis) { return coefficientOf(rest, axis) == weight; });
       if (digit == axes.end() || solved[digit - axes.begin()]) return std::nullopt;
       rest = rest - *digit * weight;
       weight *= digit->extent();
@@ -76,15 +78,18 @@ class Fuser {
   bool canWait(size_t producer, size_t consumer) const {
     return std::ranges::none_of(program_.nests[producer].stores, [&](const Store& store) {
       const BufferId buffer = store.target->buffer;
-      return anyBetween(uses_.readers(buffer), producer, consumer) || anyBetween(uses_.writers(buffer), producer, consumer);
+      return anyBetween(uses_.readers(buffer), producer, consumer) ||
+             anyBetween(uses_.writers(buffer), producer, consumer);
     });
   }
 
   std::optional<Nest> fused(const Nest& producer, Nest consumer) const {
-    if (!producer.isTiled() && producer.form != Nest::Form::Reduce && producer.form != Nest::Form::Pointwise) return std::nullopt;
+    if (!producer.isTiled() && producer.form != Nest::Form::Reduce && producer.form != Nest::Form::Pointwise)
+      return std::nullopt;
     if (costOf(producer.expressions()) + costOf(consumer.expressions()) > kLargestCost) return std::nullopt;
     const auto storeOf = [&](const Expr& access) {
-      return std::ranges::find_if(producer.stores, [&](const Store& store) { return store.target->buffer == access->buffer; });
+      return std::ranges::find_if(producer.stores,
+                                  [&](const Store& store) { return store.target->buffer == access->buffer; });
     };
     const auto isProduced = [&](const Expr& access) { return storeOf(access) != producer.stores.end(); };
     if (std::ranges::any_of(consumer.stores, isProduced, &Store::target)) return std::nullopt;
@@ -99,7 +104,8 @@ class Fuser {
       values = found;
     }
     consumer.substitute(consumer.axes, *values);
-    consumer.transform([&](const Expr& node) { return node.isLoad() && isProduced(node) ? storeOf(node)->value : node; });
+    consumer.transform(
+        [&](const Expr& node) { return node.isLoad() && isProduced(node) ? storeOf(node)->value : node; });
     Nest nest = producer;
     nest.stores.insert(nest.stores.end(), consumer.stores.begin(), consumer.stores.end());
     return nest;

@@ -25,11 +25,14 @@ bool canJoin(const Kernel& kernel, const Nest& nest, const Program& program) {
   const Shape& rows = kernel.nests.front().axes;
   if (kernel.nests.size() >= kMostNests || !reducesRows(kernel.nests.front(), program)) return false;
   if (nest.form != Nest::Form::Pointwise && nest.form != Nest::Form::Reduce) return false;
-  if (nest.axes.size() < rows.size() || !std::equal(rows.begin(), rows.end(), nest.axes.begin())) return false;
-  const int64_t rowLength = estimatePoints(std::span(nest.axes).subspan(rows.size())) * estimatePoints(nest.serialAxes);
+  if (nest.axes.size() < rows.size() || !std::equal(rows.begin(), rows.end(), nest.axes.begin()))
+    return false;
+  const int64_t rowLength =
+      estimatePoints(std::span(nest.axes).subspan(rows.size())) * estimatePoints(nest.serialAxes);
   if (estimatePoints(rows) < kFewRows && rowLength > kLongRow) return false;
   // Sharing every parallel axis would leave a column-wise reduction nothing to vectorize.
-  if (nest.form == Nest::Form::Reduce && nest.axes.size() == rows.size() && !reducesRows(nest, program)) return false;
+  if (nest.form == Nest::Form::Reduce && nest.axes.size() == rows.size() && !reducesRows(nest, program))
+    return false;
 
   bool related = false;
   bool safe = true;

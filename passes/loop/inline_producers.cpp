@@ -32,7 +32,8 @@ class Inliner {
     if (nest.form != Nest::Form::Pointwise) return false;
     const Expr& target = nest.stores[0].target;
     const Buffer& buffer = program_.buffers[target->buffer];
-    if (!uses_.isInternal(target->buffer) || buffer.strides || uses_.writers(target->buffer).size() != 1) return false;
+    if (!uses_.isInternal(target->buffer) || buffer.strides || uses_.writers(target->buffer).size() != 1)
+      return false;
     Shape indices = target->indices;
     std::erase(indices, 0);
     return indices == nest.axes;
@@ -47,7 +48,8 @@ class Inliner {
       if (!load.isDirectLoad()) return std::nullopt;
       ++count;
     }
-    if (!value.isDirectLoad() && costOf(reader.expressions()) + count * costOf({&value, 1}) > kLargestCost) return std::nullopt;
+    if (!value.isDirectLoad() && costOf(reader.expressions()) + count * costOf({&value, 1}) > kLargestCost)
+      return std::nullopt;
     return count * estimatePoints(reader.axes) * estimatePoints(reader.serialAxes);
   }
 
@@ -68,7 +70,8 @@ class Inliner {
     if (costOf({&producer.stores[0].value, 1}) > kRepeatableCost) return false;
     int streamed = 0;
     for (const Expr& load : producer.reads()) {
-      if (!std::ranges::all_of(producer.axes, [&](const Sym& axis) { return dependsOn(load, axis); })) continue;
+      if (!std::ranges::all_of(producer.axes, [&](const Sym& axis) { return dependsOn(load, axis); }))
+        continue;
       const auto& writers = uses_.writers(load->buffer);
       if (!writers.empty() && program_.nests[*writers.begin()].form != Nest::Form::Pointwise) return false;
       ++streamed;

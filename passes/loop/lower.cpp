@@ -27,7 +27,8 @@ Lowered lowerMap(Lowering& lowering) {
       operands.push_back(arg.is<Node*>() ? toMathType(lowering.valueOf(arg).at(indices))
                                          : Expr::constant(arg.toScalar(), numberType));
     }
-    return Expr::cast(op == ScalarOp::Cast ? operands[0] : Expr::apply(op, operands, fault), node.meta().dtype);
+    return Expr::cast(op == ScalarOp::Cast ? operands[0] : Expr::apply(op, operands, fault),
+                      node.meta().dtype);
   });
   const std::span element(&value.element(), 1);
   if (loadsOf(element).empty() && costOf(element) <= kFreeExpressionCost) return value;
@@ -68,7 +69,8 @@ Lowered lowerAlongDimension(Lowering& lowering, Nest::Form form, Combiner combin
   nest.serialAxes = {indices.empty() ? Sym::index("r0", 1) : indices[dim]};
   if (!indices.empty()) nest.axes.erase(nest.axes.begin() + dim);
   nest.operands = {toMathType(lowering.argument(0).at(indices))};
-  nest.stores = {{lowering.program.load(buffer, indices), Expr::cast(Expr::reduced(mathType(meta.dtype)), meta.dtype)}};
+  nest.stores = {
+      {lowering.program.load(buffer, indices), Expr::cast(Expr::reduced(mathType(meta.dtype)), meta.dtype)}};
   lowering.add(std::move(nest));
   return lowering.contentsOf(buffer);
 }
@@ -80,14 +82,18 @@ Lowered lowerCall(Lowering& lowering) {
   if (!primitive) bug("node {} ({}) was not decomposed", node.name, node.target);
   switch (*primitive) {
     case Primitive::Full:
-      return {node.meta().sizes, [&](const Shape&) { return Expr::constant(args[1].toScalar(), node.meta().dtype); }};
-    case Primitive::Iota: return {node.meta().sizes, [](const Shape& indices) { return Expr::index(indices[0]); }};
+      return {node.meta().sizes,
+              [&](const Shape&) { return Expr::constant(args[1].toScalar(), node.meta().dtype); }};
+    case Primitive::Iota:
+      return {node.meta().sizes, [](const Shape& indices) { return Expr::index(indices[0]); }};
     case Primitive::Map: return lowerMap(lowering);
     case Primitive::Reduce: return lowerReduce(lowering);
     case Primitive::Scan:
-      return lowerAlongDimension(lowering, Nest::Form::Scan, *combinerFromName(args[1].toString()), args[2].toInt());
+      return lowerAlongDimension(lowering, Nest::Form::Scan, *combinerFromName(args[1].toString()),
+                                 args[2].toInt());
     case Primitive::Sort:
-      return lowerAlongDimension(lowering, Nest::Form::Sort, args[2].toBool() ? Combiner::ArgMax : Combiner::ArgMin, args[1].toInt());
+      return lowerAlongDimension(lowering, Nest::Form::Sort,
+                                 args[2].toBool() ? Combiner::ArgMax : Combiner::ArgMin, args[1].toInt());
     case Primitive::Copy: return lowering.argument(0);
     case Primitive::Reshape:
     case Primitive::Permute:
@@ -96,7 +102,8 @@ Lowered lowerCall(Lowering& lowering) {
     case Primitive::Affine: return lowerView(lowering, *primitive);
     case Primitive::Overwrite: return lowerOverwrite(lowering);
     case Primitive::Pad:
-      return lowerPad(lowering, lowering.argument(0), args[1].toShape(), args[2].toShape(), args[3].toScalar());
+      return lowerPad(lowering, lowering.argument(0), args[1].toShape(), args[2].toShape(),
+                      args[3].toScalar());
     case Primitive::Concat: return lowerConcat(lowering);
     case Primitive::Gather: return lowerGather(lowering);
     case Primitive::Scatter: return lowerScatter(lowering);
@@ -130,15 +137,22 @@ class GraphLowering {
     if (node.kind == Node::Kind::CallFunction) return lowerCall(lowering_);
     if (node.kind == Node::Kind::GetAttr) return lowering_.contentsOf(attribute(node.target));
     const TensorMeta& meta = node.meta();
-    inputs_[node.target] = lowering_.program.add({.role = Buffer::Role::Input, .name = node.target, .dtype = meta.dtype,
-                                                  .sizes = meta.sizes, .strides = contiguousStrides(meta.sizes)});
+    inputs_[node.target] = lowering_.program.add({.role = Buffer::Role::Input,
+                                                  .name = node.target,
+                                                  .dtype = meta.dtype,
+                                                  .sizes = meta.sizes,
+                                                  .strides = contiguousStrides(meta.sizes)});
     return lowering_.contentsOf(inputs_[node.target]);
   }
 
   BufferId attribute(const std::string& name) {
     if (const auto found = attributes_.find(name); found != attributes_.end()) return found->second;
     const Tensor& data = graph_.attributes.at(name).tensor;
-    Buffer buffer{.role = Buffer::Role::Weight, .name = name, .dtype = data.dtype(), .sizes = data.sizes(), .data = data};
+    Buffer buffer{.role = Buffer::Role::Weight,
+                  .name = name,
+                  .dtype = data.dtype(),
+                  .sizes = data.sizes(),
+                  .data = data};
     if (std::ranges::count(graph_.outputs, OutputSpec{OutputSpec::Kind::AttributeWrite, name}) > 0) {
       buffer.role = Buffer::Role::State;
       buffer.strides = contiguousStrides(buffer.sizes);
@@ -156,9 +170,11 @@ class GraphLowering {
       buffers[id].strides = contiguousStrides(value.sizes());
       return;
     }
-    const BufferId written = spec.kind == OutputSpec::Kind::InputWrite ? inputs_.at(spec.name) : attribute(spec.name);
+    const BufferId written =
+        spec.kind == OutputSpec::Kind::InputWrite ? inputs_.at(spec.name) : attribute(spec.name);
     auto id = value.wholeBuffer(lowering_.program);
-    if (!id || buffers[*id].role != Buffer::Role::Temporary || buffers[*id].finalValueOf) id = lowering_.copy(value);
+    if (!id || buffers[*id].role != Buffer::Role::Temporary || buffers[*id].finalValueOf)
+      id = lowering_.copy(value);
     buffers[*id].finalValueOf = written;
   }
 

@@ -34,8 +34,9 @@ Lowered addTiled(Lowering& lowering, Nest nest, const Shape& indices) {
 
 Lowered sumOfProducts(Lowering& lowering, const Shape& reducedExtents, const Factors& factors) {
   const TensorMeta& meta = lowering.node->meta();
-  return lowering.reduce(meta.dtype, meta.sizes, reducedExtents, Combiner::Sum,
-                         [&](const Shape& indices, const Shape& reduced) { return multiply(factors(indices, reduced)); });
+  return lowering.reduce(
+      meta.dtype, meta.sizes, reducedExtents, Combiner::Sum,
+      [&](const Shape& indices, const Shape& reduced) { return multiply(factors(indices, reduced)); });
 }
 
 Lowered unrolledSumOfProducts(Lowering& lowering, const Shape& reducedExtents, const Factors& factors) {
@@ -69,27 +70,34 @@ Lowered plainAttention(Lowering& lowering, const AttentionInputs& in) {
   const Sym& keys = in.key.sizes()[2];
   const Shape sizes = {meta.sizes[0], meta.sizes[1], meta.sizes[2], keys};
   const auto reduceRows = [&](const Lowered& source, Combiner combiner) {
-    return lowering.reduce(dtype, {sizes[0], sizes[1], sizes[2], 1}, {keys}, combiner,
-                           [&](const Shape& i, const Shape& r) { return source.at({i[0], i[1], i[2], r[0]}); });
+    return lowering.reduce(
+        dtype, {sizes[0], sizes[1], sizes[2], 1}, {keys}, combiner,
+        [&](const Shape& i, const Shape& r) { return source.at({i[0], i[1], i[2], r[0]}); });
   };
-  const Lowered products = lowering.reduce(dtype, sizes, {in.key.sizes()[3]}, Combiner::Sum, [&](const Shape& i, const Shape& r) {
-    return multiply({in.query.at({i[0], i[1], i[2], r[0]}), in.key.at({i[0], in.groupOf(i[1]), i[3], r[0]})});
-  });
+  const Lowered products =
+      lowering.reduce(dtype, sizes, {in.key.sizes()[3]}, Combiner::Sum, [&](const Shape& i, const Shape& r) {
+        return multiply(
+            {in.query.at({i[0], i[1], i[2], r[0]}), in.key.at({i[0], in.groupOf(i[1]), i[3], r[0]})});
+      });
   const Lowered scores = lowering.contentsOf(lowering.compute(dtype, sizes, [&](const Shape& i) {
     Expr score = multiply({products.at(i), Expr::constant(in.scale, dtype)});
     if (in.bias) score = Expr::apply(ScalarOp::Add, {score, toMathType(in.bias->at(i))});
     if (!in.causal) return score;
-    return Expr::apply(ScalarOp::Where, {Expr::apply(ScalarOp::Le, {Expr::index(i[3]), Expr::index(i[2])}), score, lowest});
+    return Expr::apply(ScalarOp::Where,
+                       {Expr::apply(ScalarOp::Le, {Expr::index(i[3]), Expr::index(i[2])}), score, lowest});
   }));
   const Lowered largest = reduceRows(scores, Combiner::Max);
   const Lowered weights = lowering.contentsOf(lowering.compute(dtype, sizes, [&](const Shape& i) {
-    const Expr shift = Expr::apply(ScalarOp::Where, {Expr::apply(ScalarOp::Eq, {largest.at(i), lowest}), zero, largest.at(i)});
+    const Expr shift = Expr::apply(ScalarOp::Where,
+                                   {Expr::apply(ScalarOp::Eq, {largest.at(i), lowest}), zero, largest.at(i)});
     return Expr::apply(ScalarOp::Exp, {Expr::apply(ScalarOp::Sub, {scores.at(i), shift})});
   }));
   const Lowered total = reduceRows(weights, Combiner::Sum);
-  const Lowered mixed = lowering.reduce(dtype, meta.sizes, {keys}, Combiner::Sum, [&](const Shape& i, const Shape& r) {
-    return multiply({weights.at({i[0], i[1], i[2], r[0]}), in.value.at({i[0], in.groupOf(i[1]), r[0], i[3]})});
-  });
+  const Lowered mixed =
+      lowering.reduce(dtype, meta.sizes, {keys}, Combiner::Sum, [&](const Shape& i, const Shape& r) {
+        return multiply(
+            {weights.at({i[0], i[1], i[2], r[0]}), in.value.at({i[0], in.groupOf(i[1]), r[0], i[3]})});
+      });
   return lowering.contentsOf(lowering.compute(meta.dtype, meta.sizes, [&](const Shape& i) {
     return Expr::apply(ScalarOp::Where, {Expr::apply(ScalarOp::Eq, {total.at(i), zero}), zero,
                                          Expr::apply(ScalarOp::Div, {mixed.at(i), total.at(i)})});
@@ -102,7 +110,8 @@ Lowered withQueriesInnermost(Lowering& lowering, const Arg& arg) {
   if (bias.sizes()[2] == 1 || !bias.element().isLoad() || lowering.isWeight(bias)) return bias;
   const auto [entry, isNew] = lowering.transposedBiases.try_emplace(arg.toNode());
   if (isNew) {
-    const BufferId buffer = lowering.compute(DType::F32, bias.sizes(), [&](const Shape& i) { return bias.at(i); });
+    const BufferId buffer =
+        lowering.compute(DType::F32, bias.sizes(), [&](const Shape& i) { return bias.at(i); });
     lowering.program.buffers[buffer].strides = stridesInOrder(bias.sizes(), Dims{0, 1, 3, 2});
     entry->second = lowering.contentsOf(buffer);
   }
@@ -126,11 +135,18 @@ Lowered lowerMatmul(Lowering& lowering) {
   const Shape serialAxes = makeAxes("r", {depth});
   const Expr second = factors(axes, serialAxes)[1];
   int64_t rows = 1;
-  for (const Sym& axis : std::span(axes).first(axes.size() - 1)) rows *= dependsOn(second, axis) ? 1 : estimate(axis.extent());
-  const bool pays = estimate(meta.sizes.back()) >= kFewestTiled && (rows >= kFewestTiled || lowering.isWeight(right));
+  for (const Sym& axis : std::span(axes).first(axes.size() - 1))
+    rows *= dependsOn(second, axis) ? 1 : estimate(axis.extent());
+  const bool pays =
+      estimate(meta.sizes.back()) >= kFewestTiled && (rows >= kFewestTiled || lowering.isWeight(right));
   if (!computesInF32(meta.dtype) || !pays || depth == 0) return sumOfProducts(lowering, {depth}, factors);
   left = lowering.inMemory(left, DType::F32);
-  return addTiled(lowering, {.form = Nest::Form::Contraction, .axes = axes, .serialAxes = serialAxes, .operands = factors(axes, serialAxes)}, axes);
+  return addTiled(lowering,
+                  {.form = Nest::Form::Contraction,
+                   .axes = axes,
+                   .serialAxes = serialAxes,
+                   .operands = factors(axes, serialAxes)},
+                  axes);
 }
 
 Lowered lowerConvolution(Lowering& lowering) {
@@ -142,16 +158,20 @@ Lowered lowerConvolution(Lowering& lowering) {
   const int64_t groups = lowering.node->args[4].toInt();
   const Sym outputsInGroup = floorDiv(meta.sizes[1], groups);
   const Shape window(weight.sizes().begin() + 1, weight.sizes().end());
-  if (product(meta.sizes) == 0 || product(window) == 0) return {meta.sizes, [&](const Shape&) { return Expr::constant(0, meta.dtype); }};
+  if (product(meta.sizes) == 0 || product(window) == 0)
+    return {meta.sizes, [&](const Shape&) { return Expr::constant(0, meta.dtype); }};
   const Factors factors = [&](const Shape& indices, const Shape& reduced) {
     Shape pixel = {indices[0], floorDiv(indices[1], outputsInGroup) * window[0] + reduced[0]};
-    for (size_t d = 0; d < stride.size(); ++d) pixel.push_back(indices[d + 2] * stride[d] + reduced[d + 1] * dilation[d]);
+    for (size_t d = 0; d < stride.size(); ++d)
+      pixel.push_back(indices[d + 2] * stride[d] + reduced[d + 1] * dilation[d]);
     Shape tap = reduced;
     tap.insert(tap.begin(), indices[1]);
     return std::vector{input.at(pixel), weight.at(tap)};
   };
-  const bool depthwise = window[0] == 1 && outputsInGroup.isConstant() && outputsInGroup.value() < kFewestTiled;
-  if (depthwise && isFloat(meta.dtype) && provenLessEqual(product(window), kUnrolledWindow) && product(window).isConstant()) {
+  const bool depthwise =
+      window[0] == 1 && outputsInGroup.isConstant() && outputsInGroup.value() < kFewestTiled;
+  if (depthwise && isFloat(meta.dtype) && provenLessEqual(product(window), kUnrolledWindow) &&
+      product(window).isConstant()) {
     return unrolledSumOfProducts(lowering, window, factors);
   }
   if (depthwise || !computesInF32(meta.dtype)) return sumOfProducts(lowering, window, factors);
@@ -164,22 +184,33 @@ Lowered lowerConvolution(Lowering& lowering) {
   Shape indices(axes.begin(), axes.end() - 2);
   indices.insert(indices.begin() + 1, axes[axes.size() - 2] * outputsInGroup + axes.back());
   const Shape serialAxes = makeAxes("r", window);
-  return addTiled(lowering, {.form = Nest::Form::Contraction, .axes = axes, .serialAxes = serialAxes, .operands = factors(indices, serialAxes)}, indices);
+  return addTiled(lowering,
+                  {.form = Nest::Form::Contraction,
+                   .axes = axes,
+                   .serialAxes = serialAxes,
+                   .operands = factors(indices, serialAxes)},
+                  indices);
 }
 
 Lowered lowerAttention(Lowering& lowering) {
   const TensorMeta& meta = lowering.node->meta();
   const Args& args = lowering.node->args;
-  AttentionInputs in{.query = lowering.argument(0), .key = lowering.argument(1), .value = lowering.argument(2),
-                     .scale = args[4].toDouble(), .causal = args[5].toBool()};
+  AttentionInputs in{.query = lowering.argument(0),
+                     .key = lowering.argument(1),
+                     .value = lowering.argument(2),
+                     .scale = args[4].toDouble(),
+                     .causal = args[5].toBool()};
   if (!args[3].isNone()) in.bias = lowering.argument(3);
   const Shape reduced = {in.key.sizes()[2], in.key.sizes()[3]};
   const bool tiles = computesInF32(meta.dtype) && reduced[1].isConstant() && meta.sizes[3].isConstant() &&
                      product(reduced) != 0 && estimate(meta.sizes[2]) >= kFewestTiled;
   if (!tiles) return plainAttention(lowering, in);
 
-  Nest nest{.form = Nest::Form::Attention, .axes = makeAxes("i", {meta.sizes[0], meta.sizes[2], meta.sizes[1], meta.sizes[3]}),
-            .serialAxes = makeAxes("r", reduced), .scale = in.scale, .causal = in.causal};
+  Nest nest{.form = Nest::Form::Attention,
+            .axes = makeAxes("i", {meta.sizes[0], meta.sizes[2], meta.sizes[1], meta.sizes[3]}),
+            .serialAxes = makeAxes("r", reduced),
+            .scale = in.scale,
+            .causal = in.causal};
   const Shape indices = {nest.axes[0], nest.axes[2], nest.axes[1], nest.axes[3]};
   const Sym& batch = indices[0];
   const Sym group = in.groupOf(indices[1]);
@@ -187,7 +218,8 @@ Lowered lowerAttention(Lowering& lowering) {
   nest.operands = {in.query.at({batch, indices[1], indices[2], nest.serialAxes[1]}),
                    lowering.inMemory(in.key, DType::F32).at({batch, group, key, nest.serialAxes[1]}),
                    lowering.inMemory(in.value, DType::F32).at({batch, group, key, indices[3]})};
-  if (in.bias) nest.operands.push_back(withQueriesInnermost(lowering, args[3]).at({batch, indices[1], indices[2], key}));
+  if (in.bias)
+    nest.operands.push_back(withQueriesInnermost(lowering, args[3]).at({batch, indices[1], indices[2], key}));
   return addTiled(lowering, std::move(nest), indices);
 }
 

@@ -32,7 +32,8 @@ Shape reshapeIndices(const Shape& indices, const Shape& from, const Shape& to) {
         toCount *= to[toEnd++];
       }
     }
-    const Sym position = flatten({indices.begin() + toStart, indices.begin() + toEnd}, {to.begin() + toStart, to.begin() + toEnd});
+    const Sym position = flatten({indices.begin() + toStart, indices.begin() + toEnd},
+                                 {to.begin() + toStart, to.begin() + toEnd});
     const Shape part = unflatten(position, {from.begin() + fromStart, from.begin() + fromEnd});
     source.insert(source.end(), part.begin(), part.end());
     fromStart = fromEnd;
@@ -57,13 +58,15 @@ Expr indexedElement(Lowering& lowering, const Lowered& source, const Shape& poin
   for (const Arg& arg : lowering.node->args[1].toList()) {
     const size_t dim = indices.size();
     const Sym& size = source.sizes()[dim];
-    const int fault = lowering.fault(fmt::format("index {{value}} is out of range for dimension {} of size {{limit}}", dim));
+    const int fault = lowering.fault(
+        fmt::format("index {{value}} is out of range for dimension {} of size {{limit}}", dim));
     indirect.push_back(Expr::checked(lowering.valueOf(arg).at(point), size, wrap, fault));
     indices.push_back(indirectIndex(dim, size));
     // A failed check goes on with index 0, which an empty dimension does not have.
     const Sym usable = max(isLessEqual(1, size), isEqual(product(extentsOf(point)), 0));
     if (usable != 1) {
-      lowering.program.guards.push_back({usable, fmt::format("node {}: an empty dimension cannot be indexed", lowering.node->name)});
+      lowering.program.guards.push_back(
+          {usable, fmt::format("node {}: an empty dimension cannot be indexed", lowering.node->name)});
     }
   }
   const Expr element = source.at(indices);
@@ -87,7 +90,8 @@ void addUpdate(Lowering& lowering, const Shape& axes, const Store& store) {
     (separates || axis.extent() == 1 ? nest.axes : nest.serialAxes).push_back(axis);
   }
   const auto readsTarget = [&](const Expr& load) { return load->buffer == store.target->buffer; };
-  if (!nest.serialAxes.empty() || std::ranges::any_of(nest.reads(), readsTarget)) nest.form = Nest::Form::Update;
+  if (!nest.serialAxes.empty() || std::ranges::any_of(nest.reads(), readsTarget))
+    nest.form = Nest::Form::Update;
   lowering.add(std::move(nest));
 }
 
@@ -104,7 +108,8 @@ Lowered lowerView(Lowering& lowering, Primitive view) {
           }};
 }
 
-Lowered lowerPad(Lowering& lowering, const Lowered& source, const Shape& before, const Shape& after, const Scalar& fill) {
+Lowered lowerPad(Lowering& lowering, const Lowered& source, const Shape& before, const Shape& after,
+                 const Scalar& fill) {
   Shape sizes = source.sizes();
   for (size_t dim = 0; dim < sizes.size(); ++dim) sizes[dim] += before[dim] + after[dim];
   if (sizes == source.sizes()) return source;
@@ -165,7 +170,8 @@ Lowered lowerScatter(Lowering& lowering) {
   Store store{indexedElement(lowering, result, axes, args[4].toBool()), lowering.argument(2).at(axes)};
   if (!args[3].isNone()) {
     const ScalarOp op = combiningOp(*combinerFromName(args[3].toString()));
-    store.value = Expr::cast(Expr::apply(op, {toMathType(store.target), toMathType(store.value)}), result.dtype());
+    store.value =
+        Expr::cast(Expr::apply(op, {toMathType(store.target), toMathType(store.value)}), result.dtype());
   }
   addUpdate(lowering, axes, store);
   return result;

@@ -59,9 +59,12 @@ void Lowering::addStore(const Shape& extents, const std::function<Store(const Sh
   add({.axes = axes, .stores = {store(axes)}});
 }
 
-BufferId Lowering::compute(DType dtype, const Shape& sizes, const std::function<Expr(const Shape& indices)>& element) {
+BufferId Lowering::compute(DType dtype, const Shape& sizes,
+                           const std::function<Expr(const Shape& indices)>& element) {
   const BufferId buffer = temporary(dtype, sizes);
-  addStore(sizes, [&](const Shape& axes) { return Store{program.load(buffer, axes), Expr::cast(element(axes), dtype)}; });
+  addStore(sizes, [&](const Shape& axes) {
+    return Store{program.load(buffer, axes), Expr::cast(element(axes), dtype)};
+  });
   return buffer;
 }
 
@@ -77,7 +80,10 @@ Lowered Lowering::inMemory(const Lowered& value, DType dtype) {
 Lowered Lowering::reduce(DType dtype, const Shape& sizes, const Shape& reducedExtents, Combiner combiner,
                          const std::function<Expr(const Shape& indices, const Shape& reduced)>& element) {
   const BufferId buffer = temporary(dtype, sizes);
-  Nest nest{.form = Nest::Form::Reduce, .axes = makeAxes("i", sizes), .serialAxes = makeAxes("r", reducedExtents), .combiner = combiner};
+  Nest nest{.form = Nest::Form::Reduce,
+            .axes = makeAxes("i", sizes),
+            .serialAxes = makeAxes("r", reducedExtents),
+            .combiner = combiner};
   nest.operands = {element(nest.axes, nest.serialAxes)};
   const bool findsPosition = combiner == Combiner::ArgMax || combiner == Combiner::ArgMin;
   const Expr result = Expr::reduced(findsPosition ? DType::I64 : nest.operands[0]->dtype);
@@ -88,7 +94,8 @@ Lowered Lowering::reduce(DType dtype, const Shape& sizes, const Shape& reducedEx
 
 int Lowering::fault(std::string_view message) {
   const std::string source = node->source.str();
-  program.faults.push_back(fmt::format("node {}: {}{}{}", node->name, message, source.empty() ? "" : "\n  from    ", source));
+  program.faults.push_back(
+      fmt::format("node {}: {}{}{}", node->name, message, source.empty() ? "" : "\n  from    ", source));
   return static_cast<int>(program.faults.size()) - 1;
 }
 

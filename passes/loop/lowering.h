@@ -62,7 +62,8 @@ class Lowering {
 
 Expr toMathType(const Expr& value);
 
-Lowered lowerPad(Lowering& lowering, const Lowered& source, const Shape& before, const Shape& after, const Scalar& fill);
+Lowered lowerPad(Lowering& lowering, const Lowered& source, const Shape& before, const Shape& after,
+                 const Scalar& fill);
 Lowered lowerView(Lowering& lowering, Primitive view);
 Lowered lowerConcat(Lowering& lowering);
 Lowered lowerOverwrite(Lowering& lowering);

@@ -52,7 +52,8 @@ Tensor toPanels(Tensor view, int64_t columnDim) {
 Tensor narrowedIfExact(const Tensor& packed) {
   if (packed.dtype() != DType::F32) return packed;
   const std::span values(packed.data<const float>(), packed.numel().value());
-  const bool exact = std::ranges::all_of(values, [](float value) { return (std::bit_cast<uint32_t>(value) & 0xffffU) == 0; });
+  const bool exact = std::ranges::all_of(
+      values, [](float value) { return (std::bit_cast<uint32_t>(value) & 0xffffU) == 0; });
   return exact ? prim::map(ScalarOp::Cast, {packed}, DType::BF16) : packed;
 }
 
@@ -99,7 +100,8 @@ class Packer {
     axes.push_back(nest.axes.back());
     axes.insert(axes.end(), nest.serialAxes.begin(), nest.serialAxes.end());
 
-    const bool widens = operand->kind == Expr::Kind::Apply && operand->op == ScalarOp::Cast && isHalf(operand->operands[0]->dtype);
+    const bool widens = operand->kind == Expr::Kind::Apply && operand->op == ScalarOp::Cast &&
+                        isHalf(operand->operands[0]->dtype);
     const Expr load = widens ? operand->operands[0] : operand;
     std::optional<Tensor> view;
     if (load.isDirectLoad() && program_.buffers[load->buffer].role == Buffer::Role::Weight) {
@@ -117,8 +119,12 @@ class Packer {
     }
     Tensor data = toPanels(view, static_cast<int64_t>(columnDim));
     if (rows <= kMemoryBoundRows) data = narrowedIfExact(data);
-    const BufferId buffer = program_.add({.role = Buffer::Role::Weight, .name = std::move(name), .dtype = data.dtype(),
-                                          .sizes = data.sizes(), .strides = contiguousStrides(data.sizes()), .data = data});
+    const BufferId buffer = program_.add({.role = Buffer::Role::Weight,
+                                          .name = std::move(name),
+                                          .dtype = data.dtype(),
+                                          .sizes = data.sizes(),
+                                          .strides = contiguousStrides(data.sizes()),
+                                          .data = data});
     known.push_back({view, columnDim, buffer});
     return buffer;
   }
@@ -128,8 +134,11 @@ class Packer {
     Shape sizes = extentsOf(axes);
     sizes[columnDim] = ceilDiv(sizes[columnDim], kPanelWidth);
     sizes.emplace_back(kPanelWidth);
-    const BufferId buffer = program_.add({.name = nest.label, .sizes = sizes, .strides = contiguousStrides(sizes)});
-    Nest pack{.axes = axes, .stores = {{program_.load(buffer, panelIndices(axes, columnDim)), nest.operands[1]}}, .label = nest.label};
+    const BufferId buffer =
+        program_.add({.name = nest.label, .sizes = sizes, .strides = contiguousStrides(sizes)});
+    Nest pack{.axes = axes,
+              .stores = {{program_.load(buffer, panelIndices(axes, columnDim)), nest.operands[1]}},
+              .label = nest.label};
     std::rotate(pack.axes.begin() + columnDim, pack.axes.begin() + columnDim + 1, pack.axes.end());
     program_.nests.push_back(std::move(pack));
     return buffer;
@@ -144,7 +153,9 @@ class Packer {
     for (const Packed& entry : known->second) {
       if (entry.view.meta() != data.meta()) continue;
       const DType stored = program_.buffers[entry.buffer].dtype;
-      return Expr::cast(Expr::load(entry.buffer, stored, panelIndices(node->indices, entry.columnDim), node->operands), node->dtype);
+      return Expr::cast(
+          Expr::load(entry.buffer, stored, panelIndices(node->indices, entry.columnDim), node->operands),
+          node->dtype);
     }
     return node;
   }

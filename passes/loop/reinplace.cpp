@@ -32,11 +32,13 @@ class Reinplacer {
     const Nest& nest = program_.nests[position];
     if (nest.form != Nest::Form::Pointwise || nest.stores.size() != 1) return;
     const auto [target, value] = nest.stores[0];
-    if (!value.isDirectLoad() || value->indices != target->indices || !uses_.isInternal(value->buffer)) return;
+    if (!value.isDirectLoad() || value->indices != target->indices || !uses_.isInternal(value->buffer))
+      return;
     Buffer& source = program_.buffers[value->buffer];
     Buffer& copy = program_.buffers[target->buffer];
     const bool whole = source.sizes == copy.sizes && product(extentsOf(nest.axes)) == product(copy.sizes);
-    if (!whole || copy.role != Buffer::Role::Temporary || copy.strides || *uses_.writers(target->buffer).begin() != position ||
+    if (!whole || copy.role != Buffer::Role::Temporary || copy.strides ||
+        *uses_.writers(target->buffer).begin() != position ||
         *uses_.readers(value->buffer).rbegin() != position) {
       return;
     }
@@ -67,7 +69,9 @@ class Reinplacer {
     for (const size_t position : positions) {
       Nest nest = program_.nests[position];
       nest.transform([&](const Expr& node) {
-        return node.isLoad() && node->buffer == from ? Expr::load(into, node->dtype, node->indices, node->operands) : node;
+        return node.isLoad() && node->buffer == from
+                   ? Expr::load(into, node->dtype, node->indices, node->operands)
+                   : node;
       });
       std::erase_if(nest.stores, [](const Store& store) { return store.target == store.value; });
       uses_.replace(position, nest.stores.empty() ? Nest() : std::move(nest));

@@ -13,7 +13,8 @@ std::optional<Sym> findDivisor(const Sym& value, const Sym& axis) {
       if (auto inner = findDivisor(factor->a, axis)) return inner;
       if (coefficientOf(factor->a, axis) != Sym(1) || factor->a.constantTerm() != 0) continue;
       const auto quotient = exactDiv(axis.extent(), factor->b);
-      if (quotient && *quotient != 1 && floorDiv(factor->a - axis, factor->b) * factor->b == factor->a - axis) return factor->b;
+      if (quotient && *quotient != 1 && floorDiv(factor->a - axis, factor->b) * factor->b == factor->a - axis)
+        return factor->b;
     }
   }
   return std::nullopt;
@@ -47,7 +48,8 @@ void splitAxes(Program& program) {
     const bool serialSplits = nest.form == Nest::Form::Reduce || nest.form == Nest::Form::Contraction;
     bool changed = true;
     while (changed && nest.axes.size() + nest.serialAxes.size() < kMostAxes) {
-      changed = (parallelSplits && splitOne(nest, nest.axes)) || (serialSplits && splitOne(nest, nest.serialAxes));
+      changed =
+          (parallelSplits && splitOne(nest, nest.axes)) || (serialSplits && splitOne(nest, nest.serialAxes));
     }
   }
 }

@@ -2,7 +2,8 @@
 
 namespace ingot::loop {
 
-Uses::Uses(Program& program) : program_(program), readers_(program.buffers.size()), writers_(program.buffers.size()) {
+Uses::Uses(Program& program)
+    : program_(program), readers_(program.buffers.size()), writers_(program.buffers.size()) {
   for (size_t position = 0; position < program.nests.size(); ++position) record(position, true);
 }
 
@@ -22,7 +23,8 @@ void Uses::finish() {
     const auto unread = [&](const Store& store) {
       return isInternal(store.target->buffer) && readers(store.target->buffer).empty();
     };
-    if (std::erase_if(nest.stores, unread) > 0) replace(position, nest.stores.empty() ? Nest() : std::move(nest));
+    if (std::erase_if(nest.stores, unread) > 0)
+      replace(position, nest.stores.empty() ? Nest() : std::move(nest));
   }
   std::erase_if(program_.nests, [](const Nest& nest) { return nest.stores.empty(); });
 }
