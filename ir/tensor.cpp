@@ -1,5 +1,7 @@
 #include "ir/tensor.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -30,6 +32,15 @@ std::pair<int64_t, int64_t> reach(const TensorMeta& meta) {
   return {low.value(), high.value()};
 }
 
+/// Faulting in small pages costs several times as much as copying weights into them.
+void preferHugePages([[maybe_unused]] void* memory, [[maybe_unused]] size_t size) {
+#ifdef MADV_HUGEPAGE
+  constexpr size_t kHugePage = size_t{2} << 20U;
+  if (std::align(kHugePage, kHugePage, memory, size) != nullptr)
+    madvise(memory, size / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
+}
+
 }  // namespace
 
 DispatchKey DispatchKeys::highest() const {
@@ -51,6 +62,7 @@ std::shared_ptr<Storage> Storage::allocate(int64_t size) {
   // calloc leaves large blocks untouched until they are written.
   void* memory = std::calloc(std::max<int64_t>(size, 1), 1);
   if (memory == nullptr) fail("out of memory: a tensor needs {} bytes", size);
+  preferHugePages(memory, size);
   return std::make_shared<Storage>(
       Storage{.bytes = {static_cast<std::byte*>(memory), static_cast<size_t>(size)},
               .owner = std::shared_ptr<void>(memory, std::free)});
