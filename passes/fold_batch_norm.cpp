@@ -160,7 +160,10 @@ Graph foldBatchNorm(const Graph& graph) {
   const auto folds = findFolds(checked);
   // The contraction changes where it stands, so that it keeps its name and its source.
   std::unordered_map<const Node*, Tensor> weights;
-  for (const auto& [last, fold] : folds) weights.emplace(fold.contraction, fold.weight);
+  for (const auto& node : checked.nodes()) {
+    const auto found = folds.find(node.get());
+    if (found != folds.end()) weights.emplace(found->second.contraction, found->second.weight);
+  }
   return removeDeadCode(
       rewrite(checked, [&](const Node& node, const Resolver& resolve) -> std::optional<Arg> {
         if (const auto weight = weights.find(&node); weight != weights.end()) {

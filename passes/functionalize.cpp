@@ -161,7 +161,7 @@ class Functionalization : public Retrace {
 
   Arg copyOpaque(Node node) override {
     Arg* written = writtenArgument(node);
-    const Arg destinations = written == nullptr ? Arg() : *written;
+    Arg destinations = written == nullptr ? Arg() : *written;
     const auto unwrap = [&](const Tensor& tensor) { return functionalizer_.unwrapWithLayout(tensor); };
     node.args = mapTensors(node.args, unwrap);
     for (Keyword& keyword : node.keywords) keyword.value = mapTensors(keyword.value, unwrap);

@@ -1,4 +1,5 @@
 // The Meta key: result metadata and aliasing, without data.
+#include <algorithm>
 #include <unordered_map>
 
 #include "ir/dispatch/dispatcher.h"
@@ -36,7 +37,8 @@ Probe probe(const Operator& op, const Args& args) {
   });
   const HandlerScope scope(metaHandler());
   Probe found{.result = metaHandler().call(op, metaArgs)};
-  for (const auto& [storage, version] : versions) found.writes = found.writes || storage->version != version;
+  found.writes =
+      std::ranges::any_of(versions, [](const auto& old) { return old.first->version != old.second; });
   forEachTensor(found.result, [&](const Tensor& tensor) {
     ++found.tensorCount;
     if (versions.contains(tensor.storage().get())) ++found.aliasCount;
