@@ -51,11 +51,12 @@ Labelled summedExcept(const Labelled& x, const Dims& needed) {
   Dims summed;
   for (const int64_t label : x.labels) (contains(needed, label) ? kept : summed).push_back(label);
   if (summed.empty()) return x;
-  return {.tensor = convert(sum(x.tensor, x.dimsOf(summed)), x.tensor.dtype()), .labels = kept};
+  return {.tensor = sum(x.tensor, x.dimsOf(summed)), .labels = kept};
 }
 
 /// Multiplies, and sums over every label that is not `needed`.
 Labelled contract(Labelled a, Labelled b, const Dims& needed) {
+  const DType type = resultType({a.tensor, b.tensor});
   a = summedExcept(a, concatenated({needed, b.labels}));
   b = summedExcept(b, concatenated({needed, a.labels}));
   Dims batch;
@@ -71,7 +72,8 @@ Labelled contract(Labelled a, Labelled b, const Dims& needed) {
   const auto matrices = [&](const Labelled& x, const Dims& outer) {
     const Tensor whole = expanded(x.ordered(concatenated({batch, outer, inner})),
                                   joined(x.sizesOf(concatenated({batch, outer})), innerSizes));
-    return reshaped(whole, joined(x.sizesOf(batch), {product(x.sizesOf(outer)), product(innerSizes)}));
+    return reshaped(convert(whole, type),
+                    joined(x.sizesOf(batch), {product(x.sizesOf(outer)), product(innerSizes)}));
   };
   const Tensor left = matrices(a, rows);
   const Tensor right = transpose(matrices(b, columns), -2, -1);

@@ -40,7 +40,10 @@ Tensors embeddingBag(const Tensor& weight, const Tensor& indices, const Tensor& 
   const auto zeros = [&](const Shape& sizes) {
     return prim::full(sizes, 0, resultType({indices, offsets}), indices.device());
   };
-  const bool listsBags = mode != kSumMode || paddingIndex >= 0 || weight.dtype() == DType::F64;
+  // The sizes of those results follow PyTorch's choice of kernel.
+  const bool isPlainTable =
+      (weight.dtype() == DType::F32 || weight.dtype() == DType::F16) && weight.strides()[1] == 1;
+  const bool listsBags = mode != kSumMode || paddingIndex >= 0 || !isPlainTable;
   return {convert(result, weight.dtype()), zeros({listsBags ? indices.size(0) : 0}), zeros({bagCount}),
           zeros(mode == kMaxMode ? result.sizes() : Shape{bagCount})};
 }

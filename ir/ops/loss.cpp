@@ -20,7 +20,8 @@ Tensor finish(const Tensor& losses, int64_t reduction, DType type) {
 /// `body` gives each element's loss from a widened prediction and target.
 template <typename Body>
 Tensor elementLoss(const Tensor& self, const Tensor& target, int64_t reduction, const Body& body) {
-  const DType type = floatType(resultType({self, target}));
+  const DType type = resultType({self, target});
+  if (!isFloat(type)) fail("a loss needs floating-point inputs but got {}", torchName(type));
   return finish(body(widen(self, type), widen(target, type)), reduction, type);
 }
 
@@ -98,7 +99,7 @@ Tensor tripletLoss(const Tensor& anchor, const Tensor& positive, const Tensor& n
   };
   const Tensor apart =
       swap ? minimum(distance(anchor, negative), distance(positive, negative)) : distance(anchor, negative);
-  return finish(relu(margin + distance(anchor, positive) - apart), reduction, anchor.dtype());
+  return finish(relu(margin + distance(anchor, positive) - apart), reduction, floatType(anchor.dtype()));
 }
 
 int64_t classDim(const Tensor& scores) { return scores.rank() == 1 ? 0 : 1; }

@@ -142,6 +142,7 @@ Tensors normalizeBatch(const Tensor& input, const Tensor& weight, const Tensor& 
                        const Tensor& runningMean, const Tensor& runningVariance, bool training,
                        double momentum, double epsilon) {
   const ChannelNorm norm{input, weight, bias, runningMean, runningVariance, momentum, epsilon};
+  if (input.rank() == 1 && input.numel() == 0) return {fresh(input), fresh(input), fresh(input)};
   return training ? norm.withInputStatistics(true) : norm.withRunningStatistics();
 }
 

@@ -226,7 +226,7 @@ void addNorms(OperatorTable& table) {
 
 Tensor sumToSizes(const Tensor& self, const Shape& sizes) {
   checkBroadcastsTo(sizes, self.sizes());
-  if (sizes == self.sizes()) return self;
+  if (sizes == self.sizes() && !sizes.empty()) return self;
   const int64_t added = self.rank() - std::ssize(sizes);
   Dims dims = dimRange(0, self.rank());
   std::erase_if(dims, [&](int64_t dim) { return dim >= added && sizes[dim - added] != 1; });

@@ -372,12 +372,18 @@ def writing_inputs(a, b, n):
     a.sub_(a.flip(1)).clamp_(-1, 1)
     b[:, :6].copy_(a[:, 6:])
     a.mul_(2).relu_()
-    b.unfold(1, 2, 5).neg_()
     b[b > 1] = 0
     b[n[:1] % 5, 1:3] += 1
     n //= 2
     n |= 8
     return a + b
+
+
+# PyTorch's own functionalization zeroes the elements between the windows.
+@case(floats(3, 12), decomposes=False)
+def writing_through_windows(x):
+    x.unfold(1, 2, 5).neg_()
+    return x + 1
 
 
 @case(floats(4, 4))

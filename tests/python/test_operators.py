@@ -35,7 +35,7 @@ def test_matches_pytorch(name, decomposed, mode):
 
 
 def test_schemas_are_pytorchs():
-    texts = [entry["schema"] for entry in json.loads(harness.ingot("ops", "--json").stdout)]
+    texts = [entry["schema"] for entry in json.loads(harness.ingot("ops", "--json").stdout)["operators"]]
     ours = [torch._C.parse_schema(text) for text in texts if text.startswith("aten::")]
     theirs = {(schema.name, schema.overload_name): str(schema) for schema in torch._C._jit_get_all_schemas()}
     assert ours
@@ -70,7 +70,7 @@ def with_symbolic_sizes(x):
             (positions[:, None] + positions).tril(),
             F.pad(x, (1, 2), "replicate"),
         ],
-        [F.max_pool1d(x, 2), F.avg_pool1d(x, 3, 2, 1), F.conv1d(x, torch.ones(2, 4, 3), padding=1)],
+        [F.max_pool2d(x, 2), F.avg_pool1d(x, 3, 2, 1), F.conv1d(x, torch.ones(2, 4, 3), padding=1)],
         [F.group_norm(x, 2), F.interpolate(x, scale_factor=2.0), x.chunk(2, 1)],
         F.scaled_dot_product_attention(x.mT, x.mT, x.mT, is_causal=True),
     )
