@@ -13,6 +13,9 @@ namespace {
 class Problems {
  public:
   void visit(const Graph& graph) {
+    for (const Guard& guard : graph.guards) {
+      if (guard.condition == 0) add("guard that no call can be shown to meet", guard.message);
+    }
     for (const auto& node : graph.nodes()) {
       visit(node->annotation, *node);
       if (node->kind == Node::Kind::GetAttr) visitAttribute(graph, *node);

@@ -115,8 +115,11 @@ Device readDevice(const Json& device) {
 }
 
 SourceInfo readSource(const Json& metadata) {
+  const std::string modules = metadata.stringOr("nn_module_stack");
+  // Export's own passes mark the nodes that they add with a made-up module and a made-up frame.
+  if (modules.starts_with("_empty_nn_module_stack")) return {};
   SourceInfo source = mostTellingFrame(metadata.stringOr("stack_trace"));
-  source.module = innermostModule(metadata.stringOr("nn_module_stack"));
+  source.module = innermostModule(modules);
   return source;
 }
 

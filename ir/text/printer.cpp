@@ -150,7 +150,7 @@ class ClassPrinter {
   void printSource(const SourceInfo& source) {
     if (source == source_) return;
     source_ = source;
-    text_ += '\n';
+    if (!text_.ends_with("):\n")) text_ += '\n';
     if (const std::string comment = printSourceComment(source); survivesAsComment(comment, source)) {
       line(2, comment);
     } else {

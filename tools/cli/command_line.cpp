@@ -1,4 +1,5 @@
 // Every flag and its help. CLI11 is slow to compile, so no other file includes it.
+#include <fmt/format.h>
 #include <ingot/runtime.h>
 
 #include <CLI/CLI.hpp>
@@ -98,7 +99,9 @@ class CommandLine {
   }
   static void addChoice(CLI::App& command, const std::string& flag, std::string& value,
                         const std::string& help, const std::vector<std::string>& choices) {
-    command.add_option(flag, value, help)->type_name("")->check(CLI::IsMember(choices));
+    command.add_option(flag, value, help)
+        ->type_name(fmt::to_string(fmt::join(choices, "|")))
+        ->check(CLI::IsMember(choices).description(""));
   }
 
   void addCompile() {
@@ -137,7 +140,8 @@ class CommandLine {
     CLI::App& command = add("print", "Print a model's graph with dtypes, sizes, strides and devices",
                             "ingot print model.pt2 --format dot | dot -Tsvg > model.svg", printCommand);
     addModel(command)->required();
-    addChoice(command, "--format", options_.format, "(default: text; html is not available yet)",
+    addChoice(command, "--format", options_.format,
+              "The form to print (default: text; html is not available yet)",
               {"text", "json", "dot", "html"});
   }
 
@@ -148,7 +152,8 @@ class CommandLine {
     addList(command, "--passes", options_.passes, "The passes to run, in order (default: none)");
     command.add_flag("--list-passes", options_.listPasses, "List the passes and stop");
     addChoice(command, "--format", options_.format,
-              "(default: by OUT's extension, or text; pt2 is not available yet)", {"text", "json", "pt2"});
+              "The form to write (default: by OUT's extension, or text; pt2 is not available yet)",
+              {"text", "json", "pt2"});
     command
         .add_option("-o,--output", options_.output,
                     "Where to write; weights go to OUT.safetensors (default: -)")

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "compiler/artifact/describe.h"
 #include "compiler/import/model_file.h"
 #include "ir/error_context.h"
@@ -112,7 +114,10 @@ Description::Value describeValue(const std::string& name, const Annotation& anno
   if (annotation.kind == Annotation::Kind::Int) value.dtype = DType::I64;
   if (annotation.kind == Annotation::Kind::Bool) value.dtype = DType::Bool;
   if (annotation.kind == Annotation::Kind::Float) value.dtype = DType::F64;
-  for (const Sym& size : annotation.tensor.sizes) value.sizes.push_back({size.str(), bounds(size)});
+  for (const Sym& size : annotation.tensor.sizes) {
+    const Range range = bounds(size);
+    value.sizes.push_back({size.str(), {std::max<int64_t>(range.min, 0), range.max}});
+  }
   return value;
 }
 
