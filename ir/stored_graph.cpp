@@ -5,7 +5,7 @@
 
 #include "ir/error.h"
 
-// NOLINTBEGIN(misc-no-recursion): readers bound the depth of annotations and subgraphs.
+// Recursion is safe because readers bound the depth of annotations and subgraphs.
 namespace ingot {
 namespace {
 
@@ -104,4 +104,3 @@ void declareAttribute(Graph& graph, const std::string& name, Attribute::Kind kin
 }
 
 }  // namespace ingot
-// NOLINTEND(misc-no-recursion)

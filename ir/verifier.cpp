@@ -10,7 +10,7 @@
 #include "ir/replay.h"
 #include "ir/shape_rules.h"
 
-// NOLINTBEGIN(misc-no-recursion): readers bound the depth of annotations and subgraphs.
+// Recursion is safe because readers bound the depth of annotations and subgraphs.
 namespace ingot {
 namespace {
 
@@ -176,4 +176,3 @@ AnnotationReport verifyAnnotations(const Graph& graph) {
 }
 
 }  // namespace ingot
-// NOLINTEND(misc-no-recursion)

@@ -7,7 +7,7 @@
 #include "ir/error.h"
 #include "ir/text/call_syntax.h"
 
-// NOLINTBEGIN(misc-no-recursion): bounded by Json::kMaxDepth.
+// Recursion is bounded by Json::kMaxDepth.
 namespace ingot::pt2 {
 namespace {
 
@@ -171,4 +171,3 @@ OutputNesting readOutputNesting(const Json& module, const Args& leaves) {
 }
 
 }  // namespace ingot::pt2
-// NOLINTEND(misc-no-recursion)

@@ -6,7 +6,7 @@
 #include "ir/error_context.h"
 #include "ir/stored_graph.h"
 
-// NOLINTBEGIN(misc-no-recursion): bounded by Json::kMaxDepth.
+// Recursion is bounded by Json::kMaxDepth.
 namespace ingot::pt2 {
 namespace {
 
@@ -239,4 +239,3 @@ Node* GraphReader::define(Node node) {
 }
 
 }  // namespace ingot::pt2
-// NOLINTEND(misc-no-recursion)

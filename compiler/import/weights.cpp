@@ -8,7 +8,7 @@
 #include "ir/error_context.h"
 #include "ir/stored_graph.h"
 
-// NOLINTBEGIN(misc-no-recursion): bounded by kMaxSubgraphDepth.
+// Recursion is bounded by kMaxSubgraphDepth.
 namespace ingot {
 namespace {
 
@@ -123,7 +123,7 @@ void attachWeights(Graph& graph, const NamedTensors& entries, const std::string&
 }
 
 void inventMissingWeights(Graph& graph) {
-  std::mt19937_64 generator;  // NOLINT(bugprone-random-generator-seed): every run must get the same weights.
+  std::mt19937_64 generator;  // Every run must get the same weights.
   forEachGroup(graph, {}, [&](Graph& owner, const Group& group, const std::string& /*prefix*/) {
     const Tensor first = owner.attributes.at(group[0]).tensor;
     if (first.hasData()) return;
@@ -142,4 +142,3 @@ void inventMissingWeights(Graph& graph) {
 }
 
 }  // namespace ingot
-// NOLINTEND(misc-no-recursion)

@@ -6,7 +6,7 @@
 #include "ir/spelling.h"
 #include "ir/text/sym_syntax.h"
 
-// NOLINTBEGIN(misc-no-recursion): bounded by Json::kMaxDepth.
+// Recursion is bounded by Json::kMaxDepth.
 namespace ingot {
 namespace {
 
@@ -191,4 +191,3 @@ StoredGraph parseJson(std::string_view text) {
 }
 
 }  // namespace ingot
-// NOLINTEND(misc-no-recursion)

@@ -5,7 +5,7 @@
 #include "ir/json/json.h"
 #include "ir/spelling.h"
 
-// NOLINTBEGIN(misc-no-recursion): readers bound the depth of arguments, annotations and subgraphs.
+// Recursion is safe because readers bound the depth of arguments, annotations and subgraphs.
 namespace ingot {
 namespace {
 
@@ -141,4 +141,3 @@ std::string printJson(const Graph& graph, std::string_view weightsFile) {
 }
 
 }  // namespace ingot
-// NOLINTEND(misc-no-recursion)

@@ -6,7 +6,7 @@
 
 #include "ir/spelling.h"
 
-// NOLINTBEGIN(misc-no-recursion): readers bound the depth of arguments.
+// Recursion is safe because readers bound the depth of arguments.
 namespace ingot {
 namespace {
 
@@ -251,4 +251,3 @@ Arg ValueParser::opaque(const Expr& expr) const {
 }
 
 }  // namespace ingot
-// NOLINTEND(misc-no-recursion)

@@ -184,7 +184,7 @@ void FunctionParser::describeInput(Directive& directive) {
     input->offset = file_.symbols.exact(*offset);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): bounded by python::Reader::kMaxHeight.
+// Recursion is bounded by python::Reader::kMaxHeight.
 Annotation FunctionParser::parseYield(const Expr& expr) {
   if (expr.kind == Expr::Kind::Sequence) {
     Annotation list{.kind = Annotation::Kind::List};

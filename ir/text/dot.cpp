@@ -36,7 +36,7 @@ std::string labelOf(const Node& node) {
   return label;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): readers bound the depth of subgraphs.
+// Recursion is safe because readers bound the depth of subgraphs.
 void appendGraph(std::string& text, const Graph& graph, const std::string& prefix,
                  const std::string& indent) {
   const auto id = [&](const Node* node) { return quoted(prefix + node->name); };

@@ -123,7 +123,7 @@ void FunctionParser::parseReturn(Reader& reader) {
   graph_.append({.kind = Node::Kind::Output, .args = std::move(results)});
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): bounded by python::Reader::kMaxHeight.
+// Recursion is bounded by python::Reader::kMaxHeight.
 void FunctionParser::addResults(const Arg& value, const std::string& name, Args& results) {
   if (const Args* items = value.getIf<Arg::List>()) {
     for (size_t i = 0; i < items->size(); ++i)

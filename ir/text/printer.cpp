@@ -8,7 +8,7 @@
 #include "ir/text/call_syntax.h"
 #include "ir/text/source_comment.h"
 
-// NOLINTBEGIN(misc-no-recursion): readers bound the depth of annotations and subgraphs.
+// Recursion is safe because readers bound the depth of annotations and subgraphs.
 namespace ingot {
 namespace {
 
@@ -191,4 +191,3 @@ std::string printText(const Graph& graph, std::string_view weightsFile) {
 }
 
 }  // namespace ingot
-// NOLINTEND(misc-no-recursion)

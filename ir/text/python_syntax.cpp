@@ -5,7 +5,7 @@
 #include <charconv>
 #include <utility>
 
-// NOLINTBEGIN(misc-no-recursion): bounded by Reader::kMaxHeight.
+// Recursion is bounded by Reader::kMaxHeight.
 namespace ingot::python {
 namespace {
 
@@ -334,4 +334,3 @@ std::string quote(std::string_view text) {
 }
 
 }  // namespace ingot::python
-// NOLINTEND(misc-no-recursion)

@@ -21,7 +21,7 @@ class SyntaxError : public Error {
   size_t offset_;
 };
 
-struct Expr {  // NOLINT(misc-no-recursion)
+struct Expr {
   enum class Kind : uint8_t {
     Name,         ///< `text`, including None, True, False and "..."
     Int,          ///< `integer`

@@ -5,7 +5,7 @@
 #include <bit>
 #include <cmath>
 
-// NOLINTBEGIN(misc-no-recursion): bounded by python::Reader::kMaxHeight.
+// Recursion is bounded by python::Reader::kMaxHeight.
 namespace ingot {
 namespace {
 
@@ -303,4 +303,3 @@ Annotation SymbolTable::scalar(const Expr& expr) {
 }
 
 }  // namespace ingot
-// NOLINTEND(misc-no-recursion)

@@ -35,7 +35,7 @@ constexpr std::string_view kEverything = R"fx(class GraphModule(torch.nn.Module)
         item: "f32[1, 4][4, 1]cpu" = split[1]  # ingot: offset 4
 
         # ingot: source "a\x0ab.py", 3, "f", "x\x0ay"
-        odd = torch.ops.mine.odd.default(None, True, -9223372036854775808, 1.0, -0.0, 1e-05, 1e+100, -inf, nan, "a\\b", [[], [Sym(max(4, s0))]], dtype = torch.bfloat16, device = device(type='cuda', index=1), layout = torch.sparse_coo, format = torch.channels_last)
+        odd = torch.ops.mine.odd.default(None, True, -9223372036854775808, 1.0, -0.0, 1e-05, 1e+100, -inf, nan, "a\\b", [[], [Sym(max(s0, 4))]], dtype = torch.bfloat16, device = device(type='cuda', index=1), layout = torch.sparse_coo, format = torch.channels_last)
 
         # No stacktrace found for following nodes
         length: "Sym(u0)" = torch.ops.aten.item.default(count)

@@ -1,4 +1,4 @@
-"""Reading real exports: what they say, what is damaged in them, and what they are if they are something else."""
+"""Reading real exports, damaged ones, and files that are something else."""
 
 import collections
 import json

@@ -126,7 +126,7 @@ struct CallCount {
   bool isSupported = false;
 };
 
-// NOLINTNEXTLINE(misc-no-recursion): readers bound the depth of subgraphs.
+// Recursion is safe because readers bound the depth of subgraphs.
 void countCalls(const Graph& graph, std::map<std::string, CallCount>& counts) {
   for (const auto& node : graph.nodes()) {
     if (node->kind != Node::Kind::CallFunction) continue;
