@@ -65,7 +65,7 @@ class FunctionParser::Directive {
 
 namespace {
 
-constexpr std::string_view kDirectiveMark = "# ingot:";
+constexpr std::string_view kDirectiveMark = "ingot:";
 
 OutputSpec parseOutputSpec(const Expr& expr) {
   if (expr.kind == Expr::Kind::String) return {.name = expr.text};
@@ -81,12 +81,13 @@ void FunctionParser::parseComment(size_t begin, bool isAlone) {
   std::string_view line = file_.source.substr(0, file_.source.find('\n', begin));
   line = line.substr(0, line.find_last_not_of(" \t\r") + 1);
   const std::string_view comment = line.substr(begin);
-  if (!comment.starts_with(kDirectiveMark)) {
+  const size_t mark = line.find_first_not_of(" \t", begin + 1);
+  if (mark == std::string_view::npos || !line.substr(mark).starts_with(kDirectiveMark)) {
     if (std::optional<SourceInfo> source = parseSourceComment(comment); source && isAlone)
       source_ = std::move(*source);
     return;
   }
-  python::Reader reader(line, begin + kDirectiveMark.size());
+  python::Reader reader(line, mark + kDirectiveMark.size());
   const size_t keywordBegin = reader.position();
   const std::string keyword = reader.identifier();
   if (keyword == "input_tree" || keyword == "output_tree") {

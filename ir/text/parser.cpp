@@ -32,6 +32,24 @@ bool isContinuationByte(char c) { return (static_cast<unsigned char>(c) & 0xc0U)
        message, excerpt, std::string(columnsFrom(first), ' '));
 }
 
+/// Undoes what terminals and web pages do to text: colour codes, no-break spaces and other line ends.
+std::string withoutPasteDamage(std::string_view text) {
+  std::string clean;
+  while (!text.empty()) {
+    size_t length = 1;
+    if (text.starts_with("\x1b[")) {
+      length = std::min(text.find_first_not_of("0123456789;", 2), text.size() - 1) + 1;
+    } else if (text.starts_with(python::kNoBreakSpace)) {
+      length = python::kNoBreakSpace.size();
+      clean += ' ';
+    } else if (!text.starts_with("\r\n")) {
+      clean += text[0] == '\r' ? '\n' : text[0];
+    }
+    text.remove_prefix(length);
+  }
+  return clean;
+}
+
 /// Splits the text into classes by their indentation, and hands the lines of each to a FunctionParser.
 class FileParser {
  public:
@@ -121,7 +139,8 @@ class FileParser {
 
 StoredGraph parseText(std::string_view text, std::string_view name) {
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+  const std::string clean = withoutPasteDamage(text);
+  text = std::string_view(clean).substr(0, clean.find_last_not_of(" \t\r\n") + 1);
   FileParser parser(text);
   try {
     return parser.parse();

@@ -52,8 +52,9 @@ bool hasDefaultOutputs(const Graph& graph) {
 
 bool survivesAsComment(const std::string& comment, SourceInfo source) {
   source.module.clear();
-  return comment.find_first_of("\r\n") == std::string::npos && !comment.ends_with(' ') &&
-         !comment.ends_with('\t') && parseSourceComment(comment) == source;
+  const bool isPlain = std::ranges::none_of(comment, [](unsigned char c) { return c < ' '; }) &&
+                       comment.find(python::kNoBreakSpace) == std::string::npos;
+  return isPlain && !comment.ends_with(' ') && parseSourceComment(comment) == source;
 }
 
 class ClassPrinter {
@@ -122,6 +123,9 @@ class ClassPrinter {
 
   void printTree(std::string_view keyword, std::string tree) {
     std::ranges::replace_if(tree, [](char c) { return c == '\n' || c == '\r'; }, ' ');
+    for (size_t at = 0; (at = tree.find(python::kNoBreakSpace, at)) != std::string::npos;) {
+      tree.replace(at, python::kNoBreakSpace.size(), "\\u00a0");
+    }
     tree.erase(tree.find_last_not_of(" \t") + 1);
     tree.erase(0, tree.find_first_not_of(" \t"));
     if (!tree.empty()) directive(fmt::format("{} {}", keyword, tree));

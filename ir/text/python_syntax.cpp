@@ -322,12 +322,15 @@ bool isDottedName(std::string_view text) {
 
 std::string quote(std::string_view text) {
   std::string literal = "\"";
-  for (const char c : text) {
-    if (c == '"' || c == '\\') literal += '\\';
-    if (static_cast<unsigned char>(c) < ' ') {
-      literal += fmt::format("\\x{:02x}", static_cast<unsigned>(c));
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(text[i]);
+    const bool isNoBreakSpace =
+        text.substr(i).starts_with(kNoBreakSpace) || text.substr(0, i + 1).ends_with(kNoBreakSpace);
+    if (byte == '"' || byte == '\\') literal += '\\';
+    if (byte < ' ' || isNoBreakSpace) {
+      literal += fmt::format("\\x{:02x}", byte);
     } else {
-      literal += c;
+      literal += text[i];
     }
   }
   return literal + '"';

@@ -118,7 +118,9 @@ Expr parseExpression(std::string_view source);
 bool isIdentifier(std::string_view text);
 /// Identifiers joined by dots.
 bool isDottedName(std::string_view text);
-/// A string literal.
+/// In UTF-8.
+inline constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
+/// A string literal, with control characters and no-break spaces escaped byte by byte.
 std::string quote(std::string_view text);
 
 }  // namespace ingot::python

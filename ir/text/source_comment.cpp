@@ -8,7 +8,7 @@ namespace ingot {
 namespace {
 
 constexpr std::string_view kNoSource = "# No stacktrace found for following nodes";
-constexpr std::string_view kFileMark = "# File: ";
+constexpr std::string_view kFileMark = " File: ";
 constexpr std::string_view kFunctionMark = " in ";
 constexpr std::string_view kCodeMark = ", code:";
 
@@ -16,14 +16,16 @@ constexpr std::string_view kCodeMark = ", code:";
 
 std::string printSourceComment(const SourceInfo& source) {
   if (source.file.empty()) return std::string(kNoSource);
-  return fmt::format("{}{}:{}{}{}{}{}{}", kFileMark, source.file, source.line, kFunctionMark, source.function,
-                     kCodeMark, source.code.empty() ? "" : " ", source.code);
+  return fmt::format("#{}{}:{}{}{}{}{}{}", kFileMark, source.file, source.line, kFunctionMark,
+                     source.function, kCodeMark, source.code.empty() ? "" : " ", source.code);
 }
 
 std::optional<SourceInfo> parseSourceComment(std::string_view comment) {
   if (comment.starts_with(kNoSource)) return SourceInfo();
-  if (!comment.starts_with(kFileMark)) return std::nullopt;
-  comment.remove_prefix(kFileMark.size());
+  // PyTorch puts a node's own annotations, if it has any, before the file.
+  const size_t start = comment.starts_with("# Annotation: ") ? comment.find(kFileMark) : 1;
+  if (start > comment.size() || !comment.substr(start).starts_with(kFileMark)) return std::nullopt;
+  comment.remove_prefix(start + kFileMark.size());
   // A path may hold colons too, so look for one that a line number and a function follow.
   for (size_t colon = comment.find(':'); colon != std::string_view::npos;
        colon = comment.find(':', colon + 1)) {

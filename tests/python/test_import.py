@@ -103,7 +103,7 @@ def test_calling_convention_and_sources(saved):
     }
     assert json.loads(directive(text, "output_tree")) == {
         "dict": {
-            "pair": {"tuple": ["out.pair.0", None], "type": "tests.Pair"},
+            "pair": {"tuple": ["out.pair.0", None], "type": "tests.Pair", "fields": ["first", "second"]},
             "list": {"list": ["out.list.0", "out.list.1"]},
         }
     }
