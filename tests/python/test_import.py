@@ -1,6 +1,7 @@
 """Reading real exports, damaged ones, and files that are something else."""
 
 import collections
+import dataclasses
 import json
 import zipfile
 
@@ -9,6 +10,9 @@ import torch
 from torch.export import Dim
 
 import harness
+
+# torch.export.save says this of any weight that is a strided view.
+pytestmark = pytest.mark.filterwarnings("ignore:No complete tensor found")
 
 Pair = collections.namedtuple("Pair", "first second")
 torch.utils._pytree._register_namedtuple(Pair, serialized_type_name="tests.Pair")
@@ -129,6 +133,31 @@ def test_guards_on_variadic_arguments_and_derived_sizes(mode):
     )
 
 
+@dataclasses.dataclass
+class Scores:
+    values: torch.Tensor
+    absent: torch.Tensor | None = None
+
+
+torch.export.register_dataclass(Scores, serialized_type_name="tests.Scores")
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_guards_and_names_through_classes(strict, tmp_path):
+    class Nested(torch.nn.Module):
+        def forward(self, pair, **more):
+            return Scores(pair.first[: more["y"].shape[0]] + more["y"]), pair.second.sort()
+
+    shapes = torch.export.ShapesCollection()
+    pair, y = Pair(torch.randn(7), torch.randn(2)), torch.randn(3)
+    shapes[pair.first] = shapes[y] = {0: Dim.AUTO}
+    program = torch.export.export(Nested(), (pair,), {"y": y}, dynamic_shapes=shapes, strict=strict)
+    path = harness.save(program, tmp_path / "m.pt2")
+    report = json.loads(harness.ingot("verify", path, "--json").stdout)
+    assert [output["name"] for output in report["outputs"]] == ["out.0.values", "out.1.0", "out.1.1"]
+    assert "# ingot: guard" in harness.ingot("print", path).stdout
+
+
 def test_a_guard_that_is_not_understood_prints_but_does_not_compile(saved, tmp_path):
     guard = "math.sqrt(L['x'].size()[0]) < 9"
     path = edit_json(saved[0], tmp_path / "m.pt2", "model.json", lambda d: d["guards_code"].append(guard))
@@ -245,12 +274,13 @@ def test_a_foreign_file_is_named(description, tmp_path_factory):
 
 
 def test_unsupported_operators_are_listed_at_once(tmp_path):
-    def function(x):
-        y = torch.linalg.cholesky(x)
-        return torch.linalg.det(y)
+    class Algebra(torch.nn.Module):
+        def forward(self, x):
+            y = torch.linalg.cholesky(x)
+            return torch.linalg.det(y)
 
-    error = refusal(harness.save(harness.export(function, torch.eye(3)), tmp_path / "m.pt2"), tmp_path)
-    line = function.__code__.co_firstlineno
+    error = refusal(harness.save(harness.export(Algebra(), torch.eye(3)), tmp_path / "m.pt2"), tmp_path)
+    line = Algebra.forward.__code__.co_firstlineno
     for expected in (
         "linalg_cholesky",
         "linalg_det",
