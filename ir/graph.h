@@ -25,6 +25,8 @@ struct Annotation {  // NOLINT(misc-no-recursion)
   /// The value of an Int or a Bool.
   Sym scalar;
   std::vector<Annotation> items;
+  /// What a tensor's subclass says of itself, such as a DTensor's placements. For people: no pass reads it.
+  std::string detail;
 
   static Annotation of(TensorMeta meta);
   /// Describes a call's result.

@@ -51,8 +51,8 @@ StoredGraph loadModel(const InputFile& file, WeightPolicy weights) {
   return stored;
 }
 
-std::string printGraph(const Graph& graph, GraphFormat format, std::string_view weightsFile) {
-  return format == GraphFormat::Json ? printJson(graph, weightsFile) : printText(graph, weightsFile);
+std::string printGraph(const Graph& graph, GraphFormat format, std::string_view weightsFile, bool verbose) {
+  return format == GraphFormat::Json ? printJson(graph, weightsFile) : printText(graph, weightsFile, verbose);
 }
 
 bool saveModel(const Graph& graph, const std::string& path, GraphFormat format) {

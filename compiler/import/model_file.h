@@ -23,7 +23,9 @@ StoredGraph loadModel(const InputFile& file, WeightPolicy weights = WeightPolicy
 
 enum class GraphFormat : uint8_t { Text, Json };
 
-std::string printGraph(const Graph& graph, GraphFormat format, std::string_view weightsFile = {});
+/// JSON always holds the details of subclasses, and text only if `verbose`.
+std::string printGraph(const Graph& graph, GraphFormat format, std::string_view weightsFile = {},
+                       bool verbose = true);
 
 /// Writes the weights to `path` + ".safetensors". False if there are weights, but `path` is a stream, beside
 /// which no file can go.

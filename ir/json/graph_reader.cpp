@@ -151,6 +151,7 @@ class GraphReader {
     meta.subclass = serialized.stringOr("subclass");
     if (!meta.subclass.empty() && !python::isDottedName(meta.subclass))
       fail("'{}' is not the name of a class", meta.subclass);
+    result.detail = serialized.stringOr("detail");
     return result;
   }
 

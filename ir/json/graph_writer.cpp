@@ -57,6 +57,7 @@ std::string writeAnnotation(const Annotation& annotation) {
     if (meta.offset != 0) members.emplace_back("offset", writeSym(meta.offset));
     addString(members, "device", meta.device.str());
     addString(members, "subclass", meta.subclass);
+    addString(members, "detail", annotation.detail);
   } else if (annotation.kind == Annotation::Kind::Int || annotation.kind == Annotation::Kind::Bool) {
     members.emplace_back("value", writeSym(annotation.scalar));
   } else if (annotation.kind == Annotation::Kind::List) {

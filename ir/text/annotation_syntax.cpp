@@ -1,5 +1,7 @@
 #include "ir/text/annotation_syntax.h"
 
+#include <algorithm>
+
 #include "ir/spelling.h"
 
 namespace ingot {
@@ -12,11 +14,13 @@ bool isComparison(const Sym& value) {
   return atom != nullptr && (atom->kind == Atom::Kind::NonNegative || atom->kind == Atom::Kind::Zero);
 }
 
-std::string printTensor(const TensorMeta& meta, bool stridesKnown) {
-  if (stridesKnown) return meta.str();
-  const std::string plain =
-      fmt::format("{}{}{}", shortName(meta.dtype), toString(meta.sizes), meta.device.str());
-  return meta.subclass.empty() ? plain : fmt::format("{}({})", meta.subclass, plain);
+std::string printTensor(const Annotation& annotation, bool verbose) {
+  const TensorMeta& meta = annotation.tensor;
+  std::string plain = fmt::format("{}{}{}{}", shortName(meta.dtype), toString(meta.sizes),
+                                  annotation.stridesKnown ? toString(meta.strides) : "", meta.device.str());
+  if (meta.subclass.empty()) return plain;
+  if (verbose && !annotation.detail.empty()) plain += ", " + annotation.detail;
+  return fmt::format("{}({})", meta.subclass, plain);
 }
 
 std::string printBool(const Sym& value) {
@@ -26,8 +30,8 @@ std::string printBool(const Sym& value) {
 
 class AnnotationParser {
  public:
-  AnnotationParser(std::string_view source, size_t begin, SymbolTable& symbols)
-      : source_(source), reader_(source, begin), symbols_(symbols) {}
+  AnnotationParser(std::string_view source, size_t begin, std::string_view value, SymbolTable& symbols)
+      : source_(source), begin_(begin), value_(value), reader_(source, begin), symbols_(symbols) {}
 
   Annotation parse() {
     const size_t begin = reader_.position();
@@ -59,10 +63,19 @@ class AnnotationParser {
     const size_t begin = reader_.position();
     Annotation annotation = tensor(reader_.identifier(), begin);
     annotation.tensor.subclass = name;
-    // What follows the comma, such as a DTensor's placements, is not part of the graph.
-    if (reader_.accept(",") && source_.ends_with(')')) reader_ = python::Reader(source_, source_.size() - 1);
+    if (reader_.accept(",") && source_.ends_with(')')) {
+      annotation.detail = detail();
+      reader_ = python::Reader(source_, source_.size() - 1);
+    }
     reader_.expect(")");
     return annotation;
+  }
+
+  /// Only the detail can hold escapes, so up to it the literal's value and its source are alike.
+  std::string detail() {
+    const size_t begin = std::min(reader_.position() - begin_, value_.size() - 1);
+    const std::string_view text = value_.substr(begin, value_.size() - 1 - begin);
+    return std::string(text.substr(std::min(text.find_first_not_of(' '), text.size())));
   }
 
   Annotation tensor(const std::string& typeName, size_t begin) {
@@ -97,17 +110,19 @@ class AnnotationParser {
   }
 
   std::string_view source_;
+  size_t begin_;
+  std::string_view value_;
   python::Reader reader_;
   SymbolTable& symbols_;
 };
 
 }  // namespace
 
-std::string printAnnotation(const Annotation& annotation) {
+std::string printAnnotation(const Annotation& annotation, bool verbose) {
   const Sym& scalar = annotation.scalar;
   switch (annotation.kind) {
     case Kind::None: return "None";
-    case Kind::Tensor: return printTensor(annotation.tensor, annotation.stridesKnown);
+    case Kind::Tensor: return printTensor(annotation, verbose);
     case Kind::Int:
       return isComparison(scalar) ? fmt::format("Sym(int{})", scalar.str())
                                   : fmt::format("Sym({})", scalar.str());
@@ -121,7 +136,8 @@ Annotation parseAnnotation(const python::Expr& literal, std::string_view source,
   if (literal.toString().empty()) return {};
   try {
     // Parsed in place, so that errors point inside the quotes.
-    return AnnotationParser(source.substr(0, literal.end - 1), literal.begin + 1, symbols).parse();
+    return AnnotationParser(source.substr(0, literal.end - 1), literal.begin + 1, literal.toString(), symbols)
+        .parse();
   } catch (const python::SyntaxError&) {
     throw;
   } catch (const Error& error) {

@@ -9,7 +9,8 @@
 namespace ingot {
 
 /// Without quotes or offset. Empty for Unknown and for a List, which the quoted form cannot say.
-std::string printAnnotation(const Annotation& annotation);
+/// `verbose` adds a subclass's detail: "DTensor(f32[8][1]cpu, placements=(Shard(dim=0),))".
+std::string printAnnotation(const Annotation& annotation, bool verbose = false);
 
 /// `literal` is a string that was read from `source`. Throws python::SyntaxError.
 Annotation parseAnnotation(const python::Expr& literal, std::string_view source, SymbolTable& symbols);

@@ -22,25 +22,26 @@ std::string offsetOption(const TensorMeta& meta) {
   return meta.offset == 0 ? "" : ", offset=" + meta.offset.str();
 }
 
-std::string annotatedName(const Node& node) {
-  const std::string annotation = printAnnotation(node.annotation);
+std::string annotatedName(const Node& node, bool verbose) {
+  const std::string annotation = printAnnotation(node.annotation, verbose);
   return annotation.empty() ? node.name : fmt::format("{}: {}", node.name, quote(annotation));
 }
 
 /// An annotation with all that its quoted form leaves out.
-std::string printYield(const Annotation& annotation) {
+std::string printYield(const Annotation& annotation, bool verbose) {
   if (annotation.kind == Annotation::Kind::List) {
     std::string items;
-    for (const Annotation& item : annotation.items) appendItem(items, printYield(item));
+    for (const Annotation& item : annotation.items) appendItem(items, printYield(item, verbose));
     return "[" + items + "]";
   }
-  const std::string quoted = quote(printAnnotation(annotation));
+  const std::string quoted = quote(printAnnotation(annotation, verbose));
   return annotation.tensor.offset == 0 ? quoted
                                        : fmt::format("view({}{})", quoted, offsetOption(annotation.tensor));
 }
 
-std::string trailingComment(const Annotation& annotation) {
-  if (annotation.kind == Annotation::Kind::List) return "  # ingot: yields " + printYield(annotation);
+std::string trailingComment(const Annotation& annotation, bool verbose) {
+  if (annotation.kind == Annotation::Kind::List)
+    return "  # ingot: yields " + printYield(annotation, verbose);
   return annotation.tensor.offset == 0 ? "" : "  # ingot: offset " + annotation.tensor.offset.str();
 }
 
@@ -59,13 +60,13 @@ bool survivesAsComment(const std::string& comment, SourceInfo source) {
 
 class ClassPrinter {
  public:
-  ClassPrinter(const Graph& graph, std::string& text, size_t depth)
-      : graph_(graph), text_(text), depth_(depth) {}
+  ClassPrinter(const Graph& graph, std::string& text, size_t depth, bool verbose)
+      : graph_(graph), text_(text), depth_(depth), verbose_(verbose) {}
 
   void printHeader(const std::string& name) {
     line(0, fmt::format("class {}(torch.nn.Module):", python::isIdentifier(name) ? name : quote(name)));
     std::string parameters = "self";
-    for (const Node* input : graph_.placeholders()) appendItem(parameters, annotatedName(*input));
+    for (const Node* input : graph_.placeholders()) appendItem(parameters, annotatedName(*input, verbose_));
     line(1, fmt::format("def forward({}):", parameters));
   }
 
@@ -90,7 +91,7 @@ class ClassPrinter {
     for (const auto& node : graph_.nodes()) printNode(*node);
     for (const auto& [name, subgraph] : graph_.subgraphs) {
       text_ += '\n';
-      ClassPrinter nested(*subgraph, text_, depth_ + 1);
+      ClassPrinter nested(*subgraph, text_, depth_ + 1, verbose_);
       nested.printHeader(name);
       nested.printBody();
     }
@@ -143,7 +144,7 @@ class ClassPrinter {
       const auto use = firstUses.find(name);
       const bool isDescribed = use != firstUses.end() && use->second->kind == Annotation::Kind::Tensor &&
                                use->second->tensor == meta;
-      std::string options = isDescribed ? "" : ", " + printYield(Annotation::of(meta));
+      std::string options = isDescribed ? "" : ", " + printYield(Annotation::of(meta), verbose_);
       if (const auto partner = tied.find(name); partner != tied.end())
         options += ", tied_to=" + quote(partner->second);
       if (attribute.kind == Attribute::Kind::Parameter && options.empty()) continue;
@@ -173,21 +174,22 @@ class ClassPrinter {
       return;
     }
     printSource(node.source);
-    line(2,
-         fmt::format("{} = {}{}", annotatedName(node), printValue(node), trailingComment(node.annotation)));
+    line(2, fmt::format("{} = {}{}", annotatedName(node, verbose_), printValue(node),
+                        trailingComment(node.annotation, verbose_)));
   }
 
   const Graph& graph_;
   std::string& text_;
   size_t depth_;
+  bool verbose_;
   SourceInfo source_;
 };
 
 }  // namespace
 
-std::string printText(const Graph& graph, std::string_view weightsFile) {
+std::string printText(const Graph& graph, std::string_view weightsFile, bool verbose) {
   std::string text;
-  ClassPrinter printer(graph, text, 0);
+  ClassPrinter printer(graph, text, 0, verbose);
   printer.printHeader("GraphModule");
   printer.printFileDirectives(weightsFile);
   printer.printBody();

@@ -9,6 +9,7 @@
 namespace ingot {
 
 /// Needs no weights and no known operator. `weightsFile` is only named, not written.
-std::string printText(const Graph& graph, std::string_view weightsFile = {});
+/// `verbose` shows the detail of each subclass.
+std::string printText(const Graph& graph, std::string_view weightsFile = {}, bool verbose = false);
 
 }  // namespace ingot

@@ -143,6 +143,7 @@ class CommandLine {
     addChoice(command, "--format", options_.format,
               "The form to print (default: text; html is not available yet)",
               {"text", "json", "dot", "html"});
+    command.add_flag("--verbose", options_.verbose, "Show what each tensor subclass says of itself");
   }
 
   void addOpt() {

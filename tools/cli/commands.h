@@ -21,6 +21,7 @@ struct Options {
   std::string output;
   std::string format;
   bool json = false;
+  bool verbose = false;
   bool randomWeights = false;
 
   std::string target = "cpu";

@@ -13,7 +13,7 @@ void printCommand(const Options& options) {
   const StoredGraph model = loadModel(InputFile::open(options.file), WeightPolicy::Skip);
   const GraphFormat format = options.format == "json" ? GraphFormat::Json : GraphFormat::Text;
   printResult(options.format == "dot" ? printDot(model.graph)
-                                      : printGraph(model.graph, format, model.weightsFile));
+                                      : printGraph(model.graph, format, model.weightsFile, options.verbose));
 }
 
 }  // namespace ingot::cli
