@@ -5,12 +5,25 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(package ${PROJECT_BINARY_DIR}/python/ingot)
 
-ingot_glob_sources(sources)
-nanobind_add_module(ingot_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
-target_link_libraries(ingot_python PRIVATE ingot_runtime_static)
-# Otherwise the module would export the C API, and could be bound to another copy of the runtime.
-target_link_options(ingot_python PRIVATE LINKER:--exclude-libs,ALL)
-set_target_properties(ingot_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
+# Builds the sources in FOLDER into the module ingot._FOLDER.
+function(ingot_python_module target folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  nanobind_add_module(${target} NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+  target_link_libraries(${target} PRIVATE ${ARGN})
+  # Otherwise the module would export the C API, and could be bound to another copy of the runtime.
+  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME _${folder} LIBRARY_OUTPUT_DIRECTORY ${package})
+  # A wheel takes the Python source from the folder that pyproject.toml names.
+  if(SKBUILD)
+    set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+    install(TARGETS ${target} LIBRARY DESTINATION ingot)
+  endif()
+endfunction()
+
+ingot_python_module(ingot_python native ingot_runtime_static)
+if(INGOT_BUILD_COMPILER)
+  ingot_python_module(ingot_python_compiler compiler ingot_import ingot_artifact ingot_passes ingot_compiler)
+endif()
 
 # Links, so that an edit to the Python source needs no build.
 file(GLOB files CONFIGURE_DEPENDS ingot/*.py ingot/*.pyi ingot/py.typed)
@@ -19,8 +32,3 @@ foreach(file IN LISTS files)
   cmake_path(GET file FILENAME name)
   file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC COPY_ON_ERROR)
 endforeach()
-
-# A wheel takes the Python source from the folder that pyproject.toml names.
-if(SKBUILD)
-  install(TARGETS ingot_python LIBRARY DESTINATION ingot)
-endif()

@@ -1,0 +1,15 @@
+// The parts of ingot._compiler, which ingot/_compiler.pyi describes. Each is in the file of its name.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace ingot::python {
+
+namespace nb = nanobind;
+
+/// Binds `ingot::Tensor` as `Tensor`.
+void defineTensors(nb::module_& module);
+/// Binds `ingot::Graph` as `Graph`.
+void defineGraphs(nb::module_& module);
+
+}  // namespace ingot::python
