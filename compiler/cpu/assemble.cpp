@@ -16,7 +16,7 @@ namespace ingot::cpu {
 namespace {
 
 void setAttributes(llvm::Function& function, const Machine& machine) {
-  function.setVisibility(llvm::GlobalValue::HiddenVisibility);
+  if (!function.hasLocalLinkage()) function.setVisibility(llvm::GlobalValue::HiddenVisibility);
   function.setDoesNotThrow();
   function.addFnAttr("tune-cpu", machine.name);
   // The image has no imports, so a loop must not become a call of memset.

@@ -7,6 +7,7 @@
 #include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
 #include <mlir/IR/BuiltinOps.h>
+#include <mlir/Transforms/RegionUtils.h>
 
 #include <algorithm>
 #include <array>
@@ -231,6 +232,7 @@ struct Builder::State {
   mlir::Location location = ops.getUnknownLoc();
   mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(location);
   std::vector<Scope> scopes;
+  int parts = 0;
 };
 
 int bitWidth(Element element) {
@@ -298,6 +300,41 @@ void Builder::when(Value condition, const std::function<void()>& body) {
     body();
     return Values();
   });
+}
+
+void Builder::isolated(const std::function<void()>& body) {
+  State& s = *state_;
+  when(integer(1, Element::Bit), body);
+  auto branch = mlir::cast<scf::IfOp>(s.ops.getInsertionBlock()->back());
+  mlir::Region& region = branch.getThenRegion();
+  llvm::SetVector<mlir::Value> used;
+  mlir::getUsedValuesDefinedAbove(region, used);
+  llvm::SmallVector<mlir::Value> arguments;
+  for (const mlir::Value value : used) {
+    if (!value.getDefiningOp<arith::ConstantOp>()) arguments.push_back(value);
+  }
+
+  auto caller = branch->getParentOfType<LLVM::LLVMFuncOp>();
+  mlir::OpBuilder outside(caller);
+  const auto type = LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(&s.context),
+                                                llvm::to_vector(mlir::ValueRange(arguments).getTypes()));
+  const std::string name = fmt::format("{}.part{}", caller.getName().str(), s.parts++);
+  auto part = LLVM::LLVMFuncOp::create(outside, s.location, name, type, LLVM::Linkage::Internal);
+  mlir::Block* entry = part.addEntryBlock(outside);
+  outside.setInsertionPointToStart(entry);
+  auto parameter = entry->args_begin();
+  for (const mlir::Value value : used) {
+    const bool passed = llvm::is_contained(arguments, value);
+    const mlir::Value inside =
+        passed ? mlir::Value(*parameter++) : outside.clone(*value.getDefiningOp())->getResult(0);
+    mlir::replaceAllUsesInRegionWith(value, inside, region);
+  }
+  region.front().getTerminator()->erase();
+  entry->getOperations().splice(entry->end(), region.front().getOperations());
+  outside.setInsertionPointToEnd(entry);
+  LLVM::ReturnOp::create(outside, s.location, mlir::ValueRange());
+  branch.erase();
+  s.make<LLVM::CallOp>(part, mlir::ValueRange(arguments));
 }
 
 Value Builder::integer(int64_t value, Element element, int lanes) {

@@ -90,6 +90,9 @@ class Builder {
   Values when(Value condition, const Values& otherwise, const std::function<Values()>& body);
   void when(Value condition, const std::function<void()>& body);
 
+  /// Runs `body` as a function of its own, so that nothing around it competes for its registers.
+  void isolated(const std::function<void()>& body);
+
   Value integer(int64_t value, Element element = Element::I64, int lanes = 1);
   Value real(double value, Element element = Element::F32, int lanes = 1);
   /// 0, step, 2 * step, ...

@@ -72,17 +72,17 @@ class AttentionEmitter {
       for (size_t i = 0; i < indices.size(); ++i) indices[i] = evaluator_.name(indices[i], extents[i]);
       head_ = Point().with(nest_.axes[0], indices[0]).with(nest_.axes[2], indices[1]);
       firstVector_ = indices[2] * tile_.vectors;
-      packQueries();
+      builder_.isolated([&] { packQueries(); });
       clear();
       const Sym keys = nest_.causal ? min(key_.extent(), (indices[2] + 1) * width_) : key_.extent();
       evaluator_.repeat(ceilDiv(keys, kKeyBlock), [&](const Sym& block) {
         const Sym first = block * kKeyBlock;
         const Sym count = min(kKeyBlock, keys - first);
-        computeScores(first, count);
-        updateSoftmax(first, count);
-        addValues(first, count);
+        builder_.isolated([&] { computeScores(first, count); });
+        builder_.isolated([&] { updateSoftmax(first, count); });
+        builder_.isolated([&] { addValues(first, count); });
       });
-      finish();
+      builder_.isolated([&] { finish(); });
     });
   }
 

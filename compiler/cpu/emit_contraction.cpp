@@ -119,6 +119,10 @@ class ContractionEmitter {
   }
 
   void emitProducts(const RowTile& tile, const Sym& firstRow, const Sym& skipped, int64_t rows) {
+    builder_.isolated([&] { accumulateTile(tile, firstRow, skipped, rows); });
+  }
+
+  void accumulateTile(const RowTile& tile, const Sym& firstRow, const Sym& skipped, int64_t rows) {
     const TileShape shape{rows, plan_.tile.vectors};
     std::vector<Point> rowPoints;
     std::vector<Point> columnPoints;

@@ -3,6 +3,7 @@
 #include <llvm/ADT/StringMap.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
@@ -38,6 +39,11 @@ const llvm::Target& backEndFor(std::string_view architecture) {
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
+    // Addresses are emitted as a base, one index and a constant. Strength reduction would give each stream a
+    // counter of its own, which is slower to run and to compile, and only this switch turns it off.
+    if (auto* option = llvm::cl::getRegisteredOptions().lookup("disable-lsr")) {
+      option->addOccurrence(0, "disable-lsr", "true");
+    }
     return true;
   }();
   std::string problem;
