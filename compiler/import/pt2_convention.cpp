@@ -153,6 +153,10 @@ InputNesting readInputNesting(const Json& module, const Args& leaves) {
   for (size_t i = 0; i < keys.size(); ++i)
     keywords.emplace_back(keys[i], walker.walk(specs[i], keys[i], keys[i]));
   walker.expectAllTaken();
+  // A strict export's guards count the leaves instead.
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    nesting.leavesByPath.try_emplace({"flat_args", std::to_string(i)}, leaves[i]);
+  }
 
   JsonMembers tree = {{"args", jsonArray(positional)}, {"kwargs", jsonObject(keywords)}};
   if (parameters.size() >= names.size()) tree.emplace_back("names", jsonArray(names));

@@ -145,17 +145,19 @@ torch.export.register_dataclass(Scores, serialized_type_name="tests.Scores")
 @pytest.mark.parametrize("strict", [False, True])
 def test_guards_and_names_through_classes(strict, tmp_path):
     class Nested(torch.nn.Module):
-        def forward(self, pair, **more):
-            return Scores(pair.first[: more["y"].shape[0]] + more["y"]), pair.second.sort()
+        def forward(self, frozen, pair, **more):
+            return Scores(pair.first[: more["y"].shape[0]] + more["y"] * frozen), pair.second.sort()
 
     shapes = torch.export.ShapesCollection()
     pair, y = Pair(torch.randn(7), torch.randn(2)), torch.randn(3)
     shapes[pair.first] = shapes[y] = {0: Dim.AUTO}
-    program = torch.export.export(Nested(), (pair,), {"y": y}, dynamic_shapes=shapes, strict=strict)
+    program = torch.export.export(Nested(), (2, pair), {"y": y}, dynamic_shapes=shapes, strict=strict)
     path = harness.save(program, tmp_path / "m.pt2")
     report = json.loads(harness.ingot("verify", path, "--json").stdout)
     assert [output["name"] for output in report["outputs"]] == ["out.0.values", "out.1.0", "out.1.1"]
-    assert "# ingot: guard" in harness.ingot("print", path).stdout
+    longer = {"pair_first": torch.randn(4), "pair_second": pair.second, "y": torch.randn(5)}
+    given = harness.save_tensors(longer, tmp_path / "inputs.safetensors")
+    assert ".size()[0] <= " in harness.ingot("run", path, "--inputs", given, status=1).stderr
 
 
 def test_a_guard_that_is_not_understood_prints_but_does_not_compile(saved, tmp_path):
