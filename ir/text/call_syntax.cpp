@@ -227,7 +227,7 @@ Arg ValueParser::named(const Expr& expr) const {
 Arg ValueParser::constructed(const Expr& expr) const {
   const std::string callee = expr.callee();
   const std::span<const Expr> operands = std::span(expr.operands).subspan(1);
-  const auto valueOf = [](const Expr& operand) -> const Expr& {
+  const auto valueOf = [](const Expr& operand) {
     return operand.kind == Expr::Kind::Keyword ? operand.operands[0] : operand;
   };
   if (operands.size() == 1 && callee == "Sym") return symbols_.exact(operands[0]);

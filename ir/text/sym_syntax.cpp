@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 // Recursion is bounded by python::Reader::kMaxHeight.
 namespace ingot {
@@ -124,12 +125,9 @@ Sym multiply(const Sym& a, const Sym& b, const Expr& expr) {
 Value fromFloat(double number, const Expr& expr) {
   constexpr int64_t kScale = 1024;
   require(std::abs(number) < kScale * kScale && std::trunc(number * kScale) == number * kScale, expr);
-  Value value{.type = Type::Float};
-  int64_t denominator = 1;
-  for (; std::trunc(number) != number; number *= 2) denominator *= 2;
-  value.numerator = static_cast<int64_t>(number);
-  value.denominator = denominator;
-  return value;
+  const auto scaled = static_cast<int64_t>(number * kScale);
+  const int64_t common = std::gcd(scaled, kScale);
+  return {scaled / common, kScale / common, Type::Float};
 }
 
 Value applyUnary(Function function, const Value& a, const Expr& expr) {
