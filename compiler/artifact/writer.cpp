@@ -142,15 +142,20 @@ std::vector<std::byte> serialize(const Contents& contents) {
   return bytes;
 }
 
-runtime::Program load(const Contents& contents) {
+std::shared_ptr<rt::Memory> toMemory(const Contents& contents) {
   const Layout layout(contents);
   try {
-    const auto memory = std::make_shared<rt::Memory>(rt::Memory::allocate(layout.size()));
+    auto memory = std::make_shared<rt::Memory>(rt::Memory::allocate(layout.size()));
     layout.read(0, memory->bytes());
-    return runtime::Program::fromMemory(memory->bytes(), memory);
+    return memory;
   } catch (const rt::Failure& failure) {
     throw runtime::Error(failure.status, failure.what());
   }
+}
+
+runtime::Program load(const Contents& contents) {
+  const std::shared_ptr<rt::Memory> memory = toMemory(contents);
+  return runtime::Program::fromMemory(memory->bytes(), memory);
 }
 
 static_assert(static_cast<int>(DType::Bool) == INGOT_BOOL && static_cast<int>(DType::F64) == INGOT_F64);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "compiler/artifact/contents.h"
+#include "runtime/memory.h"
 
 namespace ingot::artifact {
 
@@ -17,6 +18,9 @@ using ByteSink = std::function<void(std::span<const std::byte>)>;
 void write(const Contents& contents, const ByteSink& sink);
 
 std::vector<std::byte> serialize(const Contents& contents);
+
+/// The same bytes, aligned so that the runtime can use them where they lie.
+std::shared_ptr<rt::Memory> toMemory(const Contents& contents);
 
 /// The program that the written artifact would load as. It does not refer to `contents`.
 runtime::Program load(const Contents& contents);

@@ -12,9 +12,12 @@ namespace {
 /// Reads the top graph, whose signature says what each input and output is.
 class ProgramReader {
  public:
-  ProgramReader(const InputFile& file, bool readWeights)
-      : archive_(file, readWeights),
-        program_(archive_.program()),
+  using Loader = std::function<Attribute(const std::string& name, Attribute::Kind kind,
+                                         const TensorMeta& recorded, pt2::SizeReader& sizes)>;
+
+  ProgramReader(Json program, Loader load)
+      : load_(std::move(load)),
+        program_(std::move(program)),
         module_(program_["graph_module"]),
         sizes_(program_["range_constraints"]),
         reader_(module_["graph"], sizes_, graph_) {}
@@ -71,7 +74,7 @@ class ProgramReader {
     valueOfAttribute_[target] = name;
     reader_.addAttribute(name, target, [this, target, kind](const TensorMeta& recorded) {
       return withContext(fmt::format("weight {}", target),
-                         [&] { return archive_.attribute(target, kind, recorded, sizes_); });
+                         [&] { return load_(target, kind, recorded, sizes_); });
     });
   }
 
@@ -123,7 +126,7 @@ class ProgramReader {
     graph_.append(std::move(output));
   }
 
-  pt2::Archive archive_;
+  Loader load_;
   Json program_;
   Json module_;
   pt2::SizeReader sizes_;
@@ -134,6 +137,25 @@ class ProgramReader {
 
 }  // namespace
 
-Graph readPt2(const InputFile& file, bool readWeights) { return ProgramReader(file, readWeights).read(); }
+Graph readPt2(const InputFile& file, bool readWeights) {
+  pt2::Archive archive(file, readWeights);
+  return ProgramReader(archive.program(), std::bind_front(&pt2::Archive::attribute, &archive)).read();
+}
+
+Graph readExportedProgram(std::string_view json, const std::map<std::string, LentWeight>& weights) {
+  const auto load = [&](const std::string& name, Attribute::Kind kind, const TensorMeta& recorded,
+                        pt2::SizeReader& /*sizes*/) -> Attribute {
+    const auto found = weights.find(name);
+    const LentWeight weight =
+        found != weights.end() ? found->second : std::string("the program does not hold it");
+    if (const auto* why = std::get_if<std::string>(&weight))
+      return {.kind = kind, .tensor = Tensor::withoutData(recorded), .whyMissing = *why};
+    const auto& tensor = std::get<Tensor>(weight);
+    if (tensor.dtype() != recorded.dtype || tensor.sizes() != recorded.sizes)
+      fail("it is {}, but the graph expects {}", tensor.meta().str(), recorded.str());
+    return {.kind = kind, .tensor = tensor};
+  };
+  return ProgramReader(Json::parse(json), load).read();
+}
 
 }  // namespace ingot

@@ -89,8 +89,8 @@ Attribute Archive::attribute(const std::string& name, Attribute::Kind kind, cons
   const auto& [folder, entry] = found->second;
   if (entry["use_pickle"].toBool()) {
     return missing(
-        "it is stored as a pickle, as tensor subclasses are, and Ingot never executes those; export the "
-        "model with plain tensors");
+        "it is stored as a pickle, as tensor subclasses are, and Ingot never executes those; in Python, "
+        "give the model to ingot.compile, which unwraps subclasses, and save the result");
   }
   const TensorMeta meta = sizes.tensor(entry["tensor_meta"]).tensor;
   if (meta.dtype != recorded.dtype || meta.sizes != recorded.sizes)

@@ -181,6 +181,10 @@ Annotation SizeReader::tensor(const Json& meta) {
   if (tensor.strides.size() != sizes.size())
     fail("a tensor has {} sizes but {} strides", sizes.size(), tensor.strides.size());
   tensor.offset = size(meta["storage_offset"]);
+  tensor.subclass = meta.stringOr("subclass");
+  if (!tensor.subclass.empty() && !python::isDottedName(tensor.subclass))
+    fail("'{}' is not the name of a class", tensor.subclass);
+  annotation.detail = meta.stringOr("detail");
   return annotation;
 }
 

@@ -159,7 +159,7 @@ def test_changed_inputs_land_in_the_callers_memory(accumulate, library, step):
     expected[: 4 * step : step] = 2
     for _ in range(2):
         result = accumulate(memory[: 4 * step : step], library.ones(4, dtype=library.float32))
-    np.testing.assert_array_equal(memory, expected)
+    np.testing.assert_array_equal(memory.tolist(), expected)
     np.testing.assert_array_equal(result, [4, 4, 4, 4])
     if library is torch:
         assert memory._version == 2

@@ -5,6 +5,8 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(package ${PROJECT_BINARY_DIR}/python/ingot)
 
+add_custom_target(ingot_python_package)
+
 # Builds the sources in FOLDER into the module ingot._FOLDER.
 function(ingot_python_module target folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
@@ -13,6 +15,7 @@ function(ingot_python_module target folder)
   # Otherwise the module would export the C API, and could be bound to another copy of the runtime.
   target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME _${folder} LIBRARY_OUTPUT_DIRECTORY ${package})
+  add_dependencies(ingot_python_package ${target})
   # A wheel takes the Python source from the folder that pyproject.toml names.
   if(SKBUILD)
     set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
@@ -32,3 +35,11 @@ foreach(file IN LISTS files)
   cmake_path(GET file FILENAME name)
   file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC COPY_ON_ERROR)
 endforeach()
+
+# Shows PyTorch the entry point that pyproject.toml declares, as installing a wheel would.
+if(NOT SKBUILD)
+  file(WRITE ${PROJECT_BINARY_DIR}/python/ingot.dist-info/METADATA
+    "Metadata-Version: 2.1\nName: ingot\nVersion: ${PROJECT_VERSION}\n")
+  file(WRITE ${PROJECT_BINARY_DIR}/python/ingot.dist-info/entry_points.txt
+    "[torch_dynamo_backends]\ningot = ingot._backend:backend\n")
+endif()

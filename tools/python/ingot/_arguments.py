@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ._native import Error
-from ._trees import Tree, children, constant
+from ._trees import SUBCLASS_MARK, Tree, Wrappers, children, constant
 
 
 def _leaves(tree: Tree) -> Iterator[str]:
@@ -29,7 +29,7 @@ def _same(given: Any, frozen: Any) -> bool:
     return bool(given == frozen)
 
 
-def _items(tree: dict[str, Any], value: Any, path: str) -> Mapping[Any, Any]:
+def _items(tree: dict[str, Any], value: Any, path: str, wrappers: Wrappers) -> Mapping[Any, Any]:
     """Returns a container's items under the keys that `children` gives its tree."""
     expected = children(tree)
     if "dict" not in tree:
@@ -39,24 +39,27 @@ def _items(tree: dict[str, Any], value: Any, path: str) -> Mapping[Any, Any]:
     if isinstance(value, Mapping):
         # JSON has turned every key into a string.
         return {str(key): item for key, item in value.items()}
-    if "type" not in tree:
+    if wrapper := wrappers.get(tree.get("type", "")):
+        return wrapper.unwrap(value, path)
+    # An artifact cannot check a subclass's attributes, such as placements, so it takes only what is inside.
+    if "type" not in tree or tree["type"].startswith(SUBCLASS_MARK):
         raise Error(f"argument {path} must be a dict with the keys {', '.join(map(repr, expected))}")
     return {key: getattr(value, key) for key in expected if hasattr(value, key)}
 
 
-def _collect(tree: Tree, value: Any, path: str, found: dict[str, Any]) -> None:
+def _collect(tree: Tree, value: Any, path: str, found: dict[str, Any], wrappers: Wrappers) -> None:
     if isinstance(tree, str):
         found[tree] = value
     elif tree is None or "constant" in tree:
         if not _same(value, frozen := constant(tree)):
             raise Error(f"argument {path} was frozen as {frozen!r} when the model was exported")
     else:
-        items, expected = _items(tree, value, path), children(tree)
+        items, expected = _items(tree, value, path, wrappers), children(tree)
         for key in items.keys() - expected.keys():
             raise Error(f"argument {path} has the unexpected key {key!r}")
         for key, child in expected.items():
             if key in items:
-                _collect(child, items[key], f"{path}[{key!r}]", found)
+                _collect(child, items[key], f"{path}[{key!r}]", found, wrappers)
             elif any(_leaves(child)):
                 raise Error(f"argument {path} lacks the key {key!r}")
 
@@ -64,11 +67,11 @@ def _collect(tree: Tree, value: Any, path: str, found: dict[str, Any]) -> None:
 class Signature:
     """The parameters of the original function. Those that hold no tensor may be left out of a call."""
 
-    def __init__(self, tree: dict[str, Any] | None, inputs: Sequence[str]) -> None:
+    def __init__(self, tree: dict[str, Any] | None, inputs: Sequence[str], wrappers: Wrappers) -> None:
         tree = tree or {"args": list(inputs)}
         args, names = tree.get("args", []), list(tree.get("names", []))
         names += [arg if isinstance(arg, str) else str(i) for i, arg in enumerate(args)][len(names) :]
-        self._inputs = inputs
+        self._inputs, self._wrappers = inputs, wrappers
         self._positional: list[str] = names
         self._parameters: dict[str, Tree] = dict(zip(names, args, strict=False)) | tree.get("kwargs", {})
         self._required = [name for name, child in self._parameters.items() if any(_leaves(child))]
@@ -92,7 +95,7 @@ class Signature:
         for name, value in given.items():
             if name not in self._parameters:
                 raise self._refusal(f"there is no argument named {name}")
-            _collect(self._parameters[name], value, name, found)
+            _collect(self._parameters[name], value, name, found, self._wrappers)
         for name in self._required:
             if name not in given:
                 raise self._refusal(f"argument {name} is missing")

@@ -28,15 +28,19 @@ _TORCH_NAMES = {
 _SHORT_NAMES = {name: short for short, name in _TORCH_NAMES.items()}
 
 
+def short_name(dtype: object) -> str:
+    """Returns "f32" for `torch.float32`."""
+    name = str(dtype).removeprefix("torch.")
+    return _SHORT_NAMES.get(name, name)
+
+
 def _numpy_dtype(port: Port) -> np.dtype[Any]:
     """NumPy has no bfloat16, so its bits travel as uint16."""
     return np.dtype("uint16" if port.dtype == "bf16" else _TORCH_NAMES[port.dtype])
 
 
 def _wrong_dtype(port: Port, given: str) -> Error:
-    return Error(
-        f"input '{port.name}' has dtype {_SHORT_NAMES.get(given, given)}, but must have dtype {port.dtype}"
-    )
+    return Error(f"input '{port.name}' has dtype {short_name(given)}, but must have dtype {port.dtype}")
 
 
 def is_tensor(value: Any) -> bool:

@@ -1,6 +1,9 @@
 """The compiler. It loads LLVM, so import it only inside the functions that need it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
 
 class Tensor:
     """A dense tensor on the CPU."""
@@ -16,6 +19,16 @@ class Graph:
     @staticmethod
     def load(path: bytes, /) -> Graph:
         """Reads a .pt2, graph text or graph JSON, with its weights."""
+
+    @staticmethod
+    def from_program(json: str, weights: Mapping[str, Tensor | str], /) -> Graph:
+        """Reads the JSON of a .pt2. A string among the weights says why that one has no data."""
+
+    def check(self) -> None:
+        """Raises `ingot.Error` unless every call can be put in primitives. It generates no code."""
+
+    def compile(self) -> NDArray[Any]:
+        """Returns the bytes of an artifact for this machine."""
 
     def text(self, verbose: bool, /) -> str: ...
     def save(self, path: bytes, as_json: bool, /) -> None: ...

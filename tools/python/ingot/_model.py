@@ -3,39 +3,52 @@
 import json
 import os
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from . import _arrays
 from ._arguments import Signature
-from ._native import Error, Runner
+from ._native import Error, Runner, map_file
 from ._ports import Port
 from ._results import make_builder, tree_from_names
+from ._trees import Wrappers
 
-_MOST_THREADS = 512
+MOST_THREADS = 512
+
+
+def check_threads(threads: int | None) -> None:
+    if threads is not None and not 1 <= threads <= MOST_THREADS:
+        raise Error(f"threads is {threads}, but must be from 1 to {MOST_THREADS}, or None")
+
+
+def encode_path(path: str | os.PathLike[str]) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise Error(f"the path {path!r} has a NUL character")
+    return encoded
 
 
 class Model(Runner):
-    """A compiled model, made by `load`. Call it as you would the original, from any number of threads."""
+    """A compiled model, made by `compile` or `load`. Call it as you would the original, from any thread."""
 
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
 
-    def __init__(self, path: str | os.PathLike[str], threads: int | None = None) -> None:
-        if threads is not None and not 1 <= threads <= _MOST_THREADS:
-            raise Error(f"threads is {threads}, but must be from 1 to {_MOST_THREADS}, or None")
-        encoded = os.fsencode(path)
-        if b"\0" in encoded:
-            raise Error(f"the path {path!r} has a NUL character")
-        super().__init__(encoded, threads or 0)
+    def __init__(self, artifact: _arrays.Array, threads: int | None, wrappers: Wrappers) -> None:
+        super().__init__(artifact, threads or 0)
+        self._artifact, self._threads, self._wrappers = artifact, threads, wrappers
         inputs, outputs, input_tree, output_tree = self._describe()
         self.inputs, self.outputs = tuple(map(Port._make, inputs)), tuple(map(Port._make, outputs))
         names = [port.name for port in self.outputs]
         try:
-            self._signature = Signature(json.loads(input_tree or "null"), [port.name for port in self.inputs])
+            self._signature = Signature(
+                json.loads(input_tree or "null"), [port.name for port in self.inputs], wrappers
+            )
             results = json.loads(output_tree) if output_tree else tree_from_names(names)
-            self._build = make_builder(results, {name: index for index, name in enumerate(names)})
+            self._build = make_builder(results, {name: index for index, name in enumerate(names)}, wrappers)
         except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise Error(f"{os.fspath(path)}: the calling convention is malformed: {error!r}") from error
+            raise Error(f"the calling convention is malformed: {error!r}") from error
         self._has_bf16 = any(port.dtype == "bf16" for port in self.outputs)
         self._allow_shortcuts(self._signature.is_flat, [results] == names and not self._has_bf16)
 
@@ -43,15 +56,36 @@ class Model(Runner):
         inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
         return f"<ingot.Model ({inputs}) -> ({outputs})>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self._artifact, self._threads, self._wrappers)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the artifact, with the state that the model was compiled with."""
+        target = Path(os.path.realpath(os.fsdecode(encode_path(path))))
+        if target.exists() and not target.is_file():
+            raise Error(f"{os.fsdecode(path)}: is not a regular file")
+        # Renaming leaves no partial file, and does not disturb a model that has the old one mapped.
+        temporary = target.with_name(f".ingot-{os.urandom(8).hex()}")
+        try:
+            temporary.write_bytes(self._artifact.data)
+            temporary.replace(target)
+        except OSError as error:
+            raise Error(f"{os.fsdecode(path)}: cannot write the file: {error.strerror}") from error
+        finally:
+            with suppress(OSError):
+                temporary.unlink()
+
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The general form of `__call__`, which falls back on it."""
-        values = self._signature.flatten(args, kwargs)
-        outputs = self._run(values, False)
+        return self._nest(self._run_flat(self._signature.flatten(args, kwargs)))
+
+    def _run_flat(self, values: tuple[Any, ...], *, as_torch: bool = False) -> tuple[Any, ...]:
+        outputs = self._run(values, as_torch)
         if outputs is None:
             with _arrays.staged(values, self.inputs) as arrays:
-                outputs = self._run(arrays, any(map(_arrays.is_tensor, values)))
+                outputs = self._run(arrays, as_torch or any(map(_arrays.is_tensor, values)))
         assert outputs is not None
-        return self._nest(outputs)
+        return outputs
 
     def _nest(self, outputs: Sequence[Any]) -> Any:
         return self._build([*map(_arrays.widen_bf16, outputs)] if self._has_bf16 else outputs)
@@ -59,4 +93,9 @@ class Model(Runner):
 
 def load(path: str | os.PathLike[str], threads: int | None = None) -> Model:
     """Loads an artifact. By default calls use as many threads as the process's affinity and quota allow."""
-    return Model(path, threads)
+    check_threads(threads)
+    encoded = encode_path(path)
+    try:
+        return Model(map_file(encoded), threads, {})
+    except Error as error:
+        raise Error(f"{os.fsdecode(path)}: {error}") from None

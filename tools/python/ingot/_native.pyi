@@ -1,5 +1,7 @@
 from typing import Any, TypeAlias
 
+from numpy.typing import NDArray
+
 version: str
 
 _Port: TypeAlias = tuple[str, str, tuple[int | str, ...], bool]
@@ -7,10 +9,13 @@ _Port: TypeAlias = tuple[str, str, tuple[int | str, ...], bool]
 class Error(Exception):
     """A refused file or argument, or a failed check. The message names the cause."""
 
+def map_file(path: bytes, /) -> NDArray[Any]:
+    """Returns a file's bytes, read-only. Errors do not name the path."""
+
 class Runner:
     """A loaded artifact's first entry point. A subclass supplies `_call` and `_nest`."""
 
-    def __init__(self, path: bytes, threads: int, /) -> None: ...
+    def __init__(self, artifact: NDArray[Any], threads: int, /) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Runs the model. Arguments and results are nested as in the original."""
 

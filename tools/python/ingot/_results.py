@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, Self
 
-from ._trees import Tree, children, constant
+from ._trees import Tree, Wrappers, children, constant
 
 
 class Record(dict[str, Any]):
@@ -37,7 +37,9 @@ class Fields(tuple[Any, ...]):
         return vars(self)[key] if isinstance(key, str) else super().__getitem__(key)
 
 
-def make_builder(tree: Tree, positions: Mapping[str, int]) -> Callable[[Sequence[Any]], Any]:
+def make_builder(
+    tree: Tree, positions: Mapping[str, int], wrappers: Wrappers
+) -> Callable[[Sequence[Any]], Any]:
     """Returns a function from the outputs, at `positions`, to the result that `tree` describes."""
     if isinstance(tree, str):
         return itemgetter(positions[tree])
@@ -46,9 +48,12 @@ def make_builder(tree: Tree, positions: Mapping[str, int]) -> Callable[[Sequence
         if value in ("NaN", "Infinity", "-Infinity"):
             value = float(value)
         return lambda _: value
-    parts = {key: make_builder(child, positions) for key, child in children(tree).items()}
+    parts = {key: make_builder(child, positions, wrappers) for key, child in children(tree).items()}
     if "dict" in tree:
-        mapping = Record if "type" in tree else dict
+        wrapper = wrappers.get(tree.get("type", ""))
+        mapping: Callable[[dict[str, Any]], Any] = (
+            wrapper.wrap if wrapper else Record if "type" in tree else dict
+        )
         return lambda outputs: mapping({key: part(outputs) for key, part in parts.items()})
     if fields := tree.get("fields"):
         return lambda outputs: Fields.make(fields, [part(outputs) for part in parts.values()])

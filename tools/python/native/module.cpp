@@ -5,16 +5,28 @@
 #include <optional>
 #include <string>
 
+#include "runtime/failure.h"
+#include "runtime/memory.h"
 #include "tools/python/native/arrays.h"
+#include "tools/python/native/artifact_bytes.h"
 #include "tools/python/native/contexts.h"
 
 namespace ingot::python {
 namespace {
 
-runtime::Program loadProgram(const nb::bytes& path) {
-  const std::string name(path.c_str(), path.size());
+ArtifactBytes mapFile(const nb::bytes& path) {
+  try {
+    const auto memory = std::make_shared<rt::Memory>(rt::Memory::mapFile(path.c_str()));
+    return lend(memory->bytes(), memory);
+  } catch (const rt::Failure& failure) {
+    throw runtime::Error(failure.status, failure.what());
+  }
+}
+
+runtime::Program loadProgram(const ArtifactBytes& artifact) {
+  const auto owner = std::make_shared<ArtifactBytes>(artifact);
   const nb::gil_scoped_release release;
-  return runtime::Program::load(name);
+  return runtime::Program::fromMemory(std::as_bytes(std::span(artifact.data(), artifact.size())), owner);
 }
 
 nb::list describePorts(std::span<const ingot_port_info* const> ports) {
@@ -33,8 +45,8 @@ nb::list describePorts(std::span<const ingot_port_info* const> ports) {
 
 class Runner {
  public:
-  Runner(const nb::bytes& path, int threads)
-      : contexts_(loadProgram(path), threads), entry_(*contexts_.program().entries().front()) {}
+  Runner(const ArtifactBytes& artifact, int threads)
+      : contexts_(loadProgram(artifact), threads), entry_(*contexts_.program().entries().front()) {}
 
   nb::tuple describe() const {
     return nb::make_tuple(describePorts(runtime::inputs(entry_)), describePorts(runtime::outputs(entry_)),
@@ -139,8 +151,9 @@ void define(nb::module_& module) {
   // A daemon thread may still hold a model when the interpreter exits.
   nb::set_leak_warnings(false);
 
+  module.def("map_file", mapFile);
   nb::class_<Runner>(module, "Runner")
-      .def(nb::init<const nb::bytes&, int>())
+      .def(nb::init<const ArtifactBytes&, int>())
       .def("__call__", [](nb::pointer_and_handle<Runner> self, const nb::args& args,
                           const nb::kwargs& kwargs) { return self.p->call(self.h, args, kwargs); })
       .def("_describe", &Runner::describe)

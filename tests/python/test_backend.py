@@ -1,0 +1,213 @@
+"""torch.compile(backend="ingot")."""
+
+import copy
+import gc
+import tomllib
+import warnings
+from importlib.metadata import entry_points
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+import harness
+from ingot import _packing
+
+pytestmark = pytest.mark.filterwarnings("error:.*in PyTorch")
+
+
+@pytest.fixture(autouse=True)
+def without_gradients():
+    torch.compiler.reset()
+    with torch.no_grad():
+        yield
+
+
+@pytest.fixture
+def compiles(monkeypatch):
+    """The input names of each model that the backend makes."""
+    made = []
+
+    class Recorded(_packing.Model):
+        def __init__(self, *args):
+            super().__init__(*args)
+            made.append([port.name for port in self.inputs])
+
+    monkeypatch.setattr(_packing, "Model", Recorded)
+    return made
+
+
+def compiled(model, **options):
+    return torch.compile(model, backend="ingot", fullgraph=True, **options)
+
+
+def test_the_build_folder_has_the_wheels_entry_point():
+    declared = tomllib.loads((harness.ROOT / "pyproject.toml").read_text())["project"]["entry-points"]
+    assert (
+        entry_points(group="torch_dynamo_backends")["ingot"].value
+        == declared["torch_dynamo_backends"]["ingot"]
+    )
+
+
+def test_a_network_is_one_model_with_packed_weights(compiles):
+    module = nn.Sequential(
+        nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(36, 2)
+    ).eval()
+    for _ in range(2):
+        x = torch.randn(2, 3, 8, 8)
+        assert_close(compiled(module)(x), module(x))
+    assert [len(inputs) for inputs in compiles] == [3], "the image and the two buffers"
+
+
+def test_nested_arguments_and_dynamic_sizes_compile_once(compiles):
+    def function(batch, *, bias):
+        x = batch["x"].view(batch["x"].shape[0], -1)
+        return {"y": x.softmax(-1) + torch.arange(x.shape[1]) + bias[0], "rows": x.shape[0] * 2}
+
+    model = compiled(function, dynamic=True)
+    for sizes in [(2, 3, 4), (5, 7, 6)]:
+        batch, bias = {"x": torch.randn(sizes)}, [torch.randn(1)]
+        assert_close(model(batch, bias=bias), function(batch, bias=bias))
+    assert len(compiles) == 1
+
+
+def test_integer_arguments_may_vary():
+    def function(x, count, shift):
+        return x.repeat(count).cos() + shift
+
+    model, x = compiled(function, dynamic=True), torch.randn(3)
+    # Only an integer that cannot be negative reaches Ingot.
+    with pytest.warns(match=r"run in PyTorch: aten\.add\.Tensor$"):
+        for count, shift in [(2, 5), (4, -7), (6, 0)]:
+            assert_close(model(x, count, shift), function(x, count, shift))
+
+
+def test_lacking_operators_run_in_pytorch_with_one_warning(compiles):
+    linear = nn.Linear(3, 3)
+
+    def function(x):
+        return linear(torch.linalg.matrix_exp(linear(x)) + torch.rand(3)) * 2
+
+    model, x = compiled(function), torch.randn(3, 3)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for seed in range(2):
+            torch.manual_seed(seed)
+            actual = model(x)
+            torch.manual_seed(seed)
+            assert_close(actual, function(x))
+    (message,) = [str(each.message) for each in caught if "Ingot" in str(each.message)]
+    assert message.endswith("aten.linalg_matrix_exp.default, aten.rand.default")
+    assert [len(inputs) for inputs in compiles] == [1, 2]
+
+
+def test_a_size_that_depends_on_data_passes_between_pytorch_and_ingot(compiles):
+    def function(x):
+        return (x * 2).nonzero().float().sum(1) + 1
+
+    with (
+        torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True),
+        pytest.warns(match="aten.nonzero"),
+    ):
+        model = compiled(function)
+        for x in (torch.eye(3), torch.zeros(3, 3), torch.ones(3, 3)):
+            assert_close(model(x), function(x))
+    assert len(compiles) == 2
+
+
+def test_results_have_eagers_strides_and_aliases_and_inputs_are_written():
+    def function(x, y):
+        y.add_(1)
+        z = x.permute(2, 0, 1) * 2
+        return z, z[1], x[0]
+
+    x, y = torch.randn(2, 3, 4), torch.zeros(4)
+    actual, expected = compiled(function)(x, y[::2]), function(x, torch.zeros(2))
+    assert_close(actual, expected, check_stride=True)
+    assert (actual[1].data_ptr(), actual[2].data_ptr()) == (actual[0][1].data_ptr(), x.data_ptr())
+    assert y.tolist() == [1, 0, 1, 0]
+
+
+def test_a_call_that_needs_gradients_gets_them(compiles):
+    module, x = nn.Linear(3, 2), torch.randn(4, 3)
+    twin, model = copy.deepcopy(module), compiled(module)
+    assert not model(x).requires_grad
+    with torch.enable_grad():
+        with pytest.warns(match="Ingot computes no gradients"):
+            model(x).square().sum().backward()
+        twin(x).square().sum().backward()
+    assert_close(module.weight.grad, twin.weight.grad)
+    assert len(compiles) == 1
+
+
+def test_weights_are_packed_again_when_their_version_or_address_changes(compiles):
+    module, x = nn.Linear(3, 2), torch.randn(4, 3)
+    model = compiled(module)
+    changes = [
+        lambda: None,
+        lambda: module.weight.mul_(2),
+        lambda: setattr(module.weight, "data", torch.randn(2, 3)),
+        lambda: module.load_state_dict(nn.Linear(3, 2).state_dict(), assign=True),
+    ]
+    for count, change in enumerate(changes, 1):
+        change()
+        for _ in range(2):
+            assert_close(model(x), module(x))
+        assert len(compiles) == count
+
+
+def test_a_freed_weight_is_not_mistaken_for_the_next_at_its_address():
+    memory, x = torch.zeros(2, 3).numpy(), torch.ones(1, 3)
+    model = compiled(lambda module, x: module(x))
+    for fill in (1, 2):
+        memory[:] = fill
+        module = nn.Linear(3, 2, bias=False)
+        module.weight = nn.Parameter(torch.from_numpy(memory))
+        assert_close(model(module, x), module(x))
+        del module
+        gc.collect()
+
+
+def test_instances_that_share_a_graph_are_each_packed_once(compiles):
+    modules, x = [nn.Linear(3, 2) for _ in range(2)], torch.randn(4, 3)
+    model = compiled(lambda module, x: module(x))
+    for module in modules * 3:
+        assert_close(model(module, x), module(x))
+    assert len(compiles) == 2
+
+
+def test_a_weight_that_changes_on_every_call_stops_being_packed(compiles):
+    module, x = nn.Linear(3, 2), torch.randn(4, 3)
+    model = compiled(module)
+    for _ in range(8):
+        module.bias.add_(1)
+        assert_close(model(x), module(x))
+    assert [len(inputs) for inputs in compiles] == [1, 1, 1, 2]
+
+
+def test_a_buffer_that_the_call_writes_is_never_packed(compiles):
+    module, x = nn.BatchNorm1d(3), torch.randn(4, 3)
+    twin, model = copy.deepcopy(module), compiled(module)
+    for _ in range(3):
+        assert_close(model(x), twin(x))
+    assert_close(module.state_dict(), twin.state_dict())
+    assert len(compiles) == 1
+
+
+def test_statistics_that_pytorch_updates_in_between_are_seen():
+    module, x = nn.BatchNorm1d(3), torch.randn(4, 3)
+    model = compiled(module)
+    for _ in range(2):
+        module.train()(x + 5)
+        module.eval()
+        assert_close(model(x), module(x))
+
+
+def test_weights_without_a_version_are_read_on_every_call():
+    with torch.inference_mode():
+        module, x = nn.Linear(3, 2), torch.randn(4, 3)
+        model = compiled(module)
+        for _ in range(2):
+            module.weight.mul_(2)
+            assert_close(model(x), module(x))

@@ -1,0 +1,82 @@
+"""Capturing and compiling. PyTorch and the compiler are imported only once they are needed."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from ._model import Model, check_threads, encode_path
+from ._native import Error
+from ._trees import Wrappers
+
+if TYPE_CHECKING:
+    from . import _compiler
+
+Reader: TypeAlias = Callable[[], "_compiler.Graph"]
+Unwrapper: TypeAlias = Callable[[], tuple["_compiler.Graph", Wrappers]]
+
+
+class Graph:
+    """A captured graph, made by `capture`. It shares the model's weights."""
+
+    def __init__(self, read: Reader, unwrap: Unwrapper | None = None) -> None:
+        # Read anew for each use, because PyTorch may have moved a weight's memory since the last.
+        self._read = read
+        self._unwrap = unwrap
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def text(self, *, verbose: bool = False) -> str:
+        """Returns the graph text. `verbose` adds what each tensor subclass says of itself."""
+        return self._read().text(verbose)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes JSON if the path ends in .json and text otherwise, and the weights in a file beside it."""
+        encoded = encode_path(path)
+        if encoded.endswith((b".pt2", b".ingot")):
+            raise Error(f"{os.fspath(path)}: a graph is saved as text (.fx) or JSON (.json)")
+        self._read().save(encoded, encoded.endswith(b".json"))
+
+
+def capture(model: Any, /, *args: Any, dynamic_shapes: Any = None, **kwargs: Any) -> Graph:
+    """Traces a module or a function on example arguments, or reads an ExportedProgram or a model file.
+
+    `dynamic_shapes` says which sizes may vary, as for `torch.export.export`. Neither the arguments nor the
+    module's state change.
+    """
+    export = sys.modules.get("torch.export")
+    is_program = export is not None and isinstance(model, export.ExportedProgram)
+    if not is_program and not isinstance(model, Graph | str | os.PathLike):
+        if not callable(model) or isinstance(model, Model):
+            raise Error(
+                f"the model is a {type(model).__name__}, but must be a module, a function, a graph, an "
+                "ExportedProgram or a path"
+            )
+        from ._capture import capture_call
+
+        return capture_call(model, args, kwargs, dynamic_shapes)
+    if args or kwargs or dynamic_shapes is not None:
+        raise Error("the model is captured already, so it takes no example arguments or dynamic_shapes")
+    if isinstance(model, Graph):
+        return model
+    if is_program:
+        from ._capture import capture_program
+
+        return capture_program(model)
+    from . import _compiler
+
+    read = functools.cache(functools.partial(_compiler.Graph.load, encode_path(model)))
+    read()
+    return Graph(read)
+
+
+def compile(
+    model: Any, /, *args: Any, dynamic_shapes: Any = None, threads: int | None = None, **kwargs: Any
+) -> Model:
+    """Compiles whatever `capture` takes, or a graph, for this machine. `threads` is as for `load`."""
+    check_threads(threads)
+    graph = capture(model, *args, dynamic_shapes=dynamic_shapes, **kwargs)
+    plain, wrappers = graph._unwrap() if graph._unwrap else (graph._read(), {})
+    return Model(plain.compile(), threads, wrappers)

@@ -1,0 +1,107 @@
+"""The backend of `torch.compile(model, backend="ingot")`."""
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch._aot_autograd.descriptors import PlainAOTInput, SubclassGetAttrAOTInput
+from torch._functorch.aot_autograd import make_boxed_func
+from torch._guards import TracingContext
+from torch.fx import GraphModule, Node
+from torch.utils.weak import WeakIdKeyDictionary
+
+from ._native import Error
+from ._packing import Packer
+from ._partition import Partition
+from ._program import is_subclass
+from ._segment import Segment, is_tensor
+from ._subclasses import Shell
+
+
+def backend(module: GraphModule, example_inputs: Sequence[Any], **settings: Any) -> Callable[..., Any]:
+    if settings:
+        raise Error(f'the backend "ingot" takes no {" or ".join(settings)}')
+    # Not buffers: batch norm, for one, writes its statistics without counting that in their versions.
+    parameters = {i for i, example in enumerate(example_inputs) if isinstance(example, torch.nn.Parameter)}
+    compiled: Callable[..., Any] = aot_autograd(
+        inference_compiler=functools.partial(_compile, parameters),
+        fw_compiler=_leave_for_gradients,
+        bw_compiler=_leave,
+    )(module, example_inputs)
+    wrapped = [
+        index
+        for index, example in enumerate(example_inputs)
+        if is_subclass(example) and not example.is_nested
+    ]
+    return _passing_on_writes(compiled, wrapped) if wrapped else compiled
+
+
+def _leave(module: GraphModule, _: Any) -> Any:
+    return make_boxed_func(module.forward)
+
+
+def _leave_for_gradients(module: GraphModule, examples: Any) -> Any:
+    warnings.warn(
+        "Ingot computes no gradients, so this call runs in PyTorch; call under torch.no_grad() to use Ingot",
+        stacklevel=1,
+    )
+    return _leave(module, examples)
+
+
+def _passing_on_writes(compiled: Callable[..., Any], positions: Sequence[int]) -> Callable[..., Any]:
+    """A write to a subclass counts in the wrapper's version, but packed weights watch the inner tensors."""
+    versions = WeakIdKeyDictionary()
+
+    @torch.compiler.disable
+    def call(*args: Any) -> Any:
+        for wrapper in (args[index] for index in positions if not args[index].is_inference()):
+            if versions.get(wrapper, 0) != wrapper._version:
+                Shell.of(wrapper).parts(wrapper, torch.autograd.graph.increment_version)
+                versions[wrapper] = wrapper._version
+        return compiled(*args)
+
+    return call
+
+
+def _argument_of(placeholder: Node) -> int | None:
+    """Returns the position, among Dynamo's inputs, of the tensor or of the subclass that it is inside."""
+    origin = placeholder.meta.get("desc")
+    while isinstance(origin, SubclassGetAttrAOTInput):
+        origin = origin.base
+    return origin.idx if isinstance(origin, PlainAOTInput) else None
+
+
+def _compile(parameters: Collection[int], module: GraphModule, _: Any) -> Any:
+    weights = {node for node in module.graph.find_nodes(op="placeholder") if _argument_of(node) in parameters}
+    context: Any = TracingContext.get()
+    environment = context.fake_mode.shape_env
+    # Looking at sizes must not make Dynamo compile again for others.
+    with environment.suppress_guards() if environment else contextlib.nullcontext():
+        partition = Partition(module.graph)
+        graph = partition.rewrite(functools.partial(_make_runner, weights))
+    if partition.lacking:
+        names = ", ".join(sorted(partition.lacking))
+        warnings.warn(
+            f"Ingot lacks these operators, or these uses of them, so they run in PyTorch: {names}",
+            stacklevel=1,
+        )
+    return _leave(GraphModule(module, graph), None)
+
+
+def _make_runner(weights: Collection[Node], segment: Segment) -> Callable[..., Any]:
+    packer = Packer(
+        segment, [index for index, node in enumerate(segment.inputs) if node in weights and is_tensor(node)]
+    )
+    sizes = [index for index, node in enumerate(segment.inputs) if not is_tensor(node)]
+
+    def run_segment(*args: Any) -> Any:
+        values = list(args)
+        for index in sizes:
+            values[index] = torch.empty((values[index], 0), dtype=torch.uint8, device="cpu")
+        return packer.run(values)
+
+    return run_segment
