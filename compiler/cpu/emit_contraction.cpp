@@ -161,7 +161,7 @@ class ContractionEmitter {
     const int64_t stepBytes = kPanelWidth * byteSize(packed_->dtype);
     const Sym position = loop::flatten(step, plan_.depthInBlock);
     const int64_t tiles = std::min(plan_.tilesInBlock, loop::estimate(plan_.rowTiles));
-    if (tiles < panels_ || tiles == 1) {
+    if (tiles == 1) {
       if (position.constantTerm() * stepBytes % 64 != 0) return;
       for (int64_t panel = 0; panel < panels_; ++panel) {
         const Point& columns = columnPoints[panel * kPanelWidth / evaluator_.lanes()];
@@ -170,17 +170,21 @@ class ContractionEmitter {
       }
       return;
     }
-    // Each row tile fetches one part of one panel of the next block, which spreads the traffic evenly.
+    // The row tiles share the fetching of the next block, which spreads its traffic over their arithmetic:
+    // each takes some of its panels, or one part of one.
+    const int64_t panelsEach = ceilDiv(panels_, tiles).value();
     const auto parts =
-        static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::min<int64_t>(tiles / panels_, 8))));
+        static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(tiles / panels_, 1, 8)));
     if (parts > 1 && position.constantTerm() % 2 != 0) return;
     const Sym panelBytes = product(loop::extentsOf(nest_.serialAxes)) * stepBytes;
-    const Sym part = mod(floorDiv(tile.inBlock, panels_), parts);
-    const Sym start =
-        mod(tile.inBlock, panels_) * panelBytes + part * product(plan_.depthInBlock) * (stepBytes / parts);
-    const Value first = builder_.advance(tile.next, Element::I8, evaluator_.index(start));
-    builder_.prefetch(builder_.advance(first, Element::I8, evaluator_.index(position * (stepBytes / parts))),
-                      2);
+    const Sym partStart =
+        mod(floorDiv(tile.inBlock, panels_), parts) * product(plan_.depthInBlock) * (stepBytes / parts);
+    for (int64_t i = 0; i < panelsEach; ++i) {
+      const Sym start = mod(tile.inBlock * panelsEach + i, panels_) * panelBytes + partStart;
+      const Value first = builder_.advance(tile.next, Element::I8, evaluator_.index(start));
+      builder_.prefetch(
+          builder_.advance(first, Element::I8, evaluator_.index(position * (stepBytes / parts))), 2);
+    }
   }
 
   void emitEpilogue(const RowTile& tile, const Sym& firstRow) {

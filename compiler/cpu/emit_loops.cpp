@@ -76,8 +76,10 @@ class CostModel {
 Nest withNeighboursJoined(const Nest& nest) {
   constexpr size_t kFewestLoads = 6;
   constexpr size_t kMostLoads = 128;
+  constexpr size_t kMostStores = 3;
   const size_t loads = nest.reads().size();
   if (nest.form != Nest::Form::Pointwise || nest.axes.size() < 2 || loads < kFewestLoads) return nest;
+  if (nest.stores.size() > kMostStores) return nest;
   const size_t position = nest.axes.size() - 2;
   const Sym& axis = nest.axes[position];
   for (const int64_t count : {4, 7, 3, 2}) {

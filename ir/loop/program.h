@@ -62,7 +62,7 @@ struct Nest {
   Shape serialAxes;
   Combiner combiner = Combiner::Sum;
   std::vector<Expr> operands;
-  /// All values are computed before any is stored.
+  /// All values are computed before any is stored, and then they are stored in order.
   std::vector<Store> stores;
   double scale = 1;
   bool causal = false;

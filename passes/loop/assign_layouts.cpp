@@ -10,8 +10,10 @@ namespace {
 constexpr int64_t kAliasingBytes = 2048;
 constexpr int64_t kCacheLineBytes = 64;
 
-/// Orders `axes` by falling step in whichever access moves with most of them.
-void orderAxes(Shape& axes, const std::vector<Expr>& accesses, const Program& program) {
+/// Orders `axes` by falling step in whichever access moves with most of them. The others go outermost, or
+/// with `othersStay` keep their places.
+void orderAxes(Shape& axes, const std::vector<Expr>& accesses, const Program& program,
+               bool othersStay = false) {
   std::vector<std::optional<int64_t>> best;
   int64_t bestCount = 1;
   for (const Expr& access : accesses) {
@@ -22,11 +24,15 @@ void orderAxes(Shape& axes, const std::vector<Expr>& accesses, const Program& pr
     const int64_t count = std::ranges::count_if(steps, [](const auto& step) { return step.has_value(); });
     if (count > bestCount) std::tie(best, bestCount) = std::pair(steps, count);
   }
-  if (best.empty()) return;
+  std::vector<size_t> places;
+  for (size_t place = 0; place < best.size(); ++place) {
+    if (best[place] || !othersStay) places.push_back(place);
+  }
+  std::vector<size_t> order = places;
+  std::ranges::sort(order, {},
+                    [&](size_t place) { return std::pair(-best[place].value_or(kUnbounded), place); });
   const Shape original = axes;
-  std::ranges::stable_sort(axes, std::greater<>(), [&](const Sym& axis) {
-    return best[std::ranges::find(original, axis) - original.begin()].value_or(kUnbounded);
-  });
+  for (size_t i = 0; i < places.size(); ++i) axes[places[i]] = original[order[i]];
 }
 
 Shape chooseStrides(const Buffer& buffer, const Dims& order, bool readByTiles) {
@@ -81,7 +87,7 @@ void assignLayouts(Program& program) {
   // Layouts flow forwards: a nest follows what it reads, and what it writes follows the nest. So a
   // convolution, whose channels are its last axis, makes everything after it channels-last.
   for (Nest& nest : program.nests) {
-    if (!nest.isTiled()) orderAxes(nest.axes, nest.reads(), program);
+    if (!nest.isTiled()) orderAxes(nest.axes, nest.reads(), program, nest.form == Nest::Form::Reduce);
     orderSerialAxes(nest, program);
     Shape axes = nest.axes;
     if (nest.form == Nest::Form::Scan || nest.form == Nest::Form::Sort) axes.push_back(nest.serialAxes[0]);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "passes/loop/passes.h"
 #include "passes/loop/uses.h"
@@ -6,7 +7,15 @@
 namespace ingot::loop {
 namespace {
 
-constexpr int64_t kLargestCost = 600;
+constexpr int64_t kLargestCost = 700;
+
+using Produced = std::map<BufferId, std::vector<Store>>;
+
+bool canFault(const Nest& nest) {
+  bool found = false;
+  forEachNode(nest.expressions(), [&](const Expr& node) { found = found || node->fault >= 0; });
+  return found;
+}
 
 /// If `load` reads each element of `buffer` once as `axes` run, the axes' values at the element `indices`.
 std::optional<Shape> invertAccess(const Expr& load, const Shape& axes, const Buffer& buffer,
@@ -83,32 +92,51 @@ class Fuser {
     });
   }
 
-  std::optional<Nest> fused(const Nest& producer, Nest consumer) const {
-    if (!producer.isTiled() && producer.form != Nest::Form::Reduce && producer.form != Nest::Form::Pointwise)
+  std::optional<Nest> fused(const Nest& producer, const Nest& consumer) const {
+    if (!producer.isTiled() && producer.form != Nest::Form::Reduce &&
+        producer.form != Nest::Form::Pointwise) {
       return std::nullopt;
-    if (costOf(producer.expressions()) + costOf(consumer.expressions()) > kLargestCost) return std::nullopt;
-    const auto storeOf = [&](const Expr& access) {
-      return std::ranges::find_if(producer.stores,
-                                  [&](const Store& store) { return store.target->buffer == access->buffer; });
-    };
-    const auto isProduced = [&](const Expr& access) { return storeOf(access) != producer.stores.end(); };
+    }
+    Produced produced;
+    for (const Store& store : producer.stores) produced[store.target->buffer].push_back(store);
+    const auto isProduced = [&](const Expr& access) { return produced.contains(access->buffer); };
     if (std::ranges::any_of(consumer.stores, isProduced, &Store::target)) return std::nullopt;
 
+    // A producer that stores several elements at each point needs a copy of the consumer for each. Some may
+    // be values that are stored over, and those must not fail a check.
+    const std::vector<Expr> reads = consumer.reads();
+    const size_t copies = produced.at((*std::ranges::find_if(reads, isProduced))->buffer).size();
+    const int64_t cost =
+        costOf(producer.expressions()) + static_cast<int64_t>(copies) * costOf(consumer.expressions());
+    if (cost > kLargestCost || (copies > 1 && canFault(consumer))) return std::nullopt;
+    Nest nest = producer;
+    for (size_t copy = 0; copy < copies; ++copy) {
+      const auto stores = atStoredElement(consumer, produced, copy, copies);
+      if (!stores) return std::nullopt;
+      nest.stores.insert(nest.stores.end(), stores->begin(), stores->end());
+    }
+    return nest;
+  }
+
+  /// The consumer's stores for the element that the producer's store number `copy` computes.
+  std::optional<std::vector<Store>> atStoredElement(Nest consumer, const Produced& produced, size_t copy,
+                                                    size_t copies) const {
     std::optional<Shape> values;
     for (const Expr& load : consumer.reads()) {
-      if (!isProduced(load)) continue;
-      if (!load.isDirectLoad() || uses_.writers(load->buffer).size() != 1) return std::nullopt;
-      const Shape& written = storeOf(load)->target->indices;
-      const auto found = invertAccess(load, consumer.axes, program_.buffers[load->buffer], written);
+      if (!produced.contains(load->buffer)) continue;
+      const std::vector<Store>& stores = produced.at(load->buffer);
+      if (!load.isDirectLoad() || uses_.writers(load->buffer).size() != 1 || stores.size() != copies)
+        return std::nullopt;
+      const auto found =
+          invertAccess(load, consumer.axes, program_.buffers[load->buffer], stores[copy].target->indices);
       if (!found || (values && values != found)) return std::nullopt;
       values = found;
     }
     consumer.substitute(consumer.axes, *values);
-    consumer.transform(
-        [&](const Expr& node) { return node.isLoad() && isProduced(node) ? storeOf(node)->value : node; });
-    Nest nest = producer;
-    nest.stores.insert(nest.stores.end(), consumer.stores.begin(), consumer.stores.end());
-    return nest;
+    consumer.transform([&](const Expr& node) {
+      return node.isLoad() && produced.contains(node->buffer) ? produced.at(node->buffer)[copy].value : node;
+    });
+    return consumer.stores;
   }
 
   Program& program_;

@@ -29,7 +29,7 @@ class Inliner {
 
  private:
   bool fillsBufferPointwise(const Nest& nest) const {
-    if (nest.form != Nest::Form::Pointwise) return false;
+    if (nest.form != Nest::Form::Pointwise || nest.stores.size() != 1) return false;
     const Expr& target = nest.stores[0].target;
     const Buffer& buffer = program_.buffers[target->buffer];
     if (!uses_.isInternal(target->buffer) || buffer.strides || uses_.writers(target->buffer).size() != 1)

@@ -176,6 +176,7 @@ Lowered lowerConvolution(Lowering& lowering) {
   }
   if (depthwise || !computesInF32(meta.dtype)) return sumOfProducts(lowering, window, factors);
 
+  if (auto transformed = lowerWinograd(lowering)) return *transformed;
   input = lowering.inMemory(input, DType::F32);
   Shape extents = meta.sizes;
   extents.erase(extents.begin() + 1);

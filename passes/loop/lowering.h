@@ -71,6 +71,8 @@ Lowered lowerGather(Lowering& lowering);
 Lowered lowerScatter(Lowering& lowering);
 Lowered lowerMatmul(Lowering& lowering);
 Lowered lowerConvolution(Lowering& lowering);
+/// Nothing where the direct method is as quick, or the convolution is not a plain 3x3 one with fixed weights.
+std::optional<Lowered> lowerWinograd(Lowering& lowering);
 Lowered lowerAttention(Lowering& lowering);
 
 }  // namespace ingot::loop
