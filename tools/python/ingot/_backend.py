@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.descriptors import PlainAOTInput, SubclassGetAttrAOTInput
-from torch._functorch.aot_autograd import make_boxed_func
+from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch._guards import TracingContext
 from torch.fx import GraphModule, Node
 from torch.utils.weak import WeakIdKeyDictionary
@@ -54,9 +54,8 @@ def _leave_for_gradients(module: GraphModule, examples: Any) -> Any:
 
 def _passing_on_writes(compiled: Callable[..., Any], positions: Sequence[int]) -> Callable[..., Any]:
     """A write to a subclass counts in the wrapper's version, but packed weights watch the inner tensors."""
-    versions = WeakIdKeyDictionary()
+    versions: Any = WeakIdKeyDictionary()
 
-    @torch.compiler.disable
     def call(*args: Any) -> Any:
         for wrapper in (args[index] for index in positions if not args[index].is_inference()):
             if versions.get(wrapper, 0) != wrapper._version:
@@ -64,7 +63,8 @@ def _passing_on_writes(compiled: Callable[..., Any], positions: Sequence[int]) -
                 versions[wrapper] = wrapper._version
         return compiled(*args)
 
-    return call
+    disabled: Callable[..., Any] = torch.compiler.disable(call)
+    return disabled
 
 
 def _argument_of(placeholder: Node) -> int | None:

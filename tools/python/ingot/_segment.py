@@ -177,7 +177,7 @@ class Segment:
                 self._copies[node].args = dims[size.node.expr]
 
 
-def _symbolic_sizes(held: Any) -> list[torch.SymInt]:
+def _symbolic_sizes(held: Any) -> list[Any]:
     if isinstance(held, tuple | list):
         return [size for item in held for size in _symbolic_sizes(item)]
     if isinstance(held, torch.Tensor):

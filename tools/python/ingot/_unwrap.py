@@ -49,7 +49,8 @@ def _named_leaves(name: str, value: Any, separator: str) -> list[tuple[str, Any]
 
 @dataclass
 class _Tracer:
-    mode: FakeTensorMode
+    mode: Any
+    """The fake mode that owns the arguments' size symbols."""
     weights: Sequence[Weight]
     arguments: Mapping[str, Any]
     """The flattened arguments, by the names of their inputs."""
@@ -67,7 +68,7 @@ class _Tracer:
         inputs = [pair for name, value in self.arguments.items() for pair in _named_leaves(name, value, "_")]
         leaves = [(f"weight_{weight.name}", weight.tensor) for weight in weights] + inputs
         nesting = Nesting(self.in_spec, [*map(self._describe_leaf, self.arguments.values())])
-        environment: Any = self.mode.shape_env
+        environment = self.mode.shape_env
         known_guards = len(environment.guards)
         module, outputs = self._run(call, [leaf for _, leaf in leaves])
         placeholders = _name_placeholders(module, leaves)
@@ -133,7 +134,7 @@ class _Tracer:
             size.node._expr: sympy.Symbol(f"L{pytree.keystr(path)}.size()[{dim}]", integer=True)
             for path, leaf in pytree.tree_flatten_with_path(named)[0]
             for dim, size in enumerate(getattr(leaf, "shape", ()))
-            if isinstance(size, torch.SymInt) and size.node._expr.is_Symbol
+            if isinstance(size, torch.SymInt) and isinstance(size.node._expr, sympy.Symbol)
         }
 
     def _spell(self, condition: Any) -> str:
@@ -190,7 +191,7 @@ def unwrap_call(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str
     parameters = inspect.signature(module.forward).parameters.values()
     names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD][: len(args)]
     names += [f"args_{i}" for i in range(len(args) - len(names))]
-    arguments = {}
+    arguments: dict[str, Any] = {}
     for name, value in [*zip(names, args, strict=True), *kwargs.items()]:
         leaves = pytree.tree_leaves(value)
         arguments |= {name if len(leaves) == 1 else f"{name}_{i}": leaf for i, leaf in enumerate(leaves)}
@@ -204,5 +205,5 @@ def unwrap_call(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str
         return _Tracer(_new_mode(), weights, arguments, in_spec, names).trace(call)
 
 
-def _new_mode() -> FakeTensorMode:
+def _new_mode() -> Any:
     return FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv())
