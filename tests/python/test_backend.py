@@ -102,6 +102,21 @@ def test_lacking_operators_run_in_pytorch_with_one_warning(compiles):
     assert [len(inputs) for inputs in compiles] == [1, 2]
 
 
+def test_new_sizes_do_not_repeat_the_warning():
+    model = compiled(lambda x: torch.linalg.matrix_exp(x * 2), dynamic=False)
+    with pytest.warns(match="Ingot lacks") as caught:
+        for size in (2, 3, 4):
+            assert_close(model(torch.zeros(size, size)), torch.eye(size))
+    assert sum("Ingot" in str(each.message) for each in caught) == 1
+
+
+def test_a_float_argument_may_vary(compiles):
+    model, x = compiled(lambda x, factor: x * factor, dynamic=True), torch.randn(3)
+    for factor in (1.5, -2.5, 3.5):
+        assert_close(model(x, factor), x * factor)
+    assert len(compiles) == 1
+
+
 def test_a_size_that_depends_on_data_passes_between_pytorch_and_ingot(compiles):
     def function(x):
         return (x * 2).nonzero().float().sum(1) + 1

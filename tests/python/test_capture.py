@@ -31,6 +31,7 @@ def test_a_function_prints_with_its_own_names_and_lines():
 
     text = str(ingot.capture(scale, torch.ones(2, 3)))
     assert 'def forward(self, pixels: "f32[2, 3][3, 1]cpu"):' in text
+    assert "in scale, code: return pixels.t() * 2" in text
     assert 'mul: "f32[3, 2][1, 3]cpu" = torch.ops.aten.mul.Tensor(t, 2)' in text
 
 
@@ -182,9 +183,25 @@ def test_an_assigned_buffer_may_be_returned_but_must_keep_its_shape():
 
 def test_a_written_tensor_in_a_closure_is_state_of_the_compiled_model():
     total = torch.zeros(1)
-    model = ingot.compile(lambda x: total.add_(x) * 1, torch.ones(1))
+    model = ingot.compile(lambda x: total.add_(1) * x, torch.ones(1))
     assert [model(torch.ones(1)).item() for _ in range(2)] == [1, 2]
     assert total.item() == 0
+
+
+def test_a_tensor_attribute_that_is_no_buffer_is_left_alone():
+    class Steps(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.steps = torch.zeros(2)
+
+        def forward(self, x):
+            self.steps += 1
+            return x * self.steps
+
+    module = Steps()
+    model = ingot.compile(module, torch.ones(2))
+    assert [model(torch.ones(2))[0] for _ in range(2)] == [1, 2]
+    assert (type(module.steps), module.steps.tolist()) == (torch.Tensor, [0, 0])
 
 
 def test_a_graph_shares_weights_and_a_compiled_model_does_not():

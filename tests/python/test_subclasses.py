@@ -110,8 +110,29 @@ def test_a_subclass_weight_works_with_dynamic_sizes_and_pickles():
     module = nn.Linear(3, 2)
     module.weight = nn.Parameter(two(2, 3))
     model = ingot.compile(module, torch.ones(4, 3), dynamic_shapes=({0: Dim("rows")},))
+    assert [port.name for port in model.inputs] == ["input"]
     x = torch.randn(7, 3)
     assert_two_close(pickle.loads(pickle.dumps(model))(x), module(x))
+
+
+def test_a_subclass_rule_that_branches_on_a_size_guards_it():
+    class Choosing(TwoTensor):
+        @staticmethod
+        def __tensor_unflatten__(inner, *_):
+            return Choosing(inner["a"], inner["b"])
+
+        @classmethod
+        def __torch_dispatch__(cls, func, types, args, kwargs=None):
+            if func is torch.ops.aten.mul.Tensor:
+                weight, x = args
+                return x * (weight.a if x.shape[0] > 3 else weight.b)
+            return Choosing(func(args[0].a), func(args[0].b))
+
+    weight = Choosing(torch.ones(1), torch.zeros(1))
+    model = ingot.compile(lambda w, x: w * x, weight, torch.ones(5), dynamic_shapes=(None, {0: Dim.AUTO}))
+    assert model(weight, torch.ones(4)).tolist() == [1] * 4
+    with pytest.raises(ingot.Error, match="4"):
+        model(weight, torch.ones(2))
 
 
 def test_a_changed_subclass_weight_is_packed_again():

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -20,6 +20,8 @@ from ._partition import Partition
 from ._program import is_subclass
 from ._segment import Segment, is_tensor
 from ._subclasses import Shell
+
+_warned: set[object] = set()
 
 
 def backend(module: GraphModule, example_inputs: Sequence[Any], **settings: Any) -> Callable[..., Any]:
@@ -40,15 +42,25 @@ def backend(module: GraphModule, example_inputs: Sequence[Any], **settings: Any)
     return _passing_on_writes(compiled, wrapped) if wrapped else compiled
 
 
+# `torch.compiler.reset` calls this.
+vars(backend)["reset"] = _warned.clear
+
+
 def _leave(module: GraphModule, _: Any) -> Any:
     return make_boxed_func(module.forward)
 
 
+def _warn(message: str, nodes: Iterable[Node]) -> None:
+    """Warns once for the same lines of the model, however often new sizes make Dynamo compile them."""
+    key = (message, frozenset(node.stack_trace for node in nodes if node.op == "call_function"))
+    if key not in _warned:
+        warnings.warn(message, stacklevel=1)
+        _warned.add(key)
+
+
 def _leave_for_gradients(module: GraphModule, examples: Any) -> Any:
-    warnings.warn(
-        "Ingot computes no gradients, so this call runs in PyTorch; call under torch.no_grad() to use Ingot",
-        stacklevel=1,
-    )
+    message = "Ingot computes no gradients, so this call runs in PyTorch; use torch.no_grad() for inference"
+    _warn(message, module.graph.nodes)
     return _leave(module, examples)
 
 
@@ -84,11 +96,9 @@ def _compile(parameters: Collection[int], module: GraphModule, _: Any) -> Any:
         partition = Partition(module.graph)
         graph = partition.rewrite(functools.partial(_make_runner, weights))
     if partition.lacking:
-        names = ", ".join(sorted(partition.lacking))
-        warnings.warn(
-            f"Ingot lacks these operators, or these uses of them, so they run in PyTorch: {names}",
-            stacklevel=1,
-        )
+        names = ", ".join(sorted({str(node.target) for node in partition.lacking}))
+        message = f"Ingot lacks these operators, or these uses of them, so they run in PyTorch: {names}"
+        _warn(message, partition.lacking)
     return _leave(GraphModule(module, graph), None)
 
 

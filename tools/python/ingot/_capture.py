@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from torch.utils import _pytree as pytree
 
 from . import _dynamo_graph, _unwrap
 from ._api import Graph
-from ._isolation import as_module, restoring, writing_assigned_buffers
+from ._isolation import as_module, isolating, restoring
 from ._native import Error
 from ._program import Nesting, Program, Weight, is_subclass, read
 
@@ -66,14 +65,6 @@ def _distinct_tensors(arguments: Any) -> Any:
     return pytree.tree_map_only((np.ndarray, torch.Tensor), convert, arguments)
 
 
-def _export(
-    module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any, *, strict: bool
-) -> ExportedProgram:
-    # Strict export follows assignments to buffers by itself.
-    with nullcontext() if strict else writing_assigned_buffers(module):
-        return torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=strict)
-
-
 def capture_call(
     model: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any
 ) -> Graph:
@@ -81,11 +72,11 @@ def capture_call(
     args, kwargs = _distinct_tensors((args, kwargs))
     tensors = [*pytree.tree_leaves((args, kwargs)), *module.parameters(), *module.buffers()]
     subclassed = [tensor for tensor in tensors if is_subclass(tensor)]
+    # Only strict export takes nested tensors. It follows writes by itself.
+    strict = any(tensor.is_nested for tensor in subclassed)
     try:
-        with restoring(module, args, kwargs):
-            exported = _export(
-                module, args, kwargs, dynamic_shapes, strict=any(tensor.is_nested for tensor in subclassed)
-            )
+        with (restoring if strict else isolating)(module, args, kwargs):
+            exported = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=strict)
     except Exception as error:
         fallback = (
             _dynamo_graph.capture(module, args, kwargs) if subclassed and dynamic_shapes is None else None

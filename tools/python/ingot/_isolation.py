@@ -10,9 +10,16 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import _disable_current_modes
 
 from ._native import Error
+
+_WRITING_OPERATORS = {
+    "__setitem__",
+    *(f"__i{name}__" for name in ("add", "sub", "mul", "div", "truediv", "floordiv")),
+}
 
 
 def _used_objects(function: Any) -> dict[str, Any]:
@@ -40,6 +47,9 @@ class _Function(torch.nn.Module):
         super().__init__()
         is_python = inspect.isfunction(function) or inspect.ismethod(function)
         self.forward = function if is_python else lambda *args, **kwargs: function(*args, **kwargs)
+        # Export records only the lines of functions named `forward`, and of those that are marked like this.
+        if mark := getattr(torch.fx.proxy, "_register_stack_trace_anchor", None):
+            mark(function)
         self._used = SimpleNamespace(**_used_objects(function))
         for name, value in vars(self._used).items():
             if isinstance(value, torch.nn.Module):
@@ -51,7 +61,7 @@ def as_module(model: Callable[..., Any]) -> torch.nn.Module:
 
 
 @contextmanager
-def writing_assigned_buffers(root: torch.nn.Module) -> Iterator[None]:
+def _writing_assigned_buffers(root: torch.nn.Module) -> Iterator[None]:
     """Makes `self.total = value` in a traced call write to the buffer. Otherwise the graph would drop it."""
     places = [(owner, name) for owner in root.modules() for name in owner._buffers]
     before: list[Any] = []
@@ -78,6 +88,28 @@ def writing_assigned_buffers(root: torch.nn.Module) -> Iterator[None]:
         yield
 
 
+class _UndoingWrites(TorchFunctionMode):
+    """Puts back real tensors. Fake mode really runs `count.add_(1)` if `count` is no input or buffer."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._originals: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(func, "__name__", "").partition(".")[0]
+        is_write = name.endswith("_") and (not name.endswith("__") or name in _WRITING_OPERATORS)
+        target = args[0] if is_write and args else (kwargs or {}).get("out")
+        if type(target) in (torch.Tensor, torch.nn.Parameter) and id(target) not in self._originals:
+            with _disable_current_modes(), torch._C.DisableTorchFunction():
+                self._originals[id(target)] = (target.data, target.data.clone())
+        return func(*args, **kwargs or {})
+
+    def __exit__(self, *exception: Any) -> None:
+        super().__exit__(*exception)
+        for target, original in reversed(self._originals.values()):
+            target.copy_(original)
+
+
 def _parts(value: Any) -> list[Any]:
     """Returns what a container holds, in order."""
     return [part for item in value.items() for part in item] if isinstance(value, dict) else list(value)
@@ -95,7 +127,7 @@ def _is_users_own(value: Any) -> bool:
 def restoring(*roots: Any) -> Iterator[None]:
     """Puts back the attributes and items of everything under `roots`.
 
-    Tracing leaves the data of tensors alone, but runs Python code such as `self.calls += 1` for real.
+    Tracing runs Python code such as `self.calls += 1` for real.
     """
     saved: list[tuple[Any, list[Any]]] = []
     pending, seen = list(roots), set()
@@ -119,3 +151,10 @@ def restoring(*roots: Any) -> Iterator[None]:
                 value.clear()
                 items = zip(parts[::2], parts[1::2], strict=True) if isinstance(value, dict) else parts
                 (value.extend if isinstance(value, list | deque) else value.update)(items)
+
+
+@contextmanager
+def isolating(module: torch.nn.Module, *arguments: Any) -> Iterator[None]:
+    """Surrounds a trace that runs the module's Python code, so that its writes reach only the graph."""
+    with restoring(module, *arguments), _writing_assigned_buffers(module), _UndoingWrites():
+        yield

@@ -9,19 +9,14 @@ import torch
 from torch._export.serde.serialize import SerializeError
 from torch.fx import Graph, Node
 from torch.fx.node import map_arg
+from torch.types import py_sym_types
 from torch.utils import _pytree as pytree
 
 from ._native import Error
-from ._segment import (
-    LAYOUT_DEPENDENT,
-    Segment,
-    depends_on,
-    is_scalar_call,
-    is_tensor,
-    is_view,
-    memory_order,
-    value,
-)
+from ._segment import Segment, aten, depends_on, is_scalar_call, is_tensor, is_view, memory_order, value
+
+# These depend on where elements lie, and Ingot lays tensors out as it likes.
+_LAYOUT_DEPENDENT = {aten.as_strided, aten.as_strided_scatter, aten.as_strided_copy}
 
 
 def _describe(node: Node) -> Any:
@@ -32,32 +27,23 @@ def _describe(node: Node) -> Any:
 
 def _is_random(node: Node, target: Any) -> bool:
     """Random numbers must come from PyTorch's generator. Attention has the tag even without dropout."""
-    given = (
-        dict(zip([argument.name for argument in target._schema.arguments], node.args, strict=False))
-        | node.kwargs
-    )
-    has_dropout = any(argument.name == "dropout_p" for argument in target._schema.arguments)
-    return torch.Tag.nondeterministic_seeded in target.tags and (
-        not has_dropout or bool(given.get("dropout_p"))
-    )
+    names = [argument.name for argument in target._schema.arguments]
+    given = dict(zip(names, node.args, strict=False)) | node.kwargs
+    if "dropout_p" in names and not given.get("dropout_p"):
+        return False
+    return torch.Tag.nondeterministic_seeded in target.tags
 
 
 def _is_candidate(node: Node) -> bool:
     target: Any = node.target
     if not isinstance(target, torch._ops.OpOverload) or target._schema.is_mutable:
         return False
-    if (
-        target.overloadpacket in LAYOUT_DEPENDENT
-        or _is_random(node, target)
-        or "unbacked_bindings" in node.meta
-    ):
+    if target.overloadpacket in _LAYOUT_DEPENDENT or _is_random(node, target):
         return False
-    if any(
-        isinstance(each, torch.SymInt | torch.SymFloat | torch.SymBool)
-        for each in pytree.tree_leaves(value(node))
-    ):
+    results = pytree.tree_leaves(value(node))
+    if "unbacked_bindings" in node.meta or any(isinstance(result, py_sym_types) for result in results):
         return False
-    values = pytree.tree_leaves([value(each) for each in (node, *node.all_input_nodes)])
+    values = [*results, *map(value, node.all_input_nodes)]
     tensors = [each for each in values if isinstance(each, torch.Tensor)]
     return all(tensor.is_cpu and tensor.layout == torch.strided for tensor in tensors)
 
@@ -78,14 +64,18 @@ class Partition:
     """
 
     def __init__(self, graph: Graph) -> None:
-        self.lacking: set[str] = set()
-        """The operators that are left to PyTorch."""
+        self.lacking: list[Node] = []
+        """The calls that are left to PyTorch."""
         self._steps: list[Node | _Stretch] = []
         self._repeatable: set[Node] = set()
         self._sizes: list[Node] = []
         self._stretches: dict[Node, _Stretch] = {}
         self._verdicts: dict[str, bool] = {}
         for node in graph.nodes:
+            # Dynamo's own spelling of a cast, which it uses on a float argument that varies.
+            if node.target is torch.ops.prims.convert_element_type.default:
+                node.target, node.kwargs = aten._to_copy.default, {"dtype": node.args[1]}
+                node.args = node.args[:1]
             self._place(node)
             if isinstance(value(node), torch.SymInt):
                 self._sizes.append(node)
@@ -101,7 +91,7 @@ class Partition:
         elif is_item or not self._is_supported(node):
             self._steps.append(node)
             if not is_item:
-                self.lacking.add(str(node.target))
+                self.lacking.append(node)
         elif is_view(node):
             self._repeatable.add(node)
         else:
@@ -129,9 +119,8 @@ class Partition:
         if key not in self._verdicts:
             scalars = set(filter(is_scalar_call, self._repeatable))
             try:
-                Segment([node], [node] if is_tensor(node) else [], scalars, self._sizes).program(
-                    {}
-                ).read().check()
+                alone = Segment([node], [node] if is_tensor(node) else [], scalars, self._sizes)
+                alone.program({}).read().check()
             except (Error, NotImplementedError, SerializeError):
                 self._verdicts[key] = False
             else:

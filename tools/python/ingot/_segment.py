@@ -13,8 +13,6 @@ from ._program import Program, Weight, flat_nesting
 aten: Any = torch.ops.aten
 
 _SIZE_READERS = {aten.sym_size.int, aten.sym_numel.default}
-# These depend on where elements lie, and Ingot lays tensors out as it likes.
-LAYOUT_DEPENDENT = {aten.as_strided, aten.as_strided_scatter, aten.as_strided_copy}
 
 
 def value(node: Node) -> Any:
@@ -36,8 +34,7 @@ def is_scalar_call(node: Node) -> bool:
 
 
 def is_view(node: Node) -> bool:
-    target: Any = node.target
-    return bool(getattr(target, "is_view", False))
+    return bool(getattr(node.target, "is_view", False))
 
 
 def depends_on(node: Node, calls: Collection[Node], repeatable: Collection[Node]) -> bool:

@@ -23,7 +23,7 @@ from torch.utils import _pytree as pytree
 from torch.utils._sympy.printers import PythonPrinter
 
 from . import _compiler
-from ._isolation import restoring, writing_assigned_buffers
+from ._isolation import isolating
 from ._native import Error
 from ._program import Json, Nesting, Program, Weight, container, is_subclass, lift_constants
 from ._subclasses import Shell
@@ -154,7 +154,12 @@ def _name_placeholders(module: GraphModule, leaves: Sequence[tuple[str, Any]]) -
     names = []
     with graph.inserting_before(next(iter(graph.nodes))):
         nodes = [graph.placeholder(name.replace(".", "_")) for name, _ in leaves]
-    for node, (_, leaf) in zip(nodes, leaves, strict=True):
+    taken = {node.name for node in graph.nodes}
+    for node, (name, leaf) in zip(nodes, leaves, strict=True):
+        # FX avoids the names of Python's built-ins, such as `input`, but export keeps them.
+        if name.isidentifier() and name not in taken:
+            node.name = name
+            taken.add(name)
         node.target, node.meta["val"] = node.name, leaf
         names.append(node.name)
         if isinstance(leaf, torch.Tensor):
@@ -201,7 +206,7 @@ def unwrap_call(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str
         state = {weight.name: tensor for weight, tensor in zip(weights, tensors, strict=True)}
         return torch.func.functional_call(module, state, *pytree.tree_unflatten(leaves, in_spec))
 
-    with restoring(module), writing_assigned_buffers(module):
+    with isolating(module, args, kwargs):
         return _Tracer(_new_mode(), weights, arguments, in_spec, names).trace(call)
 
 
