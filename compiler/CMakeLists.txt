@@ -5,3 +5,6 @@ add_subdirectory(cpu)
 
 add_library(ingot_compiler STATIC driver.cpp)
 target_link_libraries(ingot_compiler PUBLIC ingot_ir PRIVATE ingot_passes ingot_cpu)
+
+add_subdirectory(cache)
+add_subdirectory(custom)

@@ -42,6 +42,10 @@ struct KernelTable {
     std::unordered_map<std::string, size_t> known;
     for (const loop::Kernel& kernel : program.kernels) {
       const loop::Signature& signature = steps.emplace_back(loop::signatureOf(kernel));
+      if (kernel.nests.front().form == loop::Nest::Form::HostCall) {
+        kernelOfStep.emplace_back();
+        continue;
+      }
       const auto [entry, isNew] = known.try_emplace(toString(signature.kernel), distinct.size());
       kernelOfStep.push_back(entry->second);
       if (!isNew) continue;
@@ -106,6 +110,23 @@ class Placement {
   std::map<BufferId, artifact::BufferRef> places_;
 };
 
+artifact::KernelStep hostCallStep(const loop::Nest& nest, const loop::Program& program,
+                                  Placement& placement) {
+  artifact::KernelStep step{.tiles = 1, .label = nest.label};
+  const auto pass = [&](const loop::Expr& load) {
+    const Buffer& buffer = program.buffers[load->buffer];
+    INGOT_ASSERT(buffer.strides == contiguousStrides(buffer.sizes));
+    step.buffers.push_back(placement.of(load->buffer));
+    return artifact::Port{.dtype = buffer.dtype, .sizes = buffer.sizes};
+  };
+  artifact::HostCall call{.kernel = nest.callee};
+  for (const loop::Expr& operand : nest.operands)
+    call.inputs.push_back(operand.isLoad() ? std::optional(pass(operand)) : std::nullopt);
+  for (const loop::Store& store : nest.stores) call.outputs.push_back(pass(store.target));
+  step.hostCall = std::move(call);
+  return step;
+}
+
 }  // namespace
 
 artifact::Contents compile(const Graph& graph, const CompileOptions& options) {
@@ -131,6 +152,10 @@ artifact::Contents compile(const Graph& graph, const CompileOptions& options) {
                                   .outputTree = graph.convention.outputTree});
   Placement placement(program, contents);
   for (size_t i = 0; i < table.steps.size(); ++i) {
+    if (const loop::Nest& nest = program.kernels[i].nests.front(); nest.form == loop::Nest::Form::HostCall) {
+      contents.entryPoints.front().steps.push_back(hostCallStep(nest, program, placement));
+      continue;
+    }
     const loop::Signature& signature = table.steps[i];
     const size_t kernel = table.kernelOfStep[i];
     artifact::KernelStep step{.kernel = kernel,

@@ -295,6 +295,24 @@ TensorMeta inferAttention(const Args& args) {
   return contiguousLike(query, {query.sizes[0], query.sizes[1], query.sizes[2], value.sizes[3]});
 }
 
+TensorMeta inferHostCall(const Args& args) {
+  if (args[0].toString().empty()) fail("the kernel's name is empty");
+  Device device;
+  for (const Tensor& input : args[1].toTensors()) {
+    if (input.defined()) device = input.device();
+  }
+  const Args& dtypes = args[2].toList();
+  const Args& sizes = args[3].toList();
+  const int64_t result = args[4].toInt();
+  if (dtypes.size() != sizes.size() || result < 0 || result >= std::ssize(sizes))
+    fail("there is no result {} among {} dtypes and {} shapes", result, dtypes.size(), sizes.size());
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    checkComputable(dtypes[i].toDType());
+    checkNonNegative(sizes[i].toShape(), "the sizes");
+  }
+  return TensorMeta::contiguous(dtypes[result].toDType(), sizes[result].toShape(), device);
+}
+
 TensorMeta inferFresh(Primitive primitive, const Args& args) {
   using enum Primitive;
   switch (primitive) {
@@ -315,6 +333,7 @@ TensorMeta inferFresh(Primitive primitive, const Args& args) {
     case Matmul: return inferMatmul(metaOf(args[0]), metaOf(args[1]));
     case Convolution: return inferConvolution(args);
     case Attention: return inferAttention(args);
+    case HostCall: return inferHostCall(args);
     default: bug("{} has no fresh result", targetOf(primitive));
   }
 }

@@ -38,6 +38,8 @@ constexpr auto kDefinitions = std::to_array<Definition>({
     {"prim.convolution", "(Tensor input, Tensor weight, int[] stride, int[] dilation, int groups) -> Tensor"},
     {"prim.attention",
      "(Tensor query, Tensor key, Tensor value, Tensor? bias, float scale, bool causal) -> Tensor"},
+    {"prim.host_call",
+     "(str kernel, Tensor?[] inputs, ScalarType[] dtypes, SymInt[][] sizes, int result) -> Tensor"},
     {"prim.check", "(SymBool condition, str message) -> ()"},
 });
 static_assert(kDefinitions.size() == static_cast<size_t>(Primitive::Check) + 1);

@@ -16,8 +16,29 @@
 namespace ingot {
 
 enum class Primitive : uint8_t {
-  Full, Iota, Map, Reduce, Scan, Sort, Copy, Write, Reshape, Permute, Expand, Slice, Affine, Overwrite, Pad,
-  Concat, Gather, Scatter, Matmul, Convolution, Attention, Check
+  Full,
+  Iota,
+  Map,
+  Reduce,
+  Scan,
+  Sort,
+  Copy,
+  Write,
+  Reshape,
+  Permute,
+  Expand,
+  Slice,
+  Affine,
+  Overwrite,
+  Pad,
+  Concat,
+  Gather,
+  Scatter,
+  Matmul,
+  Convolution,
+  Attention,
+  HostCall,
+  Check
 };
 
 /// "prim.map".
@@ -113,8 +134,12 @@ Tensor convolution(const Tensor& input, const Tensor& weight, const Dims& stride
 /// `softmax(scale * query * key^T + bias) * value` on [B, H, L, E], [B, G, S, E] and [B, G, S, V], where head
 /// `h` uses group `h // (H / G)`. `bias` has rank 4 and the others' dtype, and broadcasts to [B, H, L, S].
 /// With `causal`, query `l` sees keys up to `l`. A row whose scores are all -inf gives zeros.
-Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& bias, double scale,
-                 bool causal);
+Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& bias,
+                 double scale, bool causal);
+
+// prim::host_call(str kernel, Tensor?[] inputs, ScalarType[] dtypes, SymInt[][] sizes, int result) -> Tensor
+// One of the results that the application's kernel computes from row-major inputs. Calls that differ only in
+// `result` share one run of the kernel. User-defined operators dispatch it (compiler/custom/operators.h).
 
 /// prim::check(SymBool condition, str message) -> ()
 /// Throws Error at once if the condition is known to be false. One that depends on size symbols becomes one

@@ -30,6 +30,14 @@ Arg itemOf(const Node& node, const Resolver& resolve) {
   return list.toList()[index < 0 ? index + count : index];
 }
 
+Args boundArguments(const Schema& schema, const Node& node, const Resolver& resolve) {
+  Args args;
+  for (const Arg& arg : node.args) args.push_back(resolve(arg));
+  Keywords keywords = node.keywords;
+  for (Keyword& keyword : keywords) keyword.value = resolve(keyword.value);
+  return schema.bind(std::move(args), keywords);
+}
+
 /// Holds a call's result to its annotation.
 class Conformer {
  public:
@@ -146,12 +154,13 @@ Arg callNode(const Node& node, const Resolver& resolve) {
   const Operator* op = OperatorTable::builtin().find(node.target);
   if (op == nullptr)
     fail("{} is not supported", node.target == kAutocast ? "enabled autocasting" : "the operator");
-  Args args;
-  for (const Arg& arg : node.args) args.push_back(resolve(arg));
-  Keywords keywords = node.keywords;
-  for (Keyword& keyword : keywords) keyword.value = resolve(keyword.value);
-  args = op->schema.bind(std::move(args), keywords);
+  const Args args = boundArguments(op->schema, node, resolve);
   return Conformer(resolve, args, !op->primitive).conform(dispatch(*op, args), node.annotation);
+}
+
+Arg inlineNode(const Operator& op, const Node& node, const Resolver& resolve) {
+  const Args args = boundArguments(op.schema, node, resolve);
+  return Conformer(resolve, args, true).conform(op.body(args), node.annotation);
 }
 
 Sym Replay::withBindings(const Sym& value) const {

@@ -11,6 +11,8 @@
 
 namespace ingot {
 
+struct Operator;
+
 /// Turns an argument of the graph being replayed into the value that it has in this run.
 using Resolver = std::function<Arg(const Arg&)>;
 
@@ -24,6 +26,8 @@ Graph rewrite(const Graph& graph, const NodeRewriter& rewriter);
 /// Calls a node's operator and checks the result against the annotation. Where an operator other than a
 /// primitive gives a fresh result, the recorded strides win.
 Arg callNode(const Node& node, const Resolver& resolve);
+/// Likewise, but runs the body of `op`, so that a trace records its calls in place of the node.
+Arg inlineNode(const Operator& op, const Node& node, const Resolver& resolve);
 
 /// The subgraph of a call that replaying inlines, such as `wrap_with_set_grad_enabled`; otherwise null.
 const Graph* inlinedSubgraph(const Graph& graph, const Node& node);

@@ -47,7 +47,8 @@ Constants::Constants(const Graph& graph, const Effects& effects, int64_t element
       if (found == graph.attributes.end() || effects.isState(found->second)) continue;
       const Tensor& tensor = found->second.tensor;
       if (tensor.hasData() && tensor.meta().subclass.empty()) values_.emplace(node.get(), tensor);
-    } else if (effects.isPure(*node) && isStaticTensor(*node)) {
+    } else if (effects.isPure(*node) && isStaticTensor(*node) &&
+               node->target != targetOf(Primitive::HostCall)) {
       bool constant = true;
       node->forEachInput([&](const Node* input) { constant = constant && values_.contains(input); });
       if (constant) values_.emplace(node.get(), std::nullopt);

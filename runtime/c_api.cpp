@@ -172,6 +172,11 @@ int ingot_context_threads(const ingot_context* context) {
   }
 }
 
+ingot_status ingot_context_set_kernel(ingot_context* context, const char* name, ingot_kernel kernel,
+                                      void* user) {
+  return attempt(context, [&](Context& self) { self.setKernel(&required(name, "name"), kernel, user); });
+}
+
 void ingot_context_reset(ingot_context* context) {
   if (context != nullptr) context->context.reset();
 }

@@ -9,14 +9,17 @@
 
 namespace ingot::rt {
 
-Context::Entry::Entry(const Program& program, size_t index, std::span<std::byte* const> states)
+Context::Entry::Entry(const Program& program, size_t index, std::span<std::byte* const> states,
+                      std::span<const HostKernel> kernels)
     : bindings(program.manifest(), program.manifest().entries[index], *program.info().entries[index]),
-      schedule(program, program.manifest().entries[index], states) {}
+      schedule(program, program.manifest().entries[index], states, kernels) {}
 
 Context::Context(std::shared_ptr<const Program> program)
     : program_(std::move(program)),
       scratch_(Memory::allocate(program_->scratchBytes())),
       entries_(program_->info().entry_count) {
+  for (size_t i = 0; i < program_->info().host_kernel_count; ++i)
+    kernels_.push_back({.name = program_->info().host_kernels[i]});
   allocateState();
   reset();
   selectIndex(0);
@@ -73,7 +76,7 @@ void Context::select(const char* name) {
 }
 
 void Context::selectIndex(size_t index) {
-  if (!entries_[index]) entries_[index] = std::make_unique<Entry>(*program_, index, stateTensors_);
+  if (!entries_[index]) entries_[index] = std::make_unique<Entry>(*program_, index, stateTensors_, kernels_);
   selected_ = entries_[index].get();
 }
 
@@ -83,6 +86,13 @@ void Context::setThreads(int count) {
          count, kMaxThreads);
   }
   threads_ = count;
+}
+
+void Context::setKernel(const char* name, ingot_kernel function, void* user) {
+  for (HostKernel& kernel : kernels_) {
+    if (std::strcmp(kernel.name, name) == 0)
+      kernel = {.name = kernel.name, .function = function, .user = user};
+  }
 }
 
 void Context::setProfiling(bool enabled) {

@@ -21,6 +21,7 @@ class Context {
 
   void setThreads(int count);
   int threads() const { return threads_ != 0 ? threads_ : defaultThreads(); }
+  void setKernel(const char* name, ingot_kernel function, void* user);
   void reset();
   ingot_tensor state(size_t index) const;
   void setProfiling(bool enabled);
@@ -28,7 +29,8 @@ class Context {
 
  private:
   struct Entry {
-    Entry(const Program& program, size_t index, std::span<std::byte* const> states);
+    Entry(const Program& program, size_t index, std::span<std::byte* const> states,
+          std::span<const HostKernel> kernels);
     Bindings bindings;
     Schedule schedule;
   };
@@ -42,6 +44,8 @@ class Context {
   Memory scratch_;
   Memory state_;
   std::vector<std::byte*> stateTensors_;
+  /// One for each name that the program calls.
+  std::vector<HostKernel> kernels_;
   /// Each is made when it is first selected.
   std::vector<std::unique_ptr<Entry>> entries_;
   Entry* selected_ = nullptr;

@@ -2,11 +2,13 @@
 // stored artifacts depend on it: members, enumerators and tables may only be appended.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
 namespace ingot::format {
@@ -89,6 +91,8 @@ struct Dimension {
 
 struct Port {
   static constexpr uint32_t kWritten = 1;
+  /// A host call's argument that is None. It has no buffer.
+  static constexpr uint32_t kAbsent = 2;
   Text name = 0;
   uint32_t dtype = 0;
   uint32_t flags = 0;
@@ -121,11 +125,12 @@ struct Buffer {
 };
 
 struct Step {
-  /// The kinds after Kernel are reserved, and an artifact that has one is refused.
+  /// The kinds other than Kernel and HostCall are reserved, and an artifact that has one is refused.
   enum class Kind : uint32_t { Kernel, LibraryCall, HostCall, Allocate, Check, Branch, Loop };
   Kind kind = Kind::Kernel;
   uint32_t device = 0;
   Text label = 0;
+  /// Of `kernels` or `hostCalls`.
   uint32_t kernel = 0;
   Formula tiles = 0;
   Text tilesFormula = 0;
@@ -172,6 +177,14 @@ struct Kernel {
   Text name = 0;
 };
 
+/// A call of a kernel that the application registers. The step has a buffer for each port, inputs first.
+struct HostCall {
+  Text kernel = 0;
+  /// Of `ports`.
+  Slice inputs;
+  Slice outputs;
+};
+
 struct Device {
   /// "cpu".
   Text type = 0;
@@ -194,16 +207,30 @@ struct Tables {
   std::vector<uint64_t> kernelOffsets;
   std::vector<Data> weights;
   std::vector<Data> states;
+  std::vector<HostCall> hostCalls;
 
   /// In the directory's order.
   template <typename Visit>
   void forEach(Visit visit) {
     [&](auto&... table) { (visit(table), ...); }(strings, texts, devices, entries, ports, dimensions,
                                                  expressions, guards, steps, buffers, sizeArguments, kernels,
-                                                 variants, kernelOffsets, weights, states);
+                                                 variants, kernelOffsets, weights, states, hostCalls);
   }
 
   const char* text(Text start) const { return &strings[start]; }
+  const char* kernelName(const Step& step) const {
+    return text(step.kind == Step::Kind::HostCall ? hostCalls[step.kernel].kernel
+                                                  : kernels[step.kernel].name);
+  }
+  /// The name of each kernel that host calls use, once.
+  std::vector<const char*> hostKernels() const {
+    std::vector<const char*> names;
+    for (const HostCall& call : hostCalls) {
+      if (std::ranges::count(names, std::string_view(text(call.kernel))) == 0)
+        names.push_back(text(call.kernel));
+    }
+    return names;
+  }
 };
 
 template <typename Record>

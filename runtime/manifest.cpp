@@ -87,6 +87,10 @@ class Validator {
       require(dimension.min >= 0 && dimension.min <= dimension.max, "size range");
     }
     for (const format::Port& record : m_.ports) port(record);
+    for (const format::HostCall& call : m_.hostCalls) {
+      texts({call.kernel});
+      require(inside(call.inputs, m_.ports.size()) && inside(call.outputs, m_.ports.size()), "host call");
+    }
     for (const format::Data& weight : m_.weights) data(weight, false);
     for (const format::Data& state : m_.states) data(state, (state.flags & format::Data::kZeros) != 0);
     for (const format::Variant& record : m_.variants) variant(record);
@@ -184,14 +188,29 @@ class Validator {
   }
 
   void step(const format::Entry& entry, const format::Step& step) const {
-    if (step.kind != format::Step::Kind::Kernel)
+    const bool callsHost = step.kind == format::Step::Kind::HostCall;
+    if (step.kind != format::Step::Kind::Kernel && !callsHost)
       needsNewerRuntime("step kind", static_cast<uint32_t>(step.kind));
     texts({step.label, step.tilesFormula});
     formula(entry, step.tiles);
-    require(step.device < m_.devices.size() && step.kernel < m_.kernels.size() &&
+    require(step.device < m_.devices.size() &&
+                step.kernel < (callsHost ? m_.hostCalls.size() : m_.kernels.size()) &&
                 inside(step.buffers, entry.buffers.count) &&
                 inside(step.sizeArguments, entry.sizeArguments.count) && inside(step.faults, m_.texts.size()),
             "step");
+    if (callsHost) hostCall(entry, step);
+  }
+
+  void hostCall(const format::Entry& entry, const format::Step& step) const {
+    const format::HostCall& call = m_.hostCalls[step.kernel];
+    size_t buffers = 0;
+    for (const format::Slice ports : {call.inputs, call.outputs}) {
+      for (const format::Port& port : part(m_.ports, ports)) {
+        if ((port.flags & format::Port::kAbsent) == 0) ++buffers;
+        for (const format::Dimension& size : part(m_.dimensions, port.dimensions)) formula(entry, size.value);
+      }
+    }
+    require(buffers == step.buffers.count, "host call");
   }
 
   const Manifest& m_;

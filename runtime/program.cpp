@@ -32,6 +32,9 @@ Program::Program(std::span<const std::byte> file, Memory storage, bool withWeigh
   if (!manifest_.variants.empty()) loadCode();
   describePorts();
   describeEntries();
+  hostKernels_ = manifest_.hostKernels();
+  info_.host_kernel_count = hostKernels_.size();
+  info_.host_kernels = hostKernels_.data();
 }
 
 void Program::loadCode() {

@@ -49,6 +49,7 @@ class Program {
   std::vector<const ingot_port_info*> statePointers_;
   std::vector<ingot_entry_info> entries_;
   std::vector<const ingot_entry_info*> entryPointers_;
+  std::vector<const char*> hostKernels_;
   ingot_program_info info_{};
 };
 

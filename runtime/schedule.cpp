@@ -10,7 +10,8 @@ namespace ingot::rt {
 using format::part;
 using Space = format::Buffer::Space;
 
-Schedule::Schedule(const Program& program, const format::Entry& entry, std::span<std::byte* const> states)
+Schedule::Schedule(const Program& program, const format::Entry& entry, std::span<std::byte* const> states,
+                   std::span<const HostKernel> kernels)
     : manifest_(program.manifest()),
       entry_(entry),
       buffers_(entry.buffers.count),
@@ -26,17 +27,20 @@ Schedule::Schedule(const Program& program, const format::Entry& entry, std::span
     }
   }
   for (const format::Step& step : part(manifest_.steps, entry.steps)) {
-    steps_.push_back({.kernel = program.kernel(step.kernel),
+    const bool callsHost = step.kind == format::Step::Kind::HostCall;
+    steps_.push_back({.kernel = callsHost ? nullptr : program.kernel(step.kernel),
                       .call = {.buffers = buffers_.data() + step.buffers.first,
                                .sizes = sizeArguments_.data() + step.sizeArguments.first,
                                .helpers = &kernelHelpers(),
-                               .owner = &faults_}});
-    profile_.push_back(
-        {.label = manifest_.text(step.label), .kernel = manifest_.text(manifest_.kernels[step.kernel].name)});
+                               .owner = &faults_},
+                      .hostCall = hostCalls_.size()});
+    if (callsHost) hostCalls_.emplace_back(manifest_, step, kernels);
+    profile_.push_back({.label = manifest_.text(step.label), .kernel = manifest_.kernelName(step)});
   }
 }
 
 void Schedule::update(const Bindings& bindings, Memory& arena) {
+  for (const HostCall& call : hostCalls_) call.requireKernel();
   // Another entry point may have replaced the arena.
   if (sizesVersion_ != bindings.sizesVersion() || arena_.data() != arena.data() ||
       arena_.size() != arena.size()) {
@@ -70,6 +74,7 @@ void Schedule::resize(const Sizes& sizes, Memory& arena) {
   }
   std::ranges::transform(part(manifest_.sizeArguments, entry_.sizeArguments), sizeArguments_.begin(),
                          [&](format::Formula formula) { return sizes[formula]; });
+  for (HostCall& call : hostCalls_) call.resize(sizes);
   widestStep_ = 0;
   for (size_t i = 0; i < steps_.size(); ++i) {
     steps_[i].tiles = sizes[part(manifest_.steps, entry_.steps)[i].tiles];
@@ -79,6 +84,10 @@ void Schedule::resize(const Sizes& sizes, Memory& arena) {
 
 inline void Schedule::runStep(Team& team, size_t index) {
   const Step& step = steps_[index];
+  if (step.kernel == nullptr) {
+    hostCalls_[step.hostCall].run(step.call.buffers);
+    return;
+  }
   team.run(step.kernel, &step.call, step.tiles);
   if (faults_.any()) faults_.raise(manifest_, part(manifest_.steps, entry_.steps)[index]);
 }

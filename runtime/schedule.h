@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/bindings.h"
+#include "runtime/host_call.h"
 #include "runtime/kernel_helpers.h"
 #include "runtime/program.h"
 #include "runtime/thread_pool.h"
@@ -13,8 +14,9 @@ namespace ingot::rt {
 
 class Schedule {
  public:
-  /// `states` holds the address of each state tensor.
-  Schedule(const Program& program, const format::Entry& entry, std::span<std::byte* const> states);
+  /// `states` holds the address of each state tensor. `kernels` outlives the schedule.
+  Schedule(const Program& program, const format::Entry& entry, std::span<std::byte* const> states,
+           std::span<const HostKernel> kernels);
   Schedule(const Schedule&) = delete;
   Schedule& operator=(const Schedule&) = delete;
   ~Schedule() = default;
@@ -24,7 +26,7 @@ class Schedule {
   /// The most tiles in any step.
   int64_t widestStep() const { return widestStep_; }
 
-  /// Both throw Failure after a step that reports a fault.
+  /// Both throw Failure after a step that reports a fault or whose kernel fails.
   void run(Team& team);
   void runTimed(Team& team);
 
@@ -33,9 +35,11 @@ class Schedule {
 
  private:
   struct Step {
+    /// Null for a host call.
     abi::Kernel kernel = nullptr;
     int64_t tiles = 0;
     abi::KernelCall call{};
+    size_t hostCall = 0;
   };
 
   void resize(const Sizes& sizes, Memory& arena);
@@ -44,6 +48,7 @@ class Schedule {
   const Manifest& manifest_;
   const format::Entry& entry_;
   std::vector<Step> steps_;
+  std::vector<HostCall> hostCalls_;
   std::vector<void*> buffers_;
   std::vector<int64_t> sizeArguments_;
   /// The positions in `buffers_` of inputs and outputs, which may move with every call.

@@ -17,7 +17,7 @@ endfunction()
 ingot_add_tests(ir ingot_ir)
 ingot_add_tests(passes ingot_passes)
 ingot_add_tests(runtime ingot_artifact ingot_files)
-ingot_add_tests(compiler ingot_import ingot_compiler ingot_artifact)
+ingot_add_tests(compiler ingot_import ingot_cache ingot_custom)
 
 find_program(FILECHECK NAMES FileCheck-22 FileCheck REQUIRED)
 file(GLOB_RECURSE cases CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} filecheck/*.fx)

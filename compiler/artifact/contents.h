@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -36,6 +37,14 @@ struct BufferRef {
   Sym offset;
 };
 
+/// A call of the kernel that the application registers under a name. The step has a buffer for each port.
+struct HostCall {
+  std::string kernel;
+  /// Nothing stands for None.
+  std::vector<std::optional<Port>> inputs;
+  std::vector<Port> outputs;
+};
+
 /// Runs tiles [0, tiles) of one kernel. A step sees everything that earlier steps wrote.
 struct KernelStep {
   size_t kernel = 0;
@@ -46,6 +55,8 @@ struct KernelStep {
   std::vector<std::string> faults;
   /// The graph node that the step is named after in reports.
   std::string label;
+  /// Takes the place of `kernel`.
+  std::optional<HostCall> hostCall;
 };
 
 struct EntryPoint {

@@ -37,9 +37,8 @@ Description::Entry describeEntry(const rt::Manifest& m, const format::Entry& rec
   for (const format::Guard& guard : part(m.guards, record.guards))
     entry.guards.emplace_back(m.text(guard.message));
   for (const format::Step& step : part(m.steps, record.steps)) {
-    entry.steps.push_back({.label = m.text(step.label),
-                           .kernel = m.text(m.kernels[step.kernel].name),
-                           .tiles = m.text(step.tilesFormula)});
+    entry.steps.push_back(
+        {.label = m.text(step.label), .kernel = m.kernelName(step), .tiles = m.text(step.tilesFormula)});
   }
   return entry;
 }
@@ -79,6 +78,7 @@ Description describe(std::span<const std::byte> bytes, bool checkWeights) {
   for (const format::Entry& entry : m.entries) all.entries.push_back(describeEntry(m, entry));
   for (const format::Variant& variant : m.variants) all.variants.push_back(describeVariant(m, variant));
   for (const format::Kernel& kernel : m.kernels) all.kernels.emplace_back(m.text(kernel.name));
+  for (const char* name : m.hostKernels()) all.hostKernels.emplace_back(name);
   for (const format::Data& weight : m.weights) all.weights.push_back(describeData(m, weight));
   for (const format::Data& state : m.states) all.states.push_back(describeData(m, state));
   return all;

@@ -63,6 +63,8 @@ struct Description {
   std::vector<Entry> entries;
   std::vector<Variant> variants;
   std::vector<std::string> kernels;
+  /// The kernels that the application must register.
+  std::vector<std::string> hostKernels;
   std::vector<Value> weights;
   std::vector<Value> states;
 };

@@ -130,13 +130,24 @@ class Tabulator {
     bug("a buffer is in no known space");
   }
 
+  uint32_t hostCall(const HostCall& call, Formulas& formulas) {
+    const auto argument = [&](const std::optional<Port>& item) {
+      return item ? port(*item, formulas) : format::Port{.flags = format::Port::kAbsent};
+    };
+    m_.hostCalls.push_back({.kernel = text(call.kernel),
+                            .inputs = append(m_.ports, call.inputs, argument),
+                            .outputs = append(m_.ports, call.outputs, argument)});
+    return narrow(m_.hostCalls.size() - 1);
+  }
+
   format::Step step(const KernelStep& step, const format::Entry& entry, Formulas& formulas) {
     const format::Slice buffers =
         append(m_.buffers, step.buffers, [&](const BufferRef& item) { return buffer(item, formulas); });
     const format::Slice sizes =
         append(m_.sizeArguments, step.sizes, [&](const Sym& size) { return formulas.add(size); });
-    return {.label = text(step.label),
-            .kernel = narrow(step.kernel),
+    return {.kind = step.hostCall ? format::Step::Kind::HostCall : format::Step::Kind::Kernel,
+            .label = text(step.label),
+            .kernel = step.hostCall ? hostCall(*step.hostCall, formulas) : narrow(step.kernel),
             .tiles = formulas.add(step.tiles),
             .tilesFormula = text(formulas.summary(step.tiles)),
             .buffers = relativeTo(buffers, entry.buffers),

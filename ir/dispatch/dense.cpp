@@ -48,7 +48,10 @@ class DenseHandler : public Handler {
       fail("{} reached a dense kernel with a tensor whose keys are {}", op.schema.target,
            tensor.keys().str());
     });
-    if (!op.primitive) return op.body(args);
+    // A user-defined operator gives its host call a body, which runs its kernel.
+    if (op.body) return op.body(args);
+    if (op.primitive == Primitive::HostCall)
+      fail("the kernel {} belongs to an application, so the interpreter cannot run it", args[0].toString());
     PrimitiveResult inferred = inferResult(*op.primitive, args);
     if (op.primitive == Primitive::Write) return write(args[0].toTensor(), args[1].toTensor());
     if (inferred.isView) return Tensor::fromStorage(std::move(inferred.meta), args[0].toTensor().storage());

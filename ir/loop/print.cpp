@@ -34,8 +34,8 @@ class NestPrinter {
     text_ += "\n";
     if (!nest_.operands.empty()) {
       const std::string operands = list(nest_.operands);
-      text_ +=
-          fmt::format("    result = {}({})\n", nest_.isTiled() ? "tile" : name(nest_.combiner), operands);
+      const std::string_view function = nest_.isTiled() ? "tile" : name(nest_.combiner);
+      text_ += fmt::format("    result = {}({})\n", nest_.callee.empty() ? function : nest_.callee, operands);
     }
     for (const Store& store : nest_.stores) {
       const std::string value = expression(store.value);
@@ -98,7 +98,8 @@ std::string bufferText(const Buffer& buffer, size_t id) {
 }  // namespace
 
 std::string_view name(Nest::Form form) {
-  constexpr std::array kNames = {"pointwise", "reduce", "scan", "sort", "update", "contraction", "attention"};
+  constexpr std::array kNames = {"pointwise", "reduce",      "scan",      "sort",
+                                 "update",    "contraction", "attention", "host_call"};
   return kNames[static_cast<size_t>(form)];
 }
 

@@ -55,6 +55,9 @@ struct Nest {
     /// Axes are batch, query, head and value feature; serial axes are key and key feature; operands are
     /// query, key, value and perhaps a bias, all f32. Then runs the stores.
     Attention,
+    /// The application's kernel `callee` reads the whole buffers that the operands load from, and fills those
+    /// of the stores. All are row-major. An operand that is not a load stands for None.
+    HostCall,
   };
   Form form = Form::Pointwise;
   /// Indices whose points are independent. Once layouts are chosen, the outermost comes first.
@@ -66,6 +69,7 @@ struct Nest {
   std::vector<Store> stores;
   double scale = 1;
   bool causal = false;
+  std::string callee;
   /// The graph node that this came from.
   std::string label;
 

@@ -110,6 +110,7 @@ Lowered lowerCall(Lowering& lowering) {
     case Primitive::Matmul: return lowerMatmul(lowering);
     case Primitive::Convolution: return lowerConvolution(lowering);
     case Primitive::Attention: return lowerAttention(lowering);
+    case Primitive::HostCall: return lowerHostCall(lowering);
     default: bug("node {} ({}) has an effect that should have been removed", node.name, node.target);
   }
 }

@@ -36,6 +36,8 @@ class Lowering {
   std::unordered_map<const Node*, Lowered> values;
   /// Attention biases with queries innermost, which the layers of a model share.
   std::unordered_map<const Node*, Lowered> transposedBiases;
+  /// The first node of each host call, with the buffers of all its results.
+  std::vector<std::pair<const Node*, std::vector<BufferId>>> hostCalls;
   const Node* node = nullptr;
 
   const Lowered& valueOf(const Arg& arg) const { return values.at(arg.toNode()); }
@@ -74,5 +76,6 @@ Lowered lowerConvolution(Lowering& lowering);
 /// Nothing where the direct method is as quick, or the convolution is not a plain 3x3 one with fixed weights.
 std::optional<Lowered> lowerWinograd(Lowering& lowering);
 Lowered lowerAttention(Lowering& lowering);
+Lowered lowerHostCall(Lowering& lowering);
 
 }  // namespace ingot::loop

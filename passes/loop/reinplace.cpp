@@ -55,7 +55,8 @@ class Reinplacer {
     const Nest& nest = program_.nests[first];
     const auto readsOriginal = [&](const Expr& load) { return load->buffer == original; };
     if (!nest.serialAxes.empty() && std::ranges::any_of(loadsOf(nest.operands), readsOriginal)) return false;
-    if (nest.form == Nest::Form::Update || nest.form == Nest::Form::Sort) return false;
+    if (nest.form == Nest::Form::Update || nest.form == Nest::Form::Sort || nest.form == Nest::Form::HostCall)
+      return false;
     return std::ranges::all_of(nest.stores, [&](const Store& store) {
       return store.target->buffer != update || std::ranges::all_of(nest.reads(), [&](const Expr& load) {
                return !readsOriginal(load) || (load.isDirectLoad() && load->indices == store.target->indices);

@@ -9,6 +9,14 @@ def pytest_addoption(parser):
     )
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _temporary_cache(tmp_path_factory):
+    """Keeps the tests out of the user's compile cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("INGOT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(params=["interpreted", "compiled"])
 def mode(request):
     """Runs a test once with the reference interpreter and once with generated code."""

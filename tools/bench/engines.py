@@ -56,7 +56,14 @@ class Eager(Engine):
 
 class Ingot(Engine):
     def compile(self) -> bool:
-        command = [BUILD / "bin/ingot", "compile", self.case.program, "-o", self.scratch / "model.ingot"]
+        command = [
+            BUILD / "bin/ingot",
+            "compile",
+            self.case.program,
+            "-o",
+            self.scratch / "model.ingot",
+            "--no-cache",
+        ]
         result = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
         if result.returncode != 0:
             raise RuntimeError(

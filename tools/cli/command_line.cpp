@@ -73,6 +73,9 @@ class CommandLine {
     command.add_flag("--random-weights", options_.randomWeights,
                      "Make up seeded values for weights that the model lacks");
   }
+  void addNoCache(CLI::App& command) {
+    command.add_flag("--no-cache", options_.noCache, "Neither read nor write the compile cache");
+  }
   void addThreads(CLI::App& command) {
     command
         .add_option("--threads", options_.threads,
@@ -118,7 +121,7 @@ class CommandLine {
     addList(command, "--arch", options_.architectures, "GPU architectures, for --target cuda");
     addChoice(command, "--emit", options_.emit, "Write this stage in place of an artifact",
               {"loops", "mlir", "llvm", "asm", "cuda", "ptx", "static"});
-    command.add_flag("--no-cache")->description("Use no compilation cache");
+    addNoCache(command);
     addRandomWeights(command);
   }
 
@@ -132,6 +135,7 @@ class CommandLine {
         ->type_name("FILE");
     addThreads(command);
     command.add_flag("--interpret", options_.interpret, "Run a model in the slow reference interpreter");
+    addNoCache(command);
     addRandomWeights(command);
     addJson(command);
   }
@@ -170,6 +174,7 @@ class CommandLine {
     addInputsOrSeed(command);
     command.add_flag("--graph-only", options_.graphOnly,
                      "Check the graph and its annotations, and run nothing");
+    addNoCache(command);
     addRandomWeights(command);
     addJson(command);
   }
@@ -186,6 +191,7 @@ class CommandLine {
         ->check(CLI::Range(1, 100'000'000).description(""))
         ->type_name("N");
     command.add_flag("--profile", options_.profile, "Also time each step and kernel, in as many calls again");
+    addNoCache(command);
     addRandomWeights(command);
     addJson(command);
   }

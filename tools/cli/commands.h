@@ -28,6 +28,7 @@ struct Options {
   std::vector<std::string> cpus;
   std::vector<std::string> architectures;
   std::string emit;
+  bool noCache = false;
 
   std::string inputs;
   uint64_t seed = 0;

@@ -2,7 +2,6 @@
 
 #include <filesystem>
 
-#include "compiler/artifact/writer.h"
 #include "compiler/files/output_file.h"
 #include "ir/error.h"
 #include "tools/cli/model.h"
@@ -60,10 +59,11 @@ void compileCommand(const Options& options) {
     writeFile(path, emitStage(model, *stage, options));
     return;
   }
-  const artifact::Contents contents = compileModel(model, options);
+  const CompileResult compiled = compileModel(model, options);
   OutputFile file(path);
-  artifact::write(contents, [&](std::span<const std::byte> bytes) { file.write(bytes); });
+  compiled.write([&](std::span<const std::byte> bytes) { file.write(bytes); });
   file.commit();
+  if (compiled.fromCache()) fmt::print(stderr, "{}: served from the cache\n", model.name);
 }
 
 }  // namespace ingot::cli

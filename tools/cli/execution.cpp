@@ -66,7 +66,7 @@ Call Call::prepare(const Options& options, const InputSource& getInputs) {
   }
   const Model model = openModel(file, options);
   NamedTensors inputs = getInputs(Signature::of(model.graph));
-  return {artifact::load(compileModel(model, options)), std::move(inputs), options.threads};
+  return {compileModel(model, options).load(), std::move(inputs), options.threads};
 }
 
 Call::Call(const runtime::Program& program, NamedTensors inputs, int threads)

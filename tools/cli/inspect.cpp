@@ -93,6 +93,7 @@ Report describeArtifact(const Description& artifact) {
                                    {"code_bytes", std::to_string(variant.codeBytes)},
                                    {"runs_here", jsonBool(variant.runsHere)}}));
   }
+  for (const std::string& name : artifact.hostKernels) rows.push_back({"calls", name});
   std::vector<std::string> entries;
   for (const Description::Entry& entry : artifact.entries) entries.push_back(addEntry(rows, entry));
   JsonMembers members = {{"kind", jsonString("artifact")},
@@ -102,6 +103,7 @@ Report describeArtifact(const Description& artifact) {
                          {"weight_bytes", std::to_string(artifact.weightBytes)},
                          {"devices", jsonStrings(artifact.devices)},
                          {"kernels", std::to_string(artifact.kernels.size())},
+                         {"host_kernels", jsonStrings(artifact.hostKernels)},
                          {"variants", jsonArrayBlock(variants)},
                          {"entries", jsonArrayBlock(entries)},
                          {"states", addValues(rows, "state", artifact.states)}};

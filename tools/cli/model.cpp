@@ -41,9 +41,11 @@ Model openModel(const InputFile& file, const Options& options) {
   return model;
 }
 
-artifact::Contents compileModel(const Model& model, const Options& options) {
-  return withCompileOptions(model, options,
-                            [&](const CompileOptions& chosen) { return compile(model.graph, chosen); });
+CompileResult compileModel(const Model& model, const Options& options) {
+  const auto cache = options.noCache ? std::nullopt : CacheFolder::fromEnvironment();
+  return withCompileOptions(model, options, [&](const CompileOptions& chosen) {
+    return compileCached(model.graph, chosen, cache);
+  });
 }
 
 std::string emitStage(const Model& model, EmitStage stage, const Options& options) {

@@ -1,7 +1,7 @@
 // Loading and compiling a model, as several subcommands do.
 #pragma once
 
-#include "compiler/artifact/contents.h"
+#include "compiler/cache/cached_compile.h"
 #include "compiler/driver.h"
 #include "compiler/files/input_file.h"
 #include "ir/graph.h"
@@ -19,7 +19,7 @@ struct Model {
 Model openModel(const InputFile& file, const Options& options);
 
 /// These report progress, and their errors name the model.
-artifact::Contents compileModel(const Model& model, const Options& options);
+CompileResult compileModel(const Model& model, const Options& options);
 std::string emitStage(const Model& model, EmitStage stage, const Options& options);
 
 }  // namespace ingot::cli

@@ -63,7 +63,7 @@ std::vector<Comparison> compareWithInterpreter(const Model& model, const Options
       options.inputs.empty() ? seededInputs(options.seed, signature) : readInputs(options.inputs, signature);
   // Compiled first and on copies, because the interpreter changes the model's buffers and the inputs in
   // place.
-  const NamedTensors actual = Call(artifact::load(compileModel(model, options)), copyOf(inputs), 0).run();
+  const NamedTensors actual = Call(compileModel(model, options).load(), copyOf(inputs), 0).run();
   std::vector<Comparison> comparisons;
   for (const auto& [name, expected] : interpretModel(model, inputs)) {
     const auto found = std::ranges::find(actual, name, &NamedTensor::name);

@@ -24,8 +24,10 @@ function(ingot_python_module target folder)
 endfunction()
 
 ingot_python_module(ingot_python native ingot_runtime_static)
+target_sources(ingot_python PRIVATE ${PROJECT_SOURCE_DIR}/ir/hasher.cpp)
+target_include_directories(ingot_python SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 if(INGOT_BUILD_COMPILER)
-  ingot_python_module(ingot_python_compiler compiler ingot_import ingot_artifact ingot_passes ingot_compiler)
+  ingot_python_module(ingot_python_compiler compiler ingot_import ingot_passes ingot_cache ingot_custom)
 endif()
 
 # Links, so that an edit to the Python source needs no build.

@@ -23,7 +23,8 @@ typedef enum ingot_status {
   INGOT_ERROR_UNSUPPORTED = 3, /* The artifact needs a newer runtime or another processor. */
   INGOT_ERROR_ARGUMENT = 4,    /* An argument or a bound tensor is refused; nothing has run. */
   INGOT_ERROR_FAULT = 5,       /* The data failed a check during the call, such as an index's bounds. */
-  INGOT_ERROR_MEMORY = 6
+  INGOT_ERROR_MEMORY = 6,
+  INGOT_ERROR_KERNEL = 7 /* One of the application's kernels failed during the call. */
 } ingot_status;
 
 typedef enum ingot_dtype {
@@ -81,6 +82,9 @@ typedef struct ingot_program_info {
   const ingot_port_info* const* states;
   /* The processor that the chosen code was compiled for. */
   const char* cpu;
+  /* The names of the kernels that the application must give to ingot_context_set_kernel. */
+  size_t host_kernel_count;
+  const char* const* host_kernels;
 } ingot_program_info;
 
 /* One step of a call, summed over the calls since profiling was switched on. */
@@ -91,6 +95,25 @@ typedef struct ingot_step_info {
   uint64_t calls;
   uint64_t nanoseconds;
 } ingot_step_info;
+
+/* One call of a user-defined operator. Nothing in it outlives the call, and no output overlaps anything. */
+typedef struct ingot_kernel_call {
+  const char* name;
+  /* One for each parameter of the operator's schema, not to be written. A number has rank 0, and a list or a
+   * string (as UTF-8 bytes) rank 1. None has rank 0 and NULL data. */
+  size_t input_count;
+  const ingot_tensor* inputs;
+  /* Uninitialized, for the kernel to fill. */
+  size_t output_count;
+  const ingot_tensor* outputs;
+  /* Where a kernel that fails may write the cause. */
+  char* message;
+  size_t message_capacity;
+} ingot_kernel_call;
+
+/* Runs on the thread that called ingot_run, and returns 0 for success. It must not use that call's context.
+ */
+typedef int (*ingot_kernel)(const ingot_kernel_call* call, void* user);
 
 typedef struct ingot_program ingot_program;
 typedef struct ingot_context ingot_context;
@@ -130,6 +153,10 @@ INGOT_API ingot_status ingot_context_select(ingot_context* context, const char* 
  * CPU quota allow. */
 INGOT_API ingot_status ingot_context_set_threads(ingot_context* context, int count);
 INGOT_API int ingot_context_threads(const ingot_context* context);
+/* Registers the kernel of a user-defined operator, such as "mylib::clip", for all entry points. NULL removes
+ * it. A name that the program does not call is ignored, so one set of kernels can serve any program. */
+INGOT_API ingot_status ingot_context_set_kernel(ingot_context* context, const char* name, ingot_kernel kernel,
+                                                void* user);
 /* Returns every state tensor to its first value. */
 INGOT_API void ingot_context_reset(ingot_context* context);
 INGOT_API ingot_status ingot_context_state(ingot_context* context, size_t index, ingot_tensor* state);
@@ -154,7 +181,8 @@ INGOT_API ingot_status ingot_bind_output_named(ingot_context* context, const cha
  * inputs of other sizes are used. */
 INGOT_API ingot_status ingot_get_output(ingot_context* context, size_t index, ingot_tensor* output);
 INGOT_API ingot_status ingot_get_output_named(ingot_context* context, const char* name, ingot_tensor* output);
-/* After INGOT_ERROR_FAULT the outputs, the written inputs and the state may be partly updated. */
+/* After INGOT_ERROR_FAULT or INGOT_ERROR_KERNEL the outputs, the written inputs and the state may be partly
+ * updated. */
 INGOT_API ingot_status ingot_run(ingot_context* context);
 
 #ifdef __cplusplus

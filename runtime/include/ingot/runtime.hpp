@@ -67,6 +67,7 @@ class Program {
   const ingot_program_info& info() const { return *ingot_program_describe(get()); }
   std::span<const ingot_entry_info* const> entries() const { return {info().entries, info().entry_count}; }
   std::span<const ingot_port_info* const> states() const { return {info().states, info().state_count}; }
+  std::span<const char* const> hostKernels() const { return {info().host_kernels, info().host_kernel_count}; }
   const ingot_program* get() const { return program_.get(); }
 
  private:
@@ -94,6 +95,9 @@ class Context {
   void select(const std::string& entry) { check(ingot_context_select(get(), entry.c_str())); }
   void setThreads(int count) { check(ingot_context_set_threads(get(), count)); }
   int threads() const { return ingot_context_threads(get()); }
+  void setKernel(const std::string& name, ingot_kernel kernel, void* user = nullptr) {
+    check(ingot_context_set_kernel(get(), name.c_str(), kernel, user));
+  }
   void reset() { ingot_context_reset(get()); }
   ingot_tensor state(size_t index) {
     ingot_tensor tensor{};

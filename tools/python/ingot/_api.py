@@ -73,10 +73,19 @@ def capture(model: Any, /, *args: Any, dynamic_shapes: Any = None, **kwargs: Any
 
 
 def compile(
-    model: Any, /, *args: Any, dynamic_shapes: Any = None, threads: int | None = None, **kwargs: Any
+    model: Any,
+    /,
+    *args: Any,
+    dynamic_shapes: Any = None,
+    threads: int | None = None,
+    compile_cache: bool = True,
+    **kwargs: Any,
 ) -> Model:
-    """Compiles whatever `capture` takes, or a graph, for this machine. `threads` is as for `load`."""
+    """Compiles whatever `capture` takes, or a graph, for this machine. `threads` is as for `load`.
+
+    With `compile_cache=False` the on-disk cache is neither read nor written.
+    """
     check_threads(threads)
     graph = capture(model, *args, dynamic_shapes=dynamic_shapes, **kwargs)
     plain, wrappers = graph._unwrap() if graph._unwrap else (graph._read(), {})
-    return Model(plain.compile(), threads, wrappers)
+    return Model(plain.compile(bool(compile_cache)), threads, wrappers)

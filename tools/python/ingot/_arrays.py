@@ -3,17 +3,15 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ._conversion import Array, Converter, comes_in_rows, first_leaf, is_converting
 from ._native import Error
 from ._ports import Port
 
-Array: TypeAlias = NDArray[Any]
-
-_TORCH_NAMES = {
+TORCH_NAMES = {
     "b8": "bool",
     "u8": "uint8",
     "i8": "int8",
@@ -25,7 +23,7 @@ _TORCH_NAMES = {
     "f32": "float32",
     "f64": "float64",
 }
-_SHORT_NAMES = {name: short for short, name in _TORCH_NAMES.items()}
+_SHORT_NAMES = {name: short for short, name in TORCH_NAMES.items()}
 
 
 def short_name(dtype: object) -> str:
@@ -36,7 +34,7 @@ def short_name(dtype: object) -> str:
 
 def _numpy_dtype(port: Port) -> np.dtype[Any]:
     """NumPy has no bfloat16, so its bits travel as uint16."""
-    return np.dtype("uint16" if port.dtype == "bf16" else _TORCH_NAMES[port.dtype])
+    return np.dtype("uint16" if port.dtype == "bf16" else TORCH_NAMES[port.dtype])
 
 
 def _wrong_dtype(port: Port, given: str) -> Error:
@@ -48,6 +46,17 @@ def is_tensor(value: Any) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def holds_tensor(value: Any) -> bool:
+    return is_tensor(first_leaf(value))
+
+
+def short_dtype(value: Any) -> str:
+    """Returns an array's or a tensor's dtype as "f32", or in full if Ingot cannot compute with it."""
+    if not isinstance(value, np.ndarray):
+        return short_name(value.dtype)
+    return "bf16" if value.dtype.name == "uint16" else short_name(value.dtype.name)
+
+
 def widen_bf16(output: Any) -> Any:
     """Returns a NumPy output that holds bfloat16 as float32, which is exact, and anything else as it is."""
     if not isinstance(output, np.ndarray) or output.dtype != np.uint16:
@@ -57,7 +66,7 @@ def widen_bf16(output: Any) -> Any:
     return wide.view(np.float32)
 
 
-class _TensorMemory:
+class TensorMemory:
     """Shows NumPy a tensor's memory. `Tensor.numpy` would leave the caller's storage unable to resize."""
 
     def __init__(self, tensor: Any, dtype: np.dtype[Any]) -> None:
@@ -79,21 +88,28 @@ def _view_tensor(tensor: Any, port: Port) -> Array:
         raise Error(f"input '{port.name}' is on the {tensor.device} device, but must be on the cpu")
     if tensor.layout != torch.strided or tensor.is_nested:
         raise Error(f"input '{port.name}' is sparse or nested, but must be dense")
-    if (dtype := str(tensor.dtype).removeprefix("torch.")) != _TORCH_NAMES[port.dtype]:
+    if (dtype := str(tensor.dtype).removeprefix("torch.")) != TORCH_NAMES[port.dtype]:
         raise _wrong_dtype(port, dtype)
     if tensor.numel() == 0:
         return np.empty(tuple(tensor.shape), _numpy_dtype(port))
     if port.written and tensor.is_neg():
         raise Error(f"input '{port.name}' is written by the call, so it cannot be a negated view")
     try:
-        return np.asarray(_TensorMemory(tensor.resolve_neg(), _numpy_dtype(port)))
+        return np.asarray(TensorMemory(tensor.resolve_neg(), _numpy_dtype(port)))
     except RuntimeError as error:
         raise Error(f"input '{port.name}' has no data to read: {error}") from error
 
 
-def _convert_numbers(value: Any, port: Port) -> Array:
+def view_any_tensor(tensor: Any, name: str) -> Array:
+    """Shows NumPy a plain tensor on the CPU, whichever of Ingot's dtypes it has."""
+    if (dtype := short_dtype(tensor)) not in TORCH_NAMES:
+        raise Error(f"input '{name}' has dtype {dtype}, which Ingot cannot compute with")
+    return _view_tensor(tensor, Port(name, dtype, (), False))
+
+
+def _convert_numbers(natural: Array, port: Port) -> Array:
     """Python's numbers have no width, so they take the input's, but never lose their kind."""
-    natural, dtype = np.asarray(value), _numpy_dtype(port)
+    dtype = _numpy_dtype(port)
     kinds = {"b": "b", "u": "biu", "i": "biu", "f": "biuf"}[dtype.kind]
     if port.dtype == "bf16" or (natural.size and natural.dtype.kind not in kinds):
         raise _wrong_dtype(port, natural.dtype.name)
@@ -107,15 +123,19 @@ def _view(value: Any, port: Port) -> Array:
     """Returns an array of the input's dtype, in any byte order, that shares the value's memory if it can."""
     if is_tensor(value):
         return _view_tensor(value, port)
-    if not isinstance(value, np.ndarray):
-        if port.written:
-            raise Error(f"input '{port.name}' is written by the call, so it must be an array or a tensor")
-        if not isinstance(value, int | float | list | tuple) and not hasattr(value, "__array__"):
-            raise Error(f"input '{port.name}' is a {type(value).__name__}, but must be an array or a tensor")
+    subject, in_rows = f"input '{port.name}'", comes_in_rows(value)
+    if port.written and (in_rows or not isinstance(value, np.ndarray)):
+        raise Error(f"{subject} is written by the call, so it must be an array or a tensor")
+    if not in_rows and not isinstance(value, int | float) and not hasattr(value, "__array__"):
+        raise Error(f"{subject} is a {type(value).__name__}, but must be an array or a tensor")
+    if in_rows and not is_converting():
+        raise Error(f"{subject} is a {type(value).__name__} of rows, and automatic conversion is off")
     try:
-        array = np.asarray(value) if hasattr(value, "__array__") else _convert_numbers(value, port)
+        array = Converter(subject, lambda row: _view_tensor(row, port)).convert(value)
     except (TypeError, ValueError) as error:
-        raise Error(f"input '{port.name}' cannot be made into an array: {error}") from error
+        raise Error(f"{subject} cannot be made into an array: {error}") from error
+    if not hasattr(first_leaf(value), "__array__"):
+        array = _convert_numbers(array, port)
     if array.dtype.name != _numpy_dtype(port).name:
         raise _wrong_dtype(port, array.dtype.name)
     return array

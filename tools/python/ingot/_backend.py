@@ -20,6 +20,7 @@ from ._partition import Partition
 from ._program import is_subclass
 from ._segment import Segment, is_tensor
 from ._subclasses import Shell
+from ._torch_operators import decompositions
 
 _warned: set[object] = set()
 
@@ -33,6 +34,7 @@ def backend(module: GraphModule, example_inputs: Sequence[Any], **settings: Any)
         inference_compiler=functools.partial(_compile, parameters),
         fw_compiler=_leave_for_gradients,
         bw_compiler=_leave,
+        decompositions=decompositions(),
     )(module, example_inputs)
     wrapped = [
         index

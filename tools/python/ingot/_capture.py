@@ -15,6 +15,7 @@ from ._api import Graph
 from ._isolation import as_module, isolating, restoring
 from ._native import Error
 from ._program import Nesting, Program, Weight, is_subclass, read
+from ._torch_operators import decompose
 
 _WEIGHT_KINDS = {
     InputKind.PARAMETER: "parameter",
@@ -23,7 +24,7 @@ _WEIGHT_KINDS = {
 }
 
 
-def capture_program(exported: ExportedProgram) -> Graph:
+def capture_program(exported: ExportedProgram, may_decompose: bool = True) -> Graph:
     tensors: dict[Any, Any] = {**exported.constants, **exported.state_dict}
     call = exported.module_call_graph[0].signature
     assert call is not None
@@ -46,7 +47,8 @@ def capture_program(exported: ExportedProgram) -> Graph:
     examples = pytree.tree_leaves(exported.example_inputs) if exported.example_inputs else []
     values = [node.meta.get("val") for node in exported.graph.nodes]
     if not any(map(is_subclass, [*examples, *values, *tensors.values()])):
-        return Graph(reader)
+        decomposed = decompose(exported) if may_decompose else None
+        return Graph(reader) if decomposed is None else capture_program(decomposed, may_decompose=False)
     return Graph(reader, functools.partial(_unwrap.unwrap_program, program, examples))
 
 

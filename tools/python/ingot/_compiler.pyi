@@ -27,7 +27,8 @@ class Graph:
     def check(self) -> None:
         """Raises `ingot.Error` unless every call can be put in primitives. It generates no code."""
 
-    def compile(self) -> NDArray[Any]:
+    def digest(self) -> str: ...
+    def compile(self, use_cache: bool, /) -> NDArray[Any]:
         """Returns the bytes of an artifact for this machine."""
 
     def text(self, verbose: bool, /) -> str: ...

@@ -9,6 +9,7 @@ from typing import Any
 
 from . import _arrays
 from ._arguments import Signature
+from ._conversion import Array
 from ._native import Error, Runner, map_file
 from ._ports import Port
 from ._results import make_builder, tree_from_names
@@ -35,7 +36,7 @@ class Model(Runner):
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
 
-    def __init__(self, artifact: _arrays.Array, threads: int | None, wrappers: Wrappers) -> None:
+    def __init__(self, artifact: Array, threads: int | None, wrappers: Wrappers) -> None:
         super().__init__(artifact, threads or 0)
         self._artifact, self._threads, self._wrappers = artifact, threads, wrappers
         inputs, outputs, input_tree, output_tree = self._describe()
@@ -83,7 +84,7 @@ class Model(Runner):
         outputs = self._run(values, as_torch)
         if outputs is None:
             with _arrays.staged(values, self.inputs) as arrays:
-                outputs = self._run(arrays, as_torch or any(map(_arrays.is_tensor, values)))
+                outputs = self._run(arrays, as_torch or any(map(_arrays.holds_tensor, values)))
         assert outputs is not None
         return outputs
 

@@ -34,3 +34,12 @@ class Runner:
 
     def _run(self, inputs: tuple[Any, ...], as_torch: bool, /) -> tuple[Any, ...] | None:
         """Returns the outputs, or None without running unless every input can be used where it lies."""
+
+class Hasher:
+    """XXH3, 128 bits, as in ir/hasher.h."""
+
+    def add_bytes(self, data: Any, /) -> None:
+        """Takes a contiguous array of uint8."""
+
+    def add_field(self, text: str, /) -> None: ...
+    def finish(self) -> str: ...

@@ -27,6 +27,7 @@ from ._isolation import isolating
 from ._native import Error
 from ._program import Json, Nesting, Program, Weight, container, is_subclass, lift_constants
 from ._subclasses import Shell
+from ._torch_operators import decompositions
 from ._trees import SUBCLASS_MARK
 
 Unwrapped: TypeAlias = tuple[_compiler.Graph, dict[str, Shell]]
@@ -116,7 +117,7 @@ class _Tracer:
         with self.mode, enable_python_dispatcher(), torch.no_grad(), preserve_node_meta():
             fakes = [_stand_in(leaf) for leaf in leaves if isinstance(leaf, torch.Tensor)]
             try:
-                module = make_fx(plain_call)(*fakes)
+                module = make_fx(plain_call, decompositions())(*fakes)
             except Error:
                 raise
             except Exception as error:

@@ -10,6 +10,8 @@
 #include "tools/python/native/arrays.h"
 #include "tools/python/native/artifact_bytes.h"
 #include "tools/python/native/contexts.h"
+#include "tools/python/native/hashing.h"
+#include "tools/python/native/kernels.h"
 
 namespace ingot::python {
 namespace {
@@ -72,10 +74,7 @@ class Runner {
     for (size_t i = 0; asTorch && i < entry_.input_count; ++i) {
       if (entry_.inputs[i]->written != 0 && !numpy_.owns(inputs[i])) torch()->markWritten(inputs[i]);
     }
-    {
-      const nb::gil_scoped_release release;
-      context->run();
-    }
+    runWithKernels(*context, numpy_);
     return outputs;
   }
 
@@ -161,6 +160,7 @@ void define(nb::module_& module) {
       .def("_run", &Runner::run)
       .def("reset", &Runner::reset, "Returns the model's state to what it was when the model was compiled.")
       .def_prop_ro("threads", &Runner::threads, "The most threads that a call uses.");
+  defineHasher(module);
 }
 
 }  // namespace
