@@ -4,6 +4,7 @@
 #include <array>
 #include <cctype>
 
+#include "ir/dispatch/subclass.h"
 #include "ir/error.h"
 
 namespace ingot {
@@ -40,7 +41,8 @@ Annotation Annotation::of(TensorMeta meta) { return {.kind = Kind::Tensor, .tens
 
 Annotation Annotation::of(const Arg& value) {
   if (value.isNone()) return {.kind = Kind::None};
-  if (value.is<Tensor>()) return of(value.toTensor().meta());
+  if (const auto* tensor = value.getIf<Tensor>())
+    return {.kind = Kind::Tensor, .tensor = tensor->meta(), .detail = subclassDetail(*tensor)};
   if (value.is<bool>()) return {.kind = Kind::Bool, .scalar = value.toSym()};
   if (value.is<Sym>()) return {.kind = Kind::Int, .scalar = value.toSym()};
   if (value.is<double>()) return {.kind = Kind::Float};

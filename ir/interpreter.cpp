@@ -6,6 +6,7 @@
 #include "ir/dispatch/dispatcher.h"
 #include "ir/error.h"
 #include "ir/kernels/elements.h"
+#include "ir/overlap.h"
 #include "ir/replay.h"
 #include "ir/shape_rules.h"
 
@@ -37,12 +38,19 @@ class Interpreter : public Replay {
     bindSymbols();
     Args values;
     for (size_t i = 0; i < inputs_.size(); ++i) values.push_back(valueFor(*placeholders_[i], inputs_[i]));
+    std::vector<uint64_t> versions;
+    for (const Tensor& input : inputs_) versions.push_back(input.storage()->version);
     const Args outputs = run(*graph_, values);
+    const auto isCopy = [&](size_t i) { return values[i].is<Tensor>() && values[i] != Arg(inputs_[i]); };
     for (size_t i = 0; i < inputs_.size(); ++i) {
+      if (!values[i].is<Tensor>()) continue;
       const Tensor used = values[i].toTensor();
-      const bool changedCopy =
-          used.hasData() && used.impl() != inputs_[i].impl() && used.storage()->version > 0;
-      if (changedCopy) prim::write(inputs_[i], used);
+      if (used.storage()->version == (isCopy(i) ? 0 : versions[i])) continue;
+      // A copy hides writes from whatever shares the original's memory, and theirs from itself.
+      for (size_t other = 0; other < inputs_.size(); ++other) {
+        if (isCopy(i) || isCopy(other)) checkApart(i, other);
+      }
+      if (isCopy(i)) prim::write(inputs_[i], used);
     }
     return finish(outputs);
   }
@@ -141,12 +149,20 @@ class Interpreter : public Replay {
     return hasStrides(given.meta(), strides) ? given : prim::copy(given, strides);
   }
 
+  void checkApart(size_t written, size_t other) const {
+    if (other == written) return;
+    checkWrittenInputIsApart(placeholders_[written]->target, inputs_[written], placeholders_[other]->target,
+                             inputs_[other]);
+  }
+
   Tensor destinationOf(const OutputSpec& write) const {
     if (write.kind == OutputSpec::Kind::AttributeWrite) {
       const auto found = graph_->attributes.find(write.name);
       if (found != graph_->attributes.end() && found->second.tensor.hasData()) return found->second.tensor;
     } else if (const auto found = std::ranges::find(placeholders_, write.name, &Node::target);
                found != placeholders_.end()) {
+      for (size_t other = 0; other < inputs_.size(); ++other)
+        checkApart(found - placeholders_.begin(), other);
       return inputs_[found - placeholders_.begin()];
     }
     fail("the graph writes to {}, which it does not have", write.name);

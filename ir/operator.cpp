@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/dispatch/dispatcher.h"
+#include "ir/dispatch/storage_identity.h"
 #include "ir/error.h"
 #include "ir/primitive_rules.h"
 #include "ir/shape_rules.h"
@@ -10,16 +11,15 @@
 namespace ingot {
 namespace {
 
-/// What both derived forms do with the result of the pure one.
-Tensor store(const Tensor& destination, Tensor result) {
-  if (!canCast(result.dtype(), destination.dtype())) {
-    fail("the result is {}, which cannot be stored in a tensor of {}", torchName(result.dtype()),
-         torchName(destination.dtype()));
-  }
-  checkSameSizes(destination.sizes(), result.sizes(), "the sizes of the written tensor and of the result");
-  if (result.dtype() != destination.dtype())
-    result = prim::map(ScalarOp::Cast, {result}, destination.dtype());
-  return prim::write(destination, result);
+/// An `out` without elements takes the result's sizes.
+Tensor storeInOut(const Tensor& out, const Tensor& result) {
+  return storeResult(out.numel() == 0 ? handlerFor({out, result}).resized(out, result.sizes()) : out, result);
+}
+
+/// Whether a factory's result is for the meta device, and so should have no data.
+bool asksForMetaDevice(const Args& args) {
+  return std::ranges::any_of(
+      args, [](const Arg& arg) { return arg.is<Device>() && arg.toDevice().type == "meta"; });
 }
 
 /// "aten::add" for "aten.add.Tensor".
@@ -42,6 +42,17 @@ std::string_view parameterText(std::string_view schema) {
 
 }  // namespace
 
+Tensor storeResult(const Tensor& destination, Tensor result) {
+  if (!canCast(result.dtype(), destination.dtype())) {
+    fail("the result is {}, which cannot be stored in a tensor of {}", torchName(result.dtype()),
+         torchName(destination.dtype()));
+  }
+  checkSameSizes(destination.sizes(), result.sizes(), "the sizes of the written tensor and of the result");
+  if (result.dtype() != destination.dtype())
+    result = prim::map(ScalarOp::Cast, {result}, destination.dtype());
+  return prim::write(destination, result);
+}
+
 OperatorTable::Entry OperatorTable::Entry::inPlace(std::string_view target) const {
   const Schema& pure = op_->schema;
   const std::string name = target.empty()
@@ -51,7 +62,9 @@ OperatorTable::Entry OperatorTable::Entry::inPlace(std::string_view target) cons
   INGOT_ASSERT(parameters.starts_with("Tensor "));
   table_->addUntyped(
       fmt::format("{}(Tensor(a!){}) -> Tensor(a!)", name, parameters.substr(parameters.find(' '))),
-      [op = op_](const Args& args) { return store(args[0].toTensor(), dispatch(*op, args).toTensor()); });
+      [op = op_](const Args& args) {
+        return storeResult(args[0].toTensor(), dispatch(*op, args).toTensor());
+      });
   return *this;
 }
 
@@ -62,8 +75,13 @@ OperatorTable::Entry OperatorTable::Entry::out(std::string_view overload) const 
                                  overload, parameterText(pure.text), hasStar ? "" : "*, "),
                      [op = op_](const Args& args) {
                        const Args inputs(args.begin(), args.end() - 1);
-                       return store(args.back().toTensor(), dispatch(*op, inputs).toTensor());
+                       return storeInOut(args.back().toTensor(), dispatch(*op, inputs).toTensor());
                      });
+  return *this;
+}
+
+OperatorTable::Entry OperatorTable::Entry::swapsStorage() const {
+  table_->operators_.at(op_->schema.target).swapsStorage = true;
   return *this;
 }
 
@@ -105,14 +123,18 @@ const Operator* OperatorTable::find(std::string_view target) const {
   return found == operators_.end() ? nullptr : &found->second;
 }
 
-Arg call(const Operator& op, Args args, const Keywords& keywords) {
-  return dispatch(op, op.schema.bind(std::move(args), keywords));
+Arg call(const Operator& op, Args args, const Keywords& keywords, const std::source_location& where) {
+  HandlerScope::noteCall(where);
+  args = op.schema.bind(std::move(args), keywords);
+  std::optional<HandlerScope> scope;
+  if (&HandlerScope::current() == &denseHandler() && asksForMetaDevice(args)) scope.emplace(metaHandler());
+  return withWrittenArguments(op, args, dispatch(op, args));
 }
 
-Arg call(std::string_view target, Args args, const Keywords& keywords) {
+Arg call(std::string_view target, Args args, const Keywords& keywords, const std::source_location& where) {
   const Operator* op = OperatorTable::builtin().find(target);
   if (op == nullptr) fail("the operator {} is not supported", target);
-  return call(*op, std::move(args), keywords);
+  return call(*op, std::move(args), keywords, where);
 }
 
 }  // namespace ingot

@@ -22,6 +22,8 @@ struct Operator {
   /// Takes one argument for each of the schema's parameters. A primitive has none.
   std::function<Arg(const Args&)> body;
   std::optional<Primitive> primitive;
+  /// The exemption from storage identity: like `set_`, it may give an argument another storage.
+  bool swapsStorage = false;
 };
 
 namespace detail {
@@ -83,6 +85,8 @@ class OperatorTable {
     Entry inPlace(std::string_view target = {}) const;
     /// Adds the overload that writes the result into a keyword argument `out`.
     Entry out(std::string_view overload = "out") const;
+    /// Sets `Operator::swapsStorage`.
+    Entry swapsStorage() const;
 
    private:
     OperatorTable* table_;
@@ -119,10 +123,16 @@ class OperatorTable {
   std::map<std::string, Operator, std::less<>> operators_;
 };
 
-/// Binds the arguments to the schema and dispatches on their keys.
-Arg call(const Operator& op, Args args, const Keywords& keywords = {});
+/// Writes the result of an operator's pure form into the argument of its in-place or `out=` form.
+Tensor storeResult(const Tensor& destination, Tensor result);
+
+/// Binds the arguments to the schema and dispatches on their keys. An in-place or `out=` operator gives back
+/// the very tensor that it was given, with new sizes if the operator changes them.
+Arg call(const Operator& op, Args args, const Keywords& keywords = {},
+         const std::source_location& where = std::source_location::current());
 /// Calls a built-in operator by its target, "aten.add.Tensor".
-Arg call(std::string_view target, Args args, const Keywords& keywords = {});
+Arg call(std::string_view target, Args args, const Keywords& keywords = {},
+         const std::source_location& where = std::source_location::current());
 
 /// Adds every operator that is not a primitive.
 void addAtenOperators(OperatorTable& table);

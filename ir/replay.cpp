@@ -154,8 +154,16 @@ Arg callNode(const Node& node, const Resolver& resolve) {
   const Operator* op = OperatorTable::builtin().find(node.target);
   if (op == nullptr)
     fail("{} is not supported", node.target == kAutocast ? "enabled autocasting" : "the operator");
-  const Args args = boundArguments(op->schema, node, resolve);
-  return Conformer(resolve, args, !op->primitive).conform(dispatch(*op, args), node.annotation);
+  return callNode(*op, node, resolve);
+}
+
+Arg callNode(const Operator& op, const Node& node, const Resolver& resolve) {
+  if (op.swapsStorage && !node.args.empty() && node.args[0].is<Node*>() &&
+      node.args[0].toNode()->kind != Node::Kind::CallFunction) {
+    fail("a graph cannot give an input or an attribute another storage; use copy_");
+  }
+  const Args args = boundArguments(op.schema, node, resolve);
+  return Conformer(resolve, args, !op.primitive).conform(dispatch(op, args), node.annotation);
 }
 
 Arg inlineNode(const Operator& op, const Node& node, const Resolver& resolve) {

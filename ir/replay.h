@@ -26,6 +26,8 @@ Graph rewrite(const Graph& graph, const NodeRewriter& rewriter);
 /// Calls a node's operator and checks the result against the annotation. Where an operator other than a
 /// primitive gives a fresh result, the recorded strides win.
 Arg callNode(const Node& node, const Resolver& resolve);
+/// The same for an operator that need not be built in.
+Arg callNode(const Operator& op, const Node& node, const Resolver& resolve);
 /// Likewise, but runs the body of `op`, so that a trace records its calls in place of the node.
 Arg inlineNode(const Operator& op, const Node& node, const Resolver& resolve);
 

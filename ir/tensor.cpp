@@ -7,7 +7,9 @@
 #include <bit>
 #include <cstdlib>
 
+#include "ir/call_site.h"
 #include "ir/error.h"
+#include "ir/kernels/elements.h"
 
 namespace ingot {
 namespace {
@@ -90,7 +92,7 @@ Tensor Tensor::fromStorage(TensorMeta meta, std::shared_ptr<Storage> storage) {
 }
 
 Tensor Tensor::withoutData(TensorMeta meta, std::shared_ptr<Storage> storage) {
-  if (!storage) storage = std::make_shared<Storage>();
+  if (!storage) storage = std::make_shared<Storage>(Storage{.isEmpty = meta.numel() == 0});
   return Tensor(
       std::make_shared<TensorImpl>(std::move(meta), DispatchKeys{DispatchKey::Meta}, std::move(storage)));
 }
@@ -127,6 +129,18 @@ std::byte* Tensor::rawData() const {
 std::span<std::byte> Tensor::bytes() const {
   INGOT_ASSERT(meta().isContiguous());
   return {rawData(), static_cast<size_t>(numel().value() * byteSize(dtype()))};
+}
+
+Scalar Tensor::onlyElement(const std::source_location& where) const {
+  if (isNumber()) {
+    if (!number().isSymbolic()) return number();
+    failAt(where, fmt::format("cannot read or branch on {}, which depends on a dynamic size",
+                              number().toSym().str()));
+  }
+  if (numel() != 1) failAt(where, fmt::format("item needs one element, but the tensor is {}", meta().str()));
+  const Tensor value = dataOf(*this, where);
+  if (isFloat(dtype())) return kernels::readAll<double>(value).front();
+  return kernels::readAll<int64_t>(value).front();
 }
 
 int64_t wrapDim(int64_t dim, int64_t rank) {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <initializer_list>
 #include <memory>
+#include <source_location>
 #include <span>
 #include <string>
 
@@ -45,6 +46,8 @@ struct Storage {
   std::shared_ptr<void> owner;
   /// Counts writes.
   uint64_t version = 0;
+  /// For tensors without data, whose `bytes` say nothing: whether the storage is known to hold no element.
+  bool isEmpty = false;
 
   /// Zeroed, and aligned for any element type.
   static std::shared_ptr<Storage> allocate(int64_t size);
@@ -57,6 +60,12 @@ struct TensorImpl {
   TensorImpl(const TensorImpl&) = delete;
   TensorImpl& operator=(const TensorImpl&) = delete;
   virtual ~TensorImpl() = default;
+
+  /// Makes every handle of this tensor mean `other`, which has the same keys and handler.
+  virtual void become(const TensorImpl& other) {
+    meta = other.meta;
+    storage = other.storage;
+  }
 
   TensorMeta meta;
   DispatchKeys keys;
@@ -102,6 +111,12 @@ class Tensor {
   /// `dim` may be negative.
   const Sym& size(int64_t dim) const;
 
+  // These read the device and not the keys, so a wrapper answers as the tensor inside it does.
+  bool isCpu() const { return device().type == "cpu"; }
+  bool isCuda() const { return device().type == "cuda"; }
+  bool isMeta() const { return device().type == "meta"; }
+
+  bool isSubclass() const { return keys().has(DispatchKey::Subclass); }
   bool isNumber() const { return defined() && keys().empty(); }
   const Scalar& number() const;
 
@@ -115,7 +130,21 @@ class Tensor {
   /// The elements of a dense, contiguous tensor.
   std::span<std::byte> bytes() const;
 
+  /// The only element. Under the tracer it is not known, and the Error says where it was asked for.
+  template <typename T>
+    requires std::integral<T> || std::floating_point<T>
+  T item(const std::source_location& where = std::source_location::current()) const {
+    const Scalar value = onlyElement(where);
+    if constexpr (std::floating_point<T> || std::same_as<T, bool>) {
+      return static_cast<T>(value.toDouble());
+    } else {
+      return static_cast<T>(value.toSym().value());
+    }
+  }
+
  private:
+  Scalar onlyElement(const std::source_location& where) const;
+
   std::shared_ptr<TensorImpl> impl_;
 };
 

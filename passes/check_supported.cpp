@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/dispatch/subclass.h"
 #include "ir/error.h"
 #include "ir/replay.h"
 
@@ -22,6 +23,9 @@ class Problems {
       if (node->kind != Node::Kind::CallFunction) continue;
       if (const Graph* subgraph = inlinedSubgraph(graph, *node)) {
         visit(*subgraph);
+      } else if (node->target == kWrapTarget || node->target == kInnerTarget) {
+        add("subclass whose rules are in C++: save `unwrapped()` of the traced graph, and compile that",
+            placeOf(*node));
       } else if (!isKnownCall(*node)) {
         add(fmt::format("unsupported operator {}", node->target), placeOf(*node));
       }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "ir/dispatch/functionalizer.h"
+#include "ir/dispatch/subclass.h"
 #include "ir/error.h"
 #include "ir/primitive_rules.h"
 #include "ir/retrace.h"
@@ -35,6 +36,14 @@ Arg* writtenArgument(Node& node) {
   const bool inPlace =
       name.ends_with("__") ? name.find(".__i") != std::string_view::npos : name.ends_with('_');
   return inPlace && !node.args.empty() ? &node.args.front() : nullptr;
+}
+
+/// Whether a call that stays opaque because of a subclass gives aliases of its first argument.
+bool makesSubclassAliases(const Node& node) {
+  if (node.args.empty()) return false;
+  if (node.target == kWrapTarget || node.target == kInnerTarget) return true;
+  const Operator* op = OperatorTable::builtin().find(node.target);
+  return op != nullptr && op->schema.text.find("-> Tensor(a)") != std::string::npos;
 }
 
 class Functionalization : public Retrace {
@@ -160,6 +169,12 @@ class Functionalization : public Retrace {
   }
 
   Arg copyOpaque(Node node) override {
+    const bool hidesAliases = makesSubclassAliases(node);
+    const auto seal = [&](const Tensor& wrapper) {
+      functionalizer_.refuseWrites(
+          wrapper, "which shares memory through a tensor subclass; unwrap the subclasses first");
+    };
+    if (hidesAliases) forEachTensor(node.args.front(), seal);
     Arg* written = writtenArgument(node);
     Arg destinations = written == nullptr ? Arg() : *written;
     const auto unwrap = [&](const Tensor& tensor) { return functionalizer_.unwrapWithLayout(tensor); };
@@ -178,7 +193,9 @@ class Functionalization : public Retrace {
     size_t next = 0;
     forEachTensor(destinations, [&](const Tensor& destination) { prim::write(destination, copies[next++]); });
     if (returnsDestination) return destinations;
-    return mapTensors(result, [&](const Tensor& value) { return functionalizer_.wrap(value); });
+    Arg wrapped = mapTensors(result, [&](const Tensor& value) { return functionalizer_.wrap(value); });
+    if (hidesAliases) forEachTensor(wrapped, seal);
+    return wrapped;
   }
 
   void passName(const Node& node, const Arg& result) override {

@@ -1,4 +1,6 @@
 // The Dense key: computing with the reference kernels.
+#include <algorithm>
+
 #include "ir/dispatch/dispatcher.h"
 #include "ir/error.h"
 #include "ir/kernels/kernels.h"
@@ -43,11 +45,7 @@ void compute(Primitive primitive, const Args& args, const Tensor& result) {
 class DenseHandler : public Handler {
  public:
   Arg call(const Operator& op, const Args& args) override {
-    forEachTensor(args, [&](const Tensor& tensor) {
-      if (tensor.keys().highest() == DispatchKey::Dense) return;
-      fail("{} reached a dense kernel with a tensor whose keys are {}", op.schema.target,
-           tensor.keys().str());
-    });
+    refuseWrappers(op, args, DispatchKey::Dense);
     // A user-defined operator gives its host call a body, which runs its kernel.
     if (op.body) return op.body(args);
     if (op.primitive == Primitive::HostCall)
@@ -58,6 +56,20 @@ class DenseHandler : public Handler {
     const Tensor result = Tensor::allocate(std::move(inferred.meta));
     if (result.numel() != 0) compute(*op.primitive, args, result);
     return result;
+  }
+
+  Tensor resized(const Tensor& self, const Shape& sizes) override {
+    if (self.sizes() == sizes) return self;
+    TensorMeta meta = metaHandler().resized(self, sizes).meta();
+    const int64_t needed = ((meta.offset + meta.numel()) * byteSize(meta.dtype)).value();
+    Storage& storage = *self.storage();
+    if (meta.numel() != 0 && needed > std::ssize(storage.bytes)) {
+      const std::shared_ptr<Storage> larger = Storage::allocate(needed);
+      std::ranges::copy(storage.bytes, larger->bytes.begin());
+      storage.bytes = larger->bytes;
+      storage.owner = larger->owner;
+    }
+    return Tensor::fromStorage(std::move(meta), self.storage());
   }
 
  private:

@@ -1,5 +1,7 @@
 #include "ir/dispatch/dispatcher.h"
 
+#include "ir/dispatch/storage_identity.h"
+#include "ir/dispatch/subclass.h"
 #include "ir/error.h"
 
 namespace ingot {
@@ -8,16 +10,17 @@ namespace {
 // The only ambient state: a factory has no argument that could carry its keys.
 thread_local const HandlerScope* innermostScope = nullptr;
 
-Handler& chooseHandler(const Operator& op, const Args& args) {
+Handler& chooseHandler(std::string_view caller, const Args& args) {
   Tensor highest;
   forEachTensor(args, [&](const Tensor& tensor) {
     if (!highest.defined() || tensor.keys().highest() > highest.keys().highest()) highest = tensor;
   });
-  if (!highest.defined()) return HandlerScope::current();
+  Handler& current = HandlerScope::current();
+  if (!highest.defined() || current.intercepts(highest.keys().highest())) return current;
   Handler* handler = handlerOf(highest);
   if (handler == nullptr) {
     fail("{} got a tensor with the keys {}, which nothing handles: was it kept after its trace ended?",
-         op.schema.target, highest.keys().str());
+         caller, highest.keys().str());
   }
   return *handler;
 }
@@ -40,18 +43,48 @@ Args numbersAsTensors(const Operator& op, Args args) {
   return args;
 }
 
+Arg callHandler(Handler& handler, const Operator& op, const Args& args) {
+  // What a subclass's rule makes from nothing must be of the same kind as the tensors inside the subclass.
+  const HandlerScope scope(&handler == &subclassHandler() ? handlerFor(args) : handler, true);
+  if (op.primitive && op.primitive != Primitive::Map) return handler.call(op, numbersAsTensors(op, args));
+  return handler.call(op, args);
+}
+
 }  // namespace
+
+Tensor Handler::resized(const Tensor& self, const Shape& sizes) {
+  if (self.sizes() == sizes) return self;
+  if (self.storage()->isEmpty && self.numel() == 0) return prim::full(sizes, 0, self.dtype(), self.device());
+  // Anything else would show parts of the storage that a graph does not know.
+  if (!self.meta().isContiguous() || !provenLessEqual(product(sizes), self.numel())) {
+    fail(
+        "cannot resize {} to {} in a graph: only a new, empty tensor can grow, and only a contiguous one "
+        "shrink",
+        self.meta().str(), toString(sizes));
+  }
+  return prim::reshape(prim::slice(prim::reshape(self, {self.numel()}), 0, 0, product(sizes)), sizes);
+}
+
+Handler& handlerFor(const Args& args) {
+  Args plain;
+  forEachPlainTensor(args, [&](const Tensor& tensor) { plain.emplace_back(tensor); });
+  return chooseHandler("a call", plain);
+}
 
 Handler* handlerOf(const Tensor& tensor) {
   if (tensor.keys().empty()) return nullptr;
   if (tensor.keys().highest() == DispatchKey::Dense) return &denseHandler();
   if (tensor.keys().highest() == DispatchKey::Meta) return &metaHandler();
+  if (tensor.isSubclass()) return &subclassHandler();
   const auto* handled = dynamic_cast<const HandledTensor*>(tensor.impl().get());
   const std::shared_ptr<Handler*> handler = handled == nullptr ? nullptr : handled->handler.lock();
   return handler ? *handler : nullptr;
 }
 
-HandlerScope::HandlerScope(Handler& handler) : handler_(&handler), outer_(innermostScope) {
+HandlerScope::HandlerScope(Handler& handler, bool forCall)
+    : handler_(&handler),
+      outer_(innermostScope),
+      insideCall_(forCall || (outer_ != nullptr && outer_->insideCall_)) {
   innermostScope = this;
 }
 
@@ -66,15 +99,32 @@ void HandlerScope::require(const Guard& guard) {
   while (scope != nullptr && !scope->handler_->addGuard(guard)) scope = scope->outer_;
 }
 
+void HandlerScope::noteCall(const std::source_location& where) {
+  if (innermostScope == nullptr || innermostScope->insideCall_ || where.line() == 0) return;
+  for (const HandlerScope* scope = innermostScope; scope != nullptr; scope = scope->outer_) {
+    scope->handler_->noteCall(where);
+  }
+}
+
 Arg dispatch(const Operator& op, const Args& args) {
   if (op.primitive == Primitive::Check) {
     prim::check(args[0].toSym(), args[1].toString());
     return {};
   }
-  Handler& handler = chooseHandler(op, args);
-  const HandlerScope scope(handler);
-  if (op.primitive && op.primitive != Primitive::Map) return handler.call(op, numbersAsTensors(op, args));
-  return handler.call(op, args);
+  Handler& handler = chooseHandler(op.schema.target, args);
+  if (!StorageChecks::enabled() || op.swapsStorage) return callHandler(handler, op, args);
+  const StorageWatch watch(op, args);
+  Arg result = callHandler(handler, op, args);
+  watch.check(result);
+  return result;
+}
+
+void refuseWrappers(const Operator& op, const Args& args, DispatchKey backEnd) {
+  forEachTensor(args, [&](const Tensor& tensor) {
+    if (tensor.keys().highest() <= backEnd) return;
+    fail("{} reached a {} kernel with a tensor whose keys are {}", op.schema.target,
+         backEnd == DispatchKey::Dense ? "dense" : "meta", tensor.keys().str());
+  });
 }
 
 void forEachTensor(const Arg& value, const std::function<void(const Tensor&)>& visit) {

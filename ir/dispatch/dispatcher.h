@@ -22,6 +22,15 @@ class Handler {
   virtual bool addGuard(const Guard& /*guard*/) { return false; }
   /// The values of `fresh`, a result that nothing has used yet, laid out with other strides.
   virtual Tensor withStrides(const Tensor& fresh, const Shape& strides) { return prim::copy(fresh, strides); }
+  /// What `resize_` makes of `self`: the first elements of its storage, contiguous. `self` keeps its sizes.
+  virtual Tensor resized(const Tensor& self, const Shape& sizes);
+  /// The tensor that holds a plain tensor's values, if any does.
+  virtual Tensor readable(const Tensor& tensor) { return tensor; }
+
+  /// Whether, inside this handler's scope, it also takes the calls that would go to the handler of `key`.
+  virtual bool intercepts(DispatchKey /*key*/) const { return false; }
+  /// Tells every handler in scope where the user's code makes the next call.
+  virtual void noteCall(const std::source_location& /*where*/) {}
 
  private:
   friend struct HandledTensor;
@@ -42,13 +51,15 @@ Handler& denseHandler();
 Handler& metaHandler();
 /// Null for a number, and for a tensor whose handler has ended or does not exist.
 Handler* handlerOf(const Tensor& tensor);
+/// The handler that a call on these values goes to once their subclasses are unwrapped.
+Handler& handlerFor(const Args& args);
 
 /// Names the handler for calls that have no tensor to take keys from, on this thread. Outside every scope
 /// that is the dense one. The dispatcher opens a scope for each call, so an operator's body makes tensors of
 /// the same kind as its arguments.
 class HandlerScope {
  public:
-  explicit HandlerScope(Handler& handler);
+  explicit HandlerScope(Handler& handler, bool forCall = false);
   HandlerScope(const HandlerScope&) = delete;
   HandlerScope& operator=(const HandlerScope&) = delete;
   ~HandlerScope();
@@ -56,11 +67,18 @@ class HandlerScope {
   static Handler& current();
   /// Hands the guard to the innermost handler that keeps guards. Without one it is taken to hold.
   static void require(const Guard& guard);
+  /// Ignores the calls that operators and subclass rules make, which are not the user's.
+  static void noteCall(const std::source_location& where);
 
  private:
   Handler* handler_;
   const HandlerScope* outer_;
+  bool insideCall_;
 };
+
+inline bool isBuiltIn(const Operator& op) {
+  return OperatorTable::builtin().find(op.schema.target) != nullptr;
+}
 
 /// `args` must be bound to the schema already.
 Arg dispatch(const Operator& op, const Args& args);
@@ -70,6 +88,9 @@ void forEachTensor(const Args& args, const std::function<void(const Tensor&)>& v
 Arg mapTensors(const Arg& value, const std::function<Arg(const Tensor&)>& replace);
 Args mapTensors(const Args& args, const std::function<Arg(const Tensor&)>& replace);
 
+/// Throws Error, naming the operator and the keys, if a tensor's key is above the back end's.
+void refuseWrappers(const Operator& op, const Args& args, DispatchKey backEnd);
+
 /// What a call does, as running it on meta tensors shows.
 struct Probe {
   /// Its tensors have no data, and those that alias an argument have that argument's storage.
@@ -77,6 +98,8 @@ struct Probe {
   bool writes = false;
   int tensorCount = 0;
   int aliasCount = 0;
+  /// Whether the result is the first argument itself, rather than a view of it.
+  bool returnsSelf = false;
 };
 
 /// Counts any write in the version of the argument's storage, so pass no tensor that has data.

@@ -1,5 +1,6 @@
 #include "ir/dispatch/functionalizer.h"
 
+#include "ir/dispatch/subclass.h"
 #include "ir/dispatch/view_chain.h"
 #include "ir/error.h"
 #include "ir/primitive_rules.h"
@@ -12,7 +13,7 @@ struct Base {
   Tensor value;
   /// As eager execution would have it. The value's own strides are whatever its producer chose.
   TensorMeta layout;
-  bool writable = true;
+  std::string whyReadOnly;
   bool written = false;
   /// Counts changes of `value`.
   uint64_t generation = 1;
@@ -25,6 +26,16 @@ struct Base {
 
 struct FunctionalTensor : HandledTensor {
   using HandledTensor::HandledTensor;
+
+  void become(const TensorImpl& other) override {
+    TensorImpl::become(other);
+    const auto& wrapper = static_cast<const FunctionalTensor&>(other);
+    base = wrapper.base;
+    views = wrapper.views;
+    value = wrapper.value;
+    generation = wrapper.generation;
+  }
+
   std::shared_ptr<Base> base;
   ViewChain views;
   /// Stale unless `generation` is the base's.
@@ -48,19 +59,24 @@ bool hasLayout(const Tensor& value, const TensorMeta& layout) {
 
 }  // namespace
 
-Tensor Functionalizer::wrap(const Tensor& value) { return wrapAs(value, value.meta(), true); }
+Tensor Functionalizer::wrap(const Tensor& value) {
+  return mapPlainTensors(value, [&](const Tensor& plain) { return wrapAs(plain, plain.meta()); });
+}
 
-Tensor Functionalizer::wrapAs(const Tensor& value, const TensorMeta& meta, bool writable) {
-  auto wrapper = std::make_shared<FunctionalTensor>(meta, DispatchKey::Functionalize,
-                                                    std::make_shared<Storage>(), *this);
-  wrapper->base = std::make_shared<Base>(Base{.value = value, .layout = meta, .writable = writable});
+Tensor Functionalizer::wrapAs(const Tensor& value, const TensorMeta& meta) {
+  auto storage = std::make_shared<Storage>(Storage{.isEmpty = meta.numel() == 0});
+  auto wrapper =
+      std::make_shared<FunctionalTensor>(meta, DispatchKey::Functionalize, std::move(storage), *this);
+  wrapper->base = std::make_shared<Base>(Base{.value = value, .layout = meta});
   return Tensor(std::move(wrapper));
 }
 
 Tensor Functionalizer::unwrap(const Tensor& tensor) {
+  if (tensor.isSubclass()) return mapPlainTensors(tensor, [&](const Tensor& plain) { return unwrap(plain); });
   if (handlerOf(tensor) != this) return tensor;
   FunctionalTensor& wrapper = functional(tensor);
   if (wrapper.generation != wrapper.base->generation) {
+    const HandlerScope scope(*inner_);
     wrapper.value = applyViews(wrapper.base->value, wrapper.views);
     wrapper.generation = wrapper.base->generation;
   }
@@ -71,6 +87,7 @@ Tensor Functionalizer::unwrapWithLayout(const Tensor& tensor) {
   if (handlerOf(tensor) != this) return tensor;
   Base& base = *functional(tensor).base;
   if (!hasLayout(base.value, base.layout) && base.layout.offset == 0 && isDense(base.layout)) {
+    const HandlerScope scope(*inner_);
     base.replace(prim::copy(base.value, base.layout.strides));
   }
   return unwrap(tensor);
@@ -81,15 +98,24 @@ bool Functionalizer::wasWritten(const Tensor& wrapper) const {
   return functional(wrapper).base->written;
 }
 
+void Functionalizer::refuseWrites(const Tensor& wrapper, std::string reason) const {
+  INGOT_ASSERT(handlerOf(wrapper) == this);
+  functional(wrapper).base->whyReadOnly = std::move(reason);
+}
+
 Arg Functionalizer::call(const Operator& op, const Args& args) {
   const Args wrapped = mapTensors(args, [&](const Tensor& tensor) {
-    return handlerOf(tensor) == this ? tensor : wrapAs(tensor, tensor.meta(), false);
+    if (handlerOf(tensor) == this) return tensor;
+    Tensor wrapper = wrap(tensor);
+    refuseWrites(wrapper, "which is not an input, an attribute or a result");
+    return wrapper;
   });
   return op.primitive ? callPrimitive(op, wrapped) : callComposite(op, wrapped);
 }
 
 Tensor Functionalizer::withStrides(const Tensor& fresh, const Shape& strides) {
   const Tensor value = unwrap(fresh);
+  const HandlerScope scope(*inner_);
   return wrap(handlerOf(value)->withStrides(value, strides));
 }
 
@@ -100,7 +126,7 @@ Arg Functionalizer::callPrimitive(const Operator& op, const Args& args) {
     write(args[0].toTensor(), args[1].toTensor());
     return args[0];
   }
-  if (!result.isView) return wrapAs(callInner(op, args).toTensor(), result.meta, true);
+  if (!result.isView) return wrapAs(callInner(op, args).toTensor(), result.meta);
   const Tensor view = aliasOf(args[0].toTensor(), result.meta, *this);
   ViewStep step{.primitive = primitive, .args = args, .meta = result.meta};
   step.args[0] = Arg();
@@ -145,14 +171,14 @@ Arg Functionalizer::withValues(const Arg& views, const Arg& values) {
 
 void Functionalizer::write(const Tensor& self, const Tensor& source) {
   Base& base = *functional(self).base;
-  if (!base.writable)
-    fail("cannot functionalize a write to {}, which is not an input, an attribute or a result",
-         self.meta().str());
+  if (!base.whyReadOnly.empty())
+    fail("cannot functionalize a write to {}, {}", self.meta().str(), base.whyReadOnly);
   if (mayOverlapItself(base.layout)) {
     fail("cannot functionalize a write to {}, in which several elements may share one place",
          base.layout.str());
   }
   const Tensor value = unwrap(source);
+  const HandlerScope scope(*inner_);
   base.replace(writeThroughViews(base.value, base.layout, functional(self).views, value));
   base.written = true;
   ++self.storage()->version;

@@ -2,6 +2,9 @@
 //
 // Each wrapper is a base and a chain of views. A write goes back through the views and replaces the base's
 // value, and every other alias is rebuilt when it is next used.
+//
+// A subclass is never put inside a wrapper. Its inner tensors are wrapped instead, so whichever of the two is
+// applied first, the writes that its rules make are removed like any others.
 #pragma once
 
 #include "ir/dispatch/dispatcher.h"
@@ -21,13 +24,16 @@ class Functionalizer : public Handler {
   Tensor unwrapWithLayout(const Tensor& tensor);
   /// Whether anything was written to the wrapper or an alias of it.
   bool wasWritten(const Tensor& wrapper) const;
+  /// Makes a later write to the wrapper or an alias of it an Error that ends in `reason`.
+  void refuseWrites(const Tensor& wrapper, std::string reason) const;
 
   Arg call(const Operator& op, const Args& args) override;
   bool addGuard(const Guard& guard) override { return inner_->addGuard(guard); }
   Tensor withStrides(const Tensor& fresh, const Shape& strides) override;
+  Tensor readable(const Tensor& tensor) override { return inner_->readable(unwrap(tensor)); }
 
  private:
-  Tensor wrapAs(const Tensor& value, const TensorMeta& meta, bool writable);
+  Tensor wrapAs(const Tensor& value, const TensorMeta& meta);
   Arg callPrimitive(const Operator& op, const Args& args);
   Arg callComposite(const Operator& op, const Args& args);
   Arg callInner(const Operator& op, const Args& args);

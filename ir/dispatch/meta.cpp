@@ -3,6 +3,8 @@
 #include <unordered_map>
 
 #include "ir/dispatch/dispatcher.h"
+#include "ir/dispatch/subclass.h"
+#include "ir/error.h"
 #include "ir/primitive_rules.h"
 
 namespace ingot {
@@ -11,14 +13,23 @@ namespace {
 class MetaHandler : public Handler {
  public:
   Arg call(const Operator& op, const Args& args) override {
+    refuseWrappers(op, args, DispatchKey::Meta);
     if (!op.primitive) return op.body(args);
     PrimitiveResult result = inferResult(*op.primitive, args);
     if (op.primitive == Primitive::Write) {
+      if (args[0].toTensor().hasData()) fail("cannot write a tensor without data into {}", result.meta.str());
       ++args[0].toTensor().storage()->version;
       return args[0];
     }
     return Tensor::withoutData(std::move(result.meta),
                                result.isView ? args[0].toTensor().storage() : nullptr);
+  }
+
+  Tensor resized(const Tensor& self, const Shape& sizes) override {
+    if (self.sizes() == sizes) return self;
+    TensorMeta meta = TensorMeta::contiguous(self.dtype(), sizes, self.device());
+    meta.offset = self.meta().offset;
+    return Tensor::withoutData(std::move(meta), self.storage());
   }
 };
 
@@ -31,15 +42,18 @@ Handler& metaHandler() {
 
 Probe probe(const Operator& op, const Args& args) {
   std::unordered_map<const Storage*, uint64_t> versions;
-  const Args metaArgs = mapTensors(args, [&](const Tensor& tensor) {
-    versions.emplace(tensor.storage().get(), tensor.storage()->version);
-    return Tensor::withoutData(tensor.meta(), tensor.storage());
-  });
+  const auto withoutData = [&](const Tensor& plain) {
+    versions.emplace(plain.storage().get(), plain.storage()->version);
+    return Tensor::withoutData(plain.meta(), plain.storage());
+  };
+  const Args metaArgs =
+      mapTensors(args, [&](const Tensor& tensor) { return mapPlainTensors(tensor, withoutData); });
   const HandlerScope scope(metaHandler());
-  Probe found{.result = metaHandler().call(op, metaArgs)};
+  Probe found{.result = dispatch(op, metaArgs)};
+  found.returnsSelf = found.result.is<Tensor>() && !args.empty() && found.result == metaArgs[0];
   found.writes =
       std::ranges::any_of(versions, [](const auto& old) { return old.first->version != old.second; });
-  forEachTensor(found.result, [&](const Tensor& tensor) {
+  forEachPlainTensor({found.result}, [&](const Tensor& tensor) {
     ++found.tensorCount;
     if (versions.contains(tensor.storage().get())) ++found.aliasCount;
   });

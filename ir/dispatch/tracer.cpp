@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/dispatch/subclass.h"
 #include "ir/error.h"
 
 namespace ingot {
@@ -10,6 +11,13 @@ namespace {
 struct TracedTensor : HandledTensor {
   TracedTensor(TensorMeta meta, std::shared_ptr<Storage> storage, const Tracer& tracer, Node* node)
       : HandledTensor(std::move(meta), DispatchKey::Trace, std::move(storage), tracer), node(node) {}
+
+  void become(const TensorImpl& other) override {
+    TensorImpl::become(other);
+    node = static_cast<const TracedTensor&>(other).node;
+    unobserved = false;
+  }
+
   Node* node;
   /// An operator's new result that nothing has used, whose annotation may therefore state any strides.
   bool unobserved = false;
@@ -71,12 +79,13 @@ void nameTheRest(const std::vector<std::unique_ptr<Node>>& nodes) {
   }
 }
 
-/// A list is taken apart when it is recorded, before it is known which items are wanted.
+/// A list or a subclass is taken apart when it is recorded, before it is known which items are wanted.
 void dropUnwantedItems(std::vector<std::unique_ptr<Node>>& nodes) {
   std::unordered_set<const Node*> used;
   for (size_t i = nodes.size(); i-- > 0;) {
     const Node& node = *nodes[i];
-    if (node.target == kGetItem && node.name.empty() && !used.contains(&node)) {
+    if ((node.target == kGetItem || node.target == kInnerTarget) && node.name.empty() &&
+        !used.contains(&node)) {
       nodes[i].reset();
     } else {
       node.forEachInput([&](const Node* input) { used.insert(input); });
@@ -181,11 +190,15 @@ Graph Tracer::finish(const Args& results) {
 
 Arg Tracer::call(const Operator& op, const Args& args) {
   const Args lifted = mapTensors(args, [&](const Tensor& tensor) { return lift(tensor); });
-  if (!op.primitive && level_ == Level::Primitives) return op.body(lifted);
-  const Probe found = probe(op, lifted);
+  const bool expands = level_ == Level::Primitives || (level_ == Level::BuiltIn && !isBuiltIn(op));
+  if (!op.primitive && expands) return op.body(lifted);
+  return recordCall(op, lifted, probe(op, lifted));
+}
+
+Arg Tracer::recordCall(const Operator& op, const Args& args, const Probe& found) {
   // Sizes, and arithmetic on them, stand in arguments as Syms.
   if (found.tensorCount == 0 && !found.writes) return found.result;
-  Node node = callOf(op.schema, lifted);
+  Node node = callOf(op.schema, args);
   node.annotation = Annotation::of(found.result);
   return valueOf(add(std::move(node)), found.result, !op.primitive && found.aliasCount == 0);
 }
@@ -217,11 +230,13 @@ Node* Tracer::add(Node node) {
 }
 
 Arg Tracer::withNodes(const Arg& value) {
-  return mapTensors(value, [&](const Tensor& tensor) {
-    const Tensor own = lift(tensor);
-    traced(own).unobserved = false;
-    return traced(own).node;
-  });
+  return mapTensors(value, [&](const Tensor& tensor) { return nodeOf(tensor); });
+}
+
+Node* Tracer::nodeOf(const Tensor& tensor) {
+  const Tensor own = lift(tensor);
+  traced(own).unobserved = false;
+  return traced(own).node;
 }
 
 Arg Tracer::valueOf(Node* node, const Arg& result, bool fresh) {

@@ -18,8 +18,9 @@ Arg describedBy(const Annotation& annotation, const Arg& unknown);
 
 class Tracer : public Handler {
  public:
-  /// What becomes a node: each operator as it is called, or only the primitives that it comes down to.
-  enum class Level : uint8_t { Operators, Primitives };
+  /// What becomes a node: each operator as it is called, the built-in ones that a user's operator comes down
+  /// to, or only primitives.
+  enum class Level : uint8_t { Operators, BuiltIn, Primitives };
 
   explicit Tracer(Level level) : level_(level) {}
 
@@ -48,10 +49,17 @@ class Tracer : public Handler {
   bool addGuard(const Guard& guard) override;
   Tensor withStrides(const Tensor& fresh, const Shape& strides) override;
 
- private:
+ protected:
+  /// Records a call whose tensors belong to this trace, and gives its result.
+  Arg recordCall(const Operator& op, const Args& args, const Probe& found);
+  /// The node that gives a tensor, after lifting it.
+  virtual Node* nodeOf(const Tensor& tensor);
+  /// The traced form of `result`, which is made of meta tensors, as `node` gives it.
+  virtual Arg valueOf(Node* node, const Arg& result, bool fresh);
   Node* add(Node node);
+
+ private:
   Arg withNodes(const Arg& value);
-  Arg valueOf(Node* node, const Arg& result, bool fresh);
 
   Level level_;
   Graph graph_;

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "ir/dispatch/dispatcher.h"
 #include "ir/error.h"
 #include "ir/primitive_rules.h"
 #include "ir/shape_rules.h"
@@ -109,7 +110,7 @@ Tensor applyViews(Tensor base, std::span<const ViewChain::value_type> chain) {
   for (const auto& step : chain) {
     Args args = step->args;
     args[0] = base;
-    base = call(targetOf(step->primitive), std::move(args)).toTensor();
+    base = dispatch(*OperatorTable::builtin().find(targetOf(step->primitive)), args).toTensor();
   }
   return base;
 }

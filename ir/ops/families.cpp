@@ -53,6 +53,7 @@ void addAtenOperators(OperatorTable& table) {
   ops::addSplitOperators(table);
   ops::addUnaryOperators(table);
   ops::addViewOperators(table);
+  ops::addForeachOperators(table);
   ops::addSynonyms(table);
 }
 

@@ -43,7 +43,8 @@ void addSortOperators(OperatorTable& table);
 void addSplitOperators(OperatorTable& table);
 void addUnaryOperators(OperatorTable& table);
 void addViewOperators(OperatorTable& table);
-/// Comes after the operators that it renames.
+/// These two come after the operators that they build on.
+void addForeachOperators(OperatorTable& table);
 void addSynonyms(OperatorTable& table);
 
 /// Adds `name(Tensor self)`.

@@ -8,7 +8,7 @@
 namespace ingot::ops {
 namespace {
 
-template <Tensor (*kKeeps)(const Tensor&, const Tensor&)>
+template <Tensor (*kKeeps)(const Operand&, const Tensor&)>
 Tensor triangle(const Tensor& self, const Sym& offset) {
   requireMinRank(self, 2);
   const Tensor kept = kKeeps(coordinate(self, -1) - coordinate(self, -2), offset);
@@ -132,7 +132,7 @@ void addGeometryOperators(OperatorTable& table) {
   table.add("aten::diagflat(Tensor self, int offset=0) -> Tensor",
             [](const Tensor& x, int64_t offset) { return diag(flatten(x), offset); });
   table.add("aten::linalg_diagonal(Tensor(a) A, *, int offset=0, int dim1=-2, int dim2=-1) -> Tensor(a)",
-            diagonal);
+            [](const Tensor& x, int64_t offset, int64_t a, int64_t b) { return diagonal(x, offset, a, b); });
   addUnary(table, "trace", [](const Tensor& x) { return sum(diagonal(x)); });
   table.add("aten::linalg_cross(Tensor self, Tensor other, *, int dim=-1) -> Tensor", cross);
   table.add("aten::cross(Tensor self, Tensor other, int? dim=None) -> Tensor",

@@ -38,7 +38,7 @@ Tensors gruCell(const Tensor& fromInput, const Tensor& fromHidden, const Tensors
   return {((state[0] - candidate) * sigmoid(x[1] + h[1])) + candidate};
 }
 
-template <Tensor (*kActivation)(const Tensor&)>
+template <Tensor (*kActivation)(const Operand&)>
 Tensors plainCell(const Tensor& fromInput, const Tensor& fromHidden, const Tensors& /*state*/) {
   return {kActivation(fromInput + fromHidden)};
 }

@@ -125,7 +125,8 @@ void addSynonyms(OperatorTable& table) {
   for (const Synonym& synonym : kFunctions) addSynonym(table, synonym).inPlace();
   for (const Synonym& synonym : kOthers) addSynonym(table, synonym);
   for (const Synonym& synonym : kViewCopies) addViewCopy(table, synonym);
-  table.add("aten::swapaxes(Tensor(a) self, int axis0, int axis1) -> Tensor(a)", transpose);
+  table.add("aten::swapaxes(Tensor(a) self, int axis0, int axis1) -> Tensor(a)",
+            [](const Tensor& x, int64_t a, int64_t b) { return transpose(x, a, b); });
 }
 
 }  // namespace ingot::ops

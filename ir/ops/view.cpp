@@ -1,6 +1,7 @@
 // Operators whose result shares its argument's storage.
 #include <algorithm>
 
+#include "ir/dispatch/dispatcher.h"
 #include "ir/ops/families.h"
 #include "ir/shape_rules.h"
 
@@ -231,9 +232,27 @@ void addPermutations(OperatorTable& table) {
   table.add("aten::movedim.intlist(Tensor(a) self, int[] source, int[] destination) -> Tensor(a)", moveDims);
 }
 
-/// PyTorch changes the argument's own sizes. These give a view instead, which is the same thing in an
-/// exported graph, because every later use there names the result.
+Tensor resize(const Tensor& self, const Shape& sizes, std::optional<MemoryFormat> format) {
+  if (format && format != MemoryFormat::Contiguous) fail("resize_ supports only the contiguous format");
+  for (const Sym& size : sizes) require(isLessEqual(0, size), "cannot resize to {}", toString(sizes));
+  return handlerFor({self}).resized(self, sizes);
+}
+
+Tensor takeStorage(const Tensor& self, const Tensor& source) {
+  if (self.dtype() != source.dtype() || self.device() != source.device()) {
+    fail("set_ cannot turn {} into {}", self.meta().str(), source.meta().str());
+  }
+  return alias(source);
+}
+
+/// Each gives the view that its argument turns into, and `call` then changes the argument. In a graph nothing
+/// needs changing, because every later use there names the result.
 void addMetadataChanges(OperatorTable& table) {
+  table.add(
+      "aten::resize_(Tensor(a!) self, SymInt[] size, *, MemoryFormat? memory_format=None) -> Tensor(a!)",
+      resize);
+  table.add("aten::set_.source_Tensor(Tensor(a!) self, Tensor source) -> Tensor(a!)", takeStorage)
+      .swapsStorage();
   table.add("aten::unsqueeze_(Tensor(a!) self, int dim) -> Tensor(a!)", insertDim);
   table.add("aten::squeeze_(Tensor(a!) self) -> Tensor(a!)", squeezeAll);
   table.add("aten::squeeze_.dim(Tensor(a!) self, int dim) -> Tensor(a!)", squeezeOne);

@@ -613,3 +613,20 @@ class recurrent_layers(nn.Module):
 
     def forward(self, x):
         return [layer(x) for layer in self.layers], [cell(x[0]) for cell in self.cells]
+
+
+@case(floats(2, 3).abs() + 0.5, floats(4).abs() + 0.5)
+def foreach(x, y):
+    pair, others = [x, y], [x + 1, y * 2]
+    unary = "abs atan ceil cos erf exp floor frac log log1p neg reciprocal round rsqrt sigmoid sign sqrt tanh"
+    results = [getattr(torch, f"_foreach_{name}")(pair) for name in unary.split()]
+    for name in ("add", "sub", "mul", "div", "maximum", "minimum", "clamp_min", "clamp_max"):
+        results += [getattr(torch, f"_foreach_{name}")(pair, other) for other in (others, 1.5, [1.0, 2.0])]
+    results += [torch._foreach_pow(pair, 2), torch._foreach_lerp(pair, others, 0.25)]
+    torch._foreach_addcmul_(pair, others, others, 0.5)
+    torch._foreach_addcdiv_(others, pair, pair, [1.0, 2.0])
+    torch._foreach_add_(pair, others, alpha=2)
+    torch._foreach_mul_(pair, y[0] + 1)
+    torch._foreach_zero_([x[0]])
+    torch._foreach_copy_([x[:, 1]], [y[:2]])
+    return results, others
