@@ -8,3 +8,4 @@ target_link_libraries(ingot_compiler PUBLIC ingot_ir PRIVATE ingot_passes ingot_
 
 add_subdirectory(cache)
 add_subdirectory(custom)
+add_subdirectory(api)

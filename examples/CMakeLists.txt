@@ -2,6 +2,11 @@ add_executable(ingot_digits digits/predict.cpp)
 target_link_libraries(ingot_digits PRIVATE ingot_runtime)
 
 add_subdirectory(embed_c)
+
 if(INGOT_BUILD_COMPILER)
+  foreach(example gpt2 subclasses tracing)
+    add_executable(ingot_${example} ${example}/main.cpp)
+    target_link_libraries(ingot_${example} PRIVATE ingot::ingot)
+  endforeach()
   add_subdirectory(custom_operator)
 endif()

@@ -1,2 +1,2 @@
 add_executable(custom_operator main.cpp)
-target_link_libraries(custom_operator PRIVATE ingot_custom ingot_compiler)
+target_link_libraries(custom_operator PRIVATE ingot::ingot)

@@ -1,13 +1,8 @@
 // Defines an operator with a C kernel, and runs it eagerly and from a compiled program.
-#include <algorithm>
-#include <array>
-#include <cstdio>
+#include <ingot/ingot.h>
 
-#include "compiler/artifact/writer.h"
-#include "compiler/custom/operators.h"
-#include "compiler/driver.h"
-#include "ir/dispatch/tracer.h"
-#include "ir/functions.h"
+#include <algorithm>
+#include <cstdio>
 
 namespace {
 
@@ -45,14 +40,7 @@ int main() {
   const Tensor x = cast(arange(3), DType::F32);
   print("eager", model(x).data<float>());
 
-  Tracer tracer(Tracer::Level::Operators);
-  tracer.graph().outputs = {{.name = "out"}};
-  const Graph graph = tracer.finish({model(tracer.input("x", x.meta()))});
-
-  runtime::Context context(artifact::load(compile(expandOperators(graph, {clip}))));
-  context.setKernel("mylib::clip", clipKernel);
-  const std::array<int64_t, 1> sizes = {3};
-  context.bindInput("x", {x.rawData(), INGOT_F32, sizes.size(), sizes.data()});
-  context.run();
-  print("compiled", static_cast<const float*>(context.output("out").data));
+  CompiledFunction compiled = trace(model, {{"x", x}}).compile();
+  compiled.context().setKernel("mylib::clip", clipKernel);
+  print("compiled", compiled({x})[0].data<float>());
 }

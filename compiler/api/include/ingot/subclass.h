@@ -1,0 +1,5 @@
+// Tensor subclasses.
+#pragma once
+
+// SubclassDefinition, Subclass, SubclassCall and Definitions.
+#include "ir/subclass.h"
