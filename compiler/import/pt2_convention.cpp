@@ -28,7 +28,7 @@ Json parseSpec(const Json& text) {
 }
 
 /// The keys of a dict, a dataclass or a ModelOutput, and nothing for a sequence.
-std::optional<Path> keysOf(const Json& spec, size_t count) {
+std::optional<std::vector<Json>> keysOf(const Json& spec, size_t count) {
   std::optional<Json> context = spec.find("context");
   if (context && context->isString() && context->toString().starts_with('['))
     context = Json::parse(context->toString());
@@ -39,9 +39,18 @@ std::optional<Path> keysOf(const Json& spec, size_t count) {
   const bool isDict = spec["type"].toString().ends_with("ict");
   if (!isDict && keys.size() == 2 && keys[0].isArray()) keys = keys[0].items();
   if (keys.size() != count) return std::nullopt;
-  Path names;
-  for (const Json& key : keys) names.push_back(key.isString() ? key.toString() : key.dump());
-  return names;
+  return keys;
+}
+
+std::string nameOf(const Json& key) { return key.isString() ? key.toString() : key.dump(); }
+
+/// The names of an object's members do not show that they were numbers.
+void addOriginalKeys(JsonMembers& tree, const std::vector<Json>& keys) {
+  const auto isScalar = [](const Json& key) { return !key.isArray() && !key.isObject(); };
+  if (std::ranges::all_of(keys, &Json::isString) || !std::ranges::all_of(keys, isScalar)) return;
+  std::vector<std::string> items(keys.size());
+  std::ranges::transform(keys, items.begin(), &Json::dump);
+  tree.emplace_back("keys", jsonArray(items));
 }
 
 std::string constantTree(const Arg& value) {
@@ -97,18 +106,21 @@ class TreeWalker {
     const std::vector<Json> children = spec["children_spec"].items();
     const bool isNamedTuple = spec["type"].toString() == "collections.namedtuple";
     const std::string type = spec[isNamedTuple ? "context" : "type"].toString();
-    const std::optional<Path> keys = keysOf(spec, children.size());
+    const std::optional<std::vector<Json>> keys = keysOf(spec, children.size());
     const Path fields = fieldsOf(type);
     std::vector<std::string> items;
     JsonMembers members;
     for (size_t i = 0; i < children.size(); ++i) {
-      const std::string step = keys ? (*keys)[i] : std::to_string(i);
+      const std::string step = keys ? nameOf((*keys)[i]) : std::to_string(i);
       items.push_back(walk(children[i], step, i < fields.size() ? fields[i] : step));
       members.emplace_back(step, items.back());
     }
     const bool isList = type == "builtins.list" || type.ends_with("immutable_list");
     JsonMembers tree = {{isList ? "list" : "tuple", jsonArray(items)}};
-    if (keys) tree = {{"dict", jsonObject(members)}};
+    if (keys) {
+      tree = {{"dict", jsonObject(members)}};
+      addOriginalKeys(tree, *keys);
+    }
     if (!type.starts_with("builtins.") && !type.starts_with("torch.fx."))
       tree.emplace_back("type", jsonString(type));
     if (!keys && !fields.empty() && fields.size() == items.size()) {
@@ -148,7 +160,9 @@ InputNesting readInputNesting(const Json& module, const Args& leaves) {
     names.push_back(jsonString(name));
   }
   const std::vector<Json> specs = parts[1]["children_spec"].items();
-  const Path keys = keysOf(parts[1], specs.size()).value_or(Path());
+  Path keys;
+  for (const Json& key : keysOf(parts[1], specs.size()).value_or(std::vector<Json>()))
+    keys.push_back(nameOf(key));
   JsonMembers keywords;
   for (size_t i = 0; i < keys.size(); ++i)
     keywords.emplace_back(keys[i], walker.walk(specs[i], keys[i], keys[i]));

@@ -99,6 +99,13 @@ def test_arguments_and_results_nest():
         model(args[0], 4, **kwargs)
 
 
+def test_keys_need_not_be_strings():
+    model = ingot.compile(
+        lambda levels: {1: levels[0] + 1, "all": levels[True]}, {0: torch.ones(1), True: torch.ones(1)}
+    )
+    assert model({0: torch.ones(1), True: torch.zeros(1)}) == {1: 2, "all": 0}
+
+
 def test_outputs_come_from_the_result_and_not_from_its_declared_type():
     class Misleading(torch.Tensor):
         _fields: ClassVar = ("first", "second")

@@ -37,8 +37,8 @@ def _items(tree: dict[str, Any], value: Any, path: str, wrappers: Wrappers) -> M
             raise Error(f"argument {path} must be a tuple or list of {len(expected)} items")
         return dict(enumerate(value))
     if isinstance(value, Mapping):
-        # JSON has turned every key into a string.
-        return {str(key): item for key, item in value.items()}
+        # JSON has turned a key that it cannot hold into a string.
+        return {key if key in expected else str(key): item for key, item in value.items()}
     if wrapper := wrappers.get(tree.get("type", "")):
         return wrapper.unwrap(value, path)
     # An artifact cannot check a subclass's attributes, such as placements, so it takes only what is inside.

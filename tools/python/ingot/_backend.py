@@ -77,8 +77,8 @@ def _passing_on_writes(compiled: Callable[..., Any], positions: Sequence[int]) -
                 versions[wrapper] = wrapper._version
         return compiled(*args)
 
-    disabled: Callable[..., Any] = torch.compiler.disable(call)
-    return disabled
+    disable: Callable[[Callable[..., Any]], Callable[..., Any]] = torch.compiler.disable
+    return disable(call)
 
 
 def _argument_of(placeholder: Node) -> int | None:

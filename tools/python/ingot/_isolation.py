@@ -98,14 +98,14 @@ class _UndoingWrites(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "").partition(".")[0]
         is_write = name.endswith("_") and (not name.endswith("__") or name in _WRITING_OPERATORS)
-        target = args[0] if is_write and args else (kwargs or {}).get("out")
+        target: Any = args[0] if is_write and args else (kwargs or {}).get("out")
         if type(target) in (torch.Tensor, torch.nn.Parameter) and id(target) not in self._originals:
             with _disable_current_modes(), torch._C.DisableTorchFunction():
                 self._originals[id(target)] = (target.data, target.data.clone())
         return func(*args, **kwargs or {})
 
     def __exit__(self, *exception: Any) -> None:
-        super().__exit__(*exception)
+        super().__exit__(*exception)  # type: ignore[no-untyped-call]
         for target, original in reversed(self._originals.values()):
             target.copy_(original)
 

@@ -24,7 +24,8 @@ Wrappers: TypeAlias = Mapping[str, Wrapper]
 def children(container: dict[str, Any]) -> dict[Any, Tree]:
     """Returns a container's trees by key or by position."""
     if "dict" in container:
-        return dict(container["dict"])
+        items = container["dict"]
+        return dict(zip(container.get("keys", items), items.values(), strict=True))
     return dict(enumerate(container["tuple" if "tuple" in container else "list"]))
 
 
