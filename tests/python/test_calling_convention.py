@@ -18,5 +18,5 @@ from ingot._results import make_builder, tree_from_names
     ],
 )
 def test_results_nest_by_their_names(names, expected):
-    build = make_builder(tree_from_names(names), {name: index for index, name in enumerate(names)})
+    build = make_builder(tree_from_names(names), {name: index for index, name in enumerate(names)}, {})
     assert build(range(len(names))) == expected
