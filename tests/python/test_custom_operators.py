@@ -207,6 +207,22 @@ def test_a_faulty_schema_is_refused(schema, message):
         ingot.Operator(schema, kernel=lambda x: x)
 
 
+def test_a_list_of_results_and_a_repeated_size():
+    op = ingot.Operator(
+        "test::copies.sized(Tensor x, int[2] k=1) -> Tensor[]",
+        shape=lambda x, k: [x] * len(k),
+        kernel=lambda x, k: [x + sum(k), x],
+    )
+    for results in (op(X), [*map(torch.tensor, op(X.numpy()))], ingot.compile(lambda x: op(x), X)(X)):
+        assert_close(results, [X + 2, X])
+
+
+def test_a_writing_operator_of_pytorchs_takes_no_decomposition():
+    torch.library.define("test::bump_", "(Tensor(a!) x) -> ()")
+    with pytest.raises(ingot.Error, match="writes to an argument"):
+        ingot.Operator(torch.ops.test.bump_, decomposition=lambda x: x.add_(1))
+
+
 def test_faulty_calls_and_shape_functions_are_refused():
     with pytest.raises(ingot.Error, match="test::flip: missing a required argument: 'x'"):
         define_flip()()

@@ -114,7 +114,7 @@ REFUSED = {
     "dimension 1 of input 'x' is 2, but must be 3": lambda: rows()[:, :2],
     "is 1000001, but must be at most 1000000": lambda: rows(1_000_001),
     "is a str, but must be an array or a tensor": lambda: "text",
-    "cannot be made into an array": lambda: [[1, 2, 3], [1]],
+    "is ragged: row 1 has shape": lambda: [[1, 2, 3], [1]],
     "is on the meta device": lambda: torch.zeros(2, 3, device="meta"),
     "is sparse or nested": lambda: torch.ones(2, 3).to_sparse(),
     "is a TwoTensor, but must be a plain tensor": lambda: TwoTensor(torch.ones(2, 3), torch.ones(2, 3)),

@@ -99,6 +99,8 @@ class Operator:
         return self._kernel
 
     def _pack(self, results: Sequence[Any]) -> Any:
+        if self._schema.returns_list:
+            return list(results)
         return tuple(results) if self._schema.returns_many else results[0]
 
     def _result_types(self, values: Mapping[str, Any]) -> list[ResultType] | None:

@@ -13,6 +13,12 @@ _PARAMETER = re.compile(r"(\w+(?:\([^)]*\))?[][\d?]*) +(\w+)(?: *= *(.+))?")
 _BETWEEN_COMMAS = re.compile(r"""(?:"[^"]*"|'[^']*'|\[[^]]*\]|[^,])+""")
 
 
+def _repeated(type_name: str, value: Any) -> Any:
+    """A lone integer fills a type such as `int[2]`."""
+    match = re.search(r"\[(\d+)\]", type_name)
+    return [value] * int(match[1]) if match and isinstance(value, int) else value
+
+
 class Schema:
     """Such as "mylib::clip(Tensor x, float limit=1.0) -> Tensor"."""
 
@@ -22,7 +28,8 @@ class Schema:
             raise Error(f"the schema {text!r} must have the form 'library::name(Tensor x, ...) -> Tensor'")
         self.text = text.strip()
         self.name: str = match[1]
-        self.returns_many = "," in match[3] or "[]" in match[3]
+        self.returns_list = "[]" in match[3]
+        self.returns_many = self.returns_list or "," in match[3]
         self.types: dict[str, str] = {}
         """Each parameter's type, in order."""
         self._keyword_only: set[str] = set()
@@ -60,7 +67,7 @@ class Schema:
         except TypeError as error:
             raise Error(f"{self.name}: {error}") from None
         bound.apply_defaults()
-        return dict(bound.arguments)
+        return {name: _repeated(self.types[name], value) for name, value in bound.arguments.items()}
 
     def call(self, function: Any, values: Mapping[str, Any]) -> Any:
         """Passes by name only what the schema demands, so the function may name the rest as it likes."""

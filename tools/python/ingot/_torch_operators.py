@@ -61,6 +61,12 @@ def _decompose(operator: Operator, *args: Any, **kwargs: Any) -> Any:
 def declare(operator: Operator) -> Callable[..., Any]:
     """Returns what to call with tensors. Defines a kernel's operator in PyTorch, if it is not there."""
     if operator._decomposition:
+        known = _find(operator._schema)
+        if known is not None and known._schema.is_mutable:
+            raise Error(
+                f"{operator._schema.name} writes to an argument, and PyTorch does not decompose such an "
+                "operator; call the function in its place"
+            )
         return functools.partial(_decompose, operator)
     schema = operator._schema
     try:
