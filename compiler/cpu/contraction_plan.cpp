@@ -60,9 +60,10 @@ ContractionPlan planContraction(const loop::Nest& nest, const Target& target) {
   if (rowTiles > 1) plan.depthBlocks = chooseDepthBlocks(plan.depthInBlock, width * 4, target);
   plan.depthInBlock.front() = floorDiv(plan.depthInBlock.front(), plan.depthBlocks);
 
-  // The larger operand is read from memory once, and the smaller one again and again from cache.
-  plan.rowsInnermost = estimate(plan.columns) >= estimate(plan.rows) ||
-                       estimate(plan.columns) * depth * 4 > target.cacheBytes / 2;
+  // Threads that split the rows keep their activations from step to step, but each reads all the weights.
+  const int64_t weights = estimate(plan.columns) * depth;
+  const int64_t activations = estimate(plan.rows) * (estimate(plan.columns) + depth);
+  plan.rowsInnermost = weights > activations || weights * 4 > target.cacheBytes / 2;
   const int64_t others = estimate(plan.columnGroups) * loop::estimatePoints(plan.batchAxes);
   int64_t tiles = std::clamp(rowTiles * others / kWantedUnits, 2 * plan.tile.vectors,
                              std::max(kMostTilesInBlock, 2 * plan.tile.vectors));

@@ -11,6 +11,8 @@ namespace {
 
 /// How far ahead a panel is prefetched when too few rows share it to fetch the next block meanwhile.
 constexpr int64_t kStreamAheadBytes = 1024;
+/// For an epilogue this cheap, a loop over the few vectors of a row would be most of the work.
+constexpr int64_t kUnrolledEpilogueCost = 12;
 
 class ContractionEmitter {
  public:
@@ -189,16 +191,22 @@ class ContractionEmitter {
 
   void emitEpilogue(const RowTile& tile, const Sym& firstRow) {
     const Sym firstVector = tile.unit.columnGroup * plan_.tile.vectors;
+    const bool unrolls =
+        exactDiv(plan_.columns, width_) && loop::costOf(nest_.expressions()) <= kUnrolledEpilogueCost;
     evaluator_.repeat(min(plan_.tile.rows, plan_.rows - firstRow), [&](const Sym& row) {
       const Point rowPoint = atRow(tile.unit, firstRow + row);
-      evaluator_.forEachVector(
-          plan_.columns, firstVector, plan_.tile.vectors, {},
-          [&](const Sym& vector, Value mask, const Values&) {
-            Point point = rowPoint.with(nest_.axes.back(), evaluator_.across(vector), mask);
-            point.reduced = evaluator_.loadScratch(scratchPosition(tile, row, vector - firstVector));
-            evaluator_.runStores(nest_.stores, point);
-            return Values();
-          });
+      const auto finishVector = [&](const Sym& vector, Value mask, const Values&) {
+        Point point = rowPoint.with(nest_.axes.back(), evaluator_.across(vector), mask);
+        point.reduced = evaluator_.loadScratch(scratchPosition(tile, row, vector - firstVector));
+        evaluator_.runStores(nest_.stores, point);
+        return Values();
+      };
+      if (unrolls) {
+        for (int64_t vector = 0; vector < plan_.tile.vectors; ++vector)
+          finishVector(firstVector + vector, {}, {});
+      } else {
+        evaluator_.forEachVector(plan_.columns, firstVector, plan_.tile.vectors, {}, finishVector);
+      }
     });
   }
 

@@ -29,6 +29,19 @@ llvm::Triple tripleOf(std::string_view architecture) {
   return llvm::Triple(fmt::format("{}-unknown-linux-gnu", architecture));
 }
 
+/// Turns off the parts of LLVM that undo the emitters' choices. Only process-wide switches reach them.
+void keepEmittedForm() {
+  const auto set = [](const char* name, const char* value) {
+    if (auto* option = llvm::cl::getRegisteredOptions().lookup(name)) option->addOccurrence(0, name, value);
+  };
+  // An address is a base, one index and a constant. Strength reduction would give each stream its own
+  // counter.
+  set("disable-lsr", "true");
+  // The schedulers gather a register tile's loads at the top of its loop, which spills the accumulators.
+  set("enable-misched", "false");
+  set("pre-RA-sched", "source");
+}
+
 const llvm::Target& backEndFor(std::string_view architecture) {
   [[maybe_unused]] static const bool initialized = [] {
     LLVMInitializeX86TargetInfo();
@@ -39,11 +52,7 @@ const llvm::Target& backEndFor(std::string_view architecture) {
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
-    // Addresses are emitted as a base, one index and a constant. Strength reduction would give each stream a
-    // counter of its own, which is slower to run and to compile, and only this switch turns it off.
-    if (auto* option = llvm::cl::getRegisteredOptions().lookup("disable-lsr")) {
-      option->addOccurrence(0, "disable-lsr", "true");
-    }
+    keepEmittedForm();
     return true;
   }();
   std::string problem;

@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 
+#include "ir/target.h"
 #include "passes/loop/lowering.h"
 
 namespace ingot::loop {
@@ -167,9 +168,11 @@ std::optional<Lowered> lowerWinograd(Lowering& lowering) {
   };
   const auto planes = [&](const Sym& last) {
     Shape extents = tileExtents(last);
+    // The gap keeps the planes, which are walked side by side, in different sets of the cache.
+    Shape strides = contiguousStrides(extents);
+    strides.insert(strides.begin(), product(extents) + 3 * kPanelWidth);
     extents.insert(extents.begin(), size * size);
-    return program.add(
-        {.name = lowering.node->name, .sizes = extents, .strides = contiguousStrides(extents)});
+    return program.add({.name = lowering.node->name, .sizes = extents, .strides = strides});
   };
   // A tile that overhangs the image repeats the last row or column.
   const auto pixel = [&](const Shape& axes, const Shape& image, size_t row, size_t column) {

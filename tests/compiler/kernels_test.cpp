@@ -1,5 +1,6 @@
 // The corners of generated kernels that random graphs seldom reach.
 #include <limits>
+#include <sstream>
 
 #include "tests/compiler/compiled.h"
 
@@ -91,6 +92,28 @@ TEST(Kernels, MatmulCoversEveryRemainder) {
     expectAgreement({smallIntegers({rows, depth}, 1), weight}, [&](const Tensors& x) {
       return Args{relu(prim::matmul(x[0], weight) + 1), prim::matmul(x[0], x[1])};
     });
+  }
+}
+
+TEST(Kernels, RegisterTilesDoNotSpill) {
+  const Graph graph = traceOf({f32({49, 960})}, [](Tracer&, const Tensors& x) {
+    Args results;
+    for (const int64_t columns : {16, 160, 96, 256})
+      results.emplace_back(gelu(prim::matmul(x[0], smallIntegers({960, columns}, 1))));
+    return results;
+  });
+  for (const char* cpu : {"x86-64-v3", "x86-64-v4", "znver4"}) {
+    std::istringstream assembly(emit(graph, EmitStage::Asm, {.cpus = {cpu}}));
+    bool inTile = false;
+    int products = 0;
+    for (std::string line; std::getline(assembly, line);) {
+      if (line.starts_with("contraction")) inTile = line.find(".part") != std::string::npos;
+      if (!inTile) continue;
+      products += line.find("vfmadd") != std::string::npos ? 1 : 0;
+      ASSERT_FALSE(line.find("mm") != std::string::npos && line.find("(%rsp)") != std::string::npos)
+          << cpu << line;
+    }
+    EXPECT_GT(products, 100) << cpu;
   }
 }
 
