@@ -69,7 +69,7 @@ Tensor Subclass::wrap(std::vector<Tensor> inner, Keywords attributes, std::optio
     if (inner[i].keys().empty()) fail("the inner tensor {} of {} is None or a number", innerNames[i], name);
   }
   checkAttributes(name, attributes);
-  TensorMeta meta = outer ? std::move(*outer) : inner.front().meta();
+  TensorMeta meta = std::move(outer).value_or(inner.front().meta());
   if (meta.strides.size() != meta.sizes.size()) fail("{} has not one stride for each size", meta.str());
   meta.device = inner.front().device();
   meta.subclass = name;
