@@ -1,13 +1,16 @@
 #include "ir/digest.h"
 
 #include <algorithm>
+#include <map>
 #include <vector>
 
+#include "ir/dispatch/subclass.h"
 #include "ir/error.h"
 #include "ir/hasher.h"
 #include "ir/json/graph_json.h"
+#include "ir/text/call_syntax.h"
 
-// NOLINTBEGIN(misc-no-recursion): the depth is a tensor's rank, or the bounded depth of subgraphs.
+// NOLINTBEGIN(misc-no-recursion): the depth is a tensor's rank, or the nesting of subclasses or subgraphs.
 namespace ingot {
 namespace {
 
@@ -59,6 +62,20 @@ void addElements(Hasher& hasher, const Tensor& tensor) {
   }
 }
 
+void addContents(Hasher& hasher, const SubclassTensor& instance) {
+  for (size_t i = 0; i < instance.inner.size(); ++i) {
+    hasher.addField(instance.subclass.definition().innerNames[i]);
+    hasher.addField(digest(instance.inner[i]));
+  }
+  std::map<std::string, std::string> sorted;
+  for (const Keyword& attribute : instance.attributes)
+    sorted.emplace(attribute.name, printArg(attribute.value));
+  for (const auto& [name, value] : sorted) {
+    hasher.addField(name);
+    hasher.addField(value);
+  }
+}
+
 void addAttributes(Hasher& hasher, const Graph& graph) {
   for (const auto& [name, attribute] : graph.attributes) {
     const bool missing = attribute.tensor.keys().highest() == DispatchKey::Meta;
@@ -72,13 +89,18 @@ void addAttributes(Hasher& hasher, const Graph& graph) {
 // ingot/_digest.py hashes the same fields.
 std::string digest(const Tensor& tensor) {
   if (!tensor.defined()) fail("an undefined tensor has no digest");
-  if (!tensor.hasData()) fail("{} has no data, so it has no digest", tensor.meta().str());
+  if (!tensor.hasData() && !tensor.isSubclass())
+    fail("{} has no data, so it has no digest", tensor.meta().str());
   Hasher hasher;
   hasher.addField("tensor");
   hasher.addField(tensor.meta().subclass);
   hasher.addField(torchName(tensor.dtype()));
   hasher.addField(toString(tensor.sizes()));
-  addElements(hasher, tensor);
+  if (tensor.isSubclass()) {
+    addContents(hasher, SubclassTensor::of(tensor));
+  } else {
+    addElements(hasher, tensor);
+  }
   return hasher.finish();
 }
 

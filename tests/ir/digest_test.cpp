@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "ir/subclass.h"
 #include "tests/ir/tensors.h"
 
 namespace ingot::test {
@@ -25,6 +26,24 @@ TEST(Digest, CoversDTypeShapeAndValues) {
   for (const Tensor& tensor : tensors) digests.insert(digest(tensor));
   EXPECT_EQ(digests.size(), tensors.size());
   EXPECT_THAT(errorOf([] { digest(Tensor::withoutData(f32({2}))); }), testing::HasSubstr("has no data"));
+}
+
+TEST(Digest, CoversASubclassesNameInnerTensorsAndAttributes) {
+  const Subclass scaled({.name = "Scaled", .innerNames = {"values"}});
+  const Subclass other({.name = "Other", .innerNames = {"values"}});
+  const Tensor x = counting({2, 2});
+  const Tensors tensors = {x,
+                           scaled.wrap({x}),
+                           other.wrap({x}),
+                           scaled.wrap({x + 1}),
+                           scaled.wrap({other.wrap({x})}),
+                           scaled.wrap({x}, {{"group", 32}}),
+                           scaled.wrap({x}, {{"group", 64}})};
+  std::set<std::string> digests;
+  for (const Tensor& tensor : tensors) digests.insert(digest(tensor));
+  EXPECT_EQ(digests.size(), tensors.size());
+  EXPECT_EQ(digest(scaled.wrap({x}, {{"a", 1}, {"b", 2}})),
+            digest(scaled.wrap({transpose(contiguous(transpose(x, 0, 1)), 0, 1)}, {{"b", 2}, {"a", 1}})));
 }
 
 // Users store digests, and tests/python/test_digest.py expects the same one.

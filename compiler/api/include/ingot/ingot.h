@@ -4,6 +4,7 @@
 // not start with `ingot/` is internal: do not include it, and expect whatever else it declares to change.
 #pragma once
 
+#include <ingot/digest.h>
 #include <ingot/operator.h>
 #include <ingot/subclass.h>
 #include <ingot/tensor.h>
