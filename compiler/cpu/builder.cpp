@@ -20,7 +20,6 @@ namespace ingot::cpu {
 namespace {
 
 namespace arith = mlir::arith;
-namespace LLVM = mlir::LLVM;
 namespace scf = mlir::scf;
 
 /// Tells apart the kinds of pure operation that are not an Op.
@@ -63,8 +62,8 @@ struct Builder::State {
   };
 
   explicit State(Builder* self) : self(self) {
-    context.loadDialect<arith::ArithDialect, LLVM::LLVMDialect, mlir::math::MathDialect, scf::SCFDialect,
-                        mlir::vector::VectorDialect>();
+    context.loadDialect<arith::ArithDialect, mlir::LLVM::LLVMDialect, mlir::math::MathDialect,
+                        scf::SCFDialect, mlir::vector::VectorDialect>();
   }
 
   mlir::Type type(Element element, int lanes = 1) {
@@ -73,7 +72,7 @@ struct Builder::State {
       case Element::F16: scalar = ops.getF16Type(); break;
       case Element::F32: scalar = ops.getF32Type(); break;
       case Element::F64: scalar = ops.getF64Type(); break;
-      case Element::Pointer: scalar = LLVM::LLVMPointerType::get(&context); break;
+      case Element::Pointer: scalar = mlir::LLVM::LLVMPointerType::get(&context); break;
       default: scalar = ops.getIntegerType(bitWidth(element));
     }
     return lanes == 1 ? scalar : mlir::VectorType::get({lanes}, scalar);
@@ -159,7 +158,7 @@ struct Builder::State {
       case Op::Fma:
         // Both fuse only where the hardware can, unlike math.fma, which would call the C library.
         if (mlir::isa<mlir::VectorType>(x[0].getType())) return make<mlir::vector::FMAOp>(x[0], x[1], x[2]);
-        return make<LLVM::FMulAddOp>(x[0], x[1], x[2]);
+        return make<mlir::LLVM::FMulAddOp>(x[0], x[1], x[2]);
       default: bug("operation {} does not take floats", static_cast<int>(op));
     }
   }
@@ -220,10 +219,10 @@ struct Builder::State {
   mlir::Value loadOperation(const Values& operands, Element element, int lanes) {
     const auto x = unwrap(operands);
     const mlir::Type result = type(element, lanes);
-    if (operands.size() == 1) return make<LLVM::LoadOp>(result, x[0], alignmentOf(element));
+    if (operands.size() == 1) return make<mlir::LLVM::LoadOp>(result, x[0], alignmentOf(element));
     if (operands[0].lanes == 1)
-      return make<LLVM::MaskedLoadOp>(result, x[0], x[1], x[2], alignmentOf(element));
-    return make<LLVM::masked_gather>(result, x[0], x[1], mlir::ValueRange(x[2]), alignmentOf(element));
+      return make<mlir::LLVM::MaskedLoadOp>(result, x[0], x[1], x[2], alignmentOf(element));
+    return make<mlir::LLVM::masked_gather>(result, x[0], x[1], mlir::ValueRange(x[2]), alignmentOf(element));
   }
 
   Builder* self;
@@ -262,15 +261,15 @@ void Builder::function(const std::string& name, const std::function<void(Value, 
   State& s = *state_;
   const mlir::Type pointer = s.type(Element::Pointer);
   s.ops.setInsertionPointToEnd(s.module->getBody());
-  auto function =
-      s.make<LLVM::LLVMFuncOp>(name, LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(&s.context),
-                                                                 {pointer, s.type(Element::I64), pointer}));
+  auto function = s.make<mlir::LLVM::LLVMFuncOp>(
+      name, mlir::LLVM::LLVMFunctionType::get(mlir::LLVM::LLVMVoidType::get(&s.context),
+                                              {pointer, s.type(Element::I64), pointer}));
   mlir::Block* entry = function.addEntryBlock(s.ops);
   s.ops.setInsertionPointToStart(entry);
   s.scopes = {{}};
   body(s.wrap(entry->getArgument(0), Element::Pointer, 1), s.wrap(entry->getArgument(1), Element::I64, 1),
        s.wrap(entry->getArgument(2), Element::Pointer, 1));
-  s.make<LLVM::ReturnOp>(mlir::ValueRange());
+  s.make<mlir::LLVM::ReturnOp>(mlir::ValueRange());
 }
 
 Values Builder::loop(Value count, const Values& carried, const LoopBody& body) {
@@ -314,12 +313,12 @@ void Builder::isolated(const std::function<void()>& body) {
     if (!value.getDefiningOp<arith::ConstantOp>()) arguments.push_back(value);
   }
 
-  auto caller = branch->getParentOfType<LLVM::LLVMFuncOp>();
+  auto caller = branch->getParentOfType<mlir::LLVM::LLVMFuncOp>();
   mlir::OpBuilder outside(caller);
-  const auto type = LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(&s.context),
-                                                llvm::to_vector(mlir::ValueRange(arguments).getTypes()));
+  const auto type = mlir::LLVM::LLVMFunctionType::get(
+      mlir::LLVM::LLVMVoidType::get(&s.context), llvm::to_vector(mlir::ValueRange(arguments).getTypes()));
   const std::string name = fmt::format("{}.part{}", caller.getName().str(), s.parts++);
-  auto part = LLVM::LLVMFuncOp::create(outside, s.location, name, type, LLVM::Linkage::Internal);
+  auto part = mlir::LLVM::LLVMFuncOp::create(outside, s.location, name, type, mlir::LLVM::Linkage::Internal);
   mlir::Block* entry = part.addEntryBlock(outside);
   outside.setInsertionPointToStart(entry);
   auto parameter = entry->args_begin();
@@ -332,9 +331,9 @@ void Builder::isolated(const std::function<void()>& body) {
   region.front().getTerminator()->erase();
   entry->getOperations().splice(entry->end(), region.front().getOperations());
   outside.setInsertionPointToEnd(entry);
-  LLVM::ReturnOp::create(outside, s.location, mlir::ValueRange());
+  mlir::LLVM::ReturnOp::create(outside, s.location, mlir::ValueRange());
   branch.erase();
-  s.make<LLVM::CallOp>(part, mlir::ValueRange(arguments));
+  s.make<mlir::LLVM::CallOp>(part, mlir::ValueRange(arguments));
 }
 
 Value Builder::integer(int64_t value, Element element, int lanes) {
@@ -412,7 +411,7 @@ Value Builder::shuffle(Value a, Value b, std::span<const int64_t> lanes) {
 Value Builder::extract(Value vector, Value lane) {
   if (vector.lanes == 1) return vector;
   return state_->pure(Tag::Extract, {}, {vector, lane}, vector.element, 1, [&]() -> mlir::Value {
-    return state_->make<LLVM::ExtractElementOp>(unwrap(vector), unwrap(lane));
+    return state_->make<mlir::LLVM::ExtractElementOp>(unwrap(vector), unwrap(lane));
   });
 }
 
@@ -420,7 +419,7 @@ Value Builder::insert(Value vector, Value lane, Value scalar) {
   if (vector.lanes == 1) return scalar;
   return state_->pure(
       Tag::Insert, {}, {vector, lane, scalar}, vector.element, vector.lanes, [&]() -> mlir::Value {
-        return state_->make<LLVM::InsertElementOp>(unwrap(vector), unwrap(scalar), unwrap(lane));
+        return state_->make<mlir::LLVM::InsertElementOp>(unwrap(vector), unwrap(scalar), unwrap(lane));
       });
 }
 
@@ -436,8 +435,8 @@ Value Builder::advance(Value pointer, Element element, Value count) {
   const int lanes = std::max(pointer.lanes, count.lanes);
   return s.pure(Tag::Advance, {static_cast<int64_t>(element)}, {pointer, count}, Element::Pointer, lanes,
                 [&]() -> mlir::Value {
-                  return s.make<LLVM::GEPOp>(s.type(Element::Pointer, lanes), s.type(element),
-                                             unwrap(pointer), mlir::ValueRange(unwrap(count)));
+                  return s.make<mlir::LLVM::GEPOp>(s.type(Element::Pointer, lanes), s.type(element),
+                                                   unwrap(pointer), mlir::ValueRange(unwrap(count)));
                 });
 }
 
@@ -458,18 +457,19 @@ void Builder::store(Value pointer, Value value, Value mask) {
   const unsigned alignment = alignmentOf(value.element);
   if (pointer.lanes > 1) {
     const mlir::Value active = unwrap(s.maskOrAll(mask, pointer.lanes));
-    s.make<LLVM::masked_scatter>(unwrap(broadcast(value, pointer.lanes)), unwrap(pointer), active, alignment);
+    s.make<mlir::LLVM::masked_scatter>(unwrap(broadcast(value, pointer.lanes)), unwrap(pointer), active,
+                                       alignment);
   } else if (mask && value.lanes > 1) {
-    s.make<LLVM::MaskedStoreOp>(unwrap(value), unwrap(pointer), unwrap(mask), alignment);
+    s.make<mlir::LLVM::MaskedStoreOp>(unwrap(value), unwrap(pointer), unwrap(mask), alignment);
   } else {
-    s.make<LLVM::StoreOp>(unwrap(value), unwrap(pointer), alignment);
+    s.make<mlir::LLVM::StoreOp>(unwrap(value), unwrap(pointer), alignment);
   }
 }
 
 void Builder::prefetch(Value pointer, int level) {
   constexpr uint32_t kRead = 0;
   constexpr uint32_t kData = 1;
-  state_->make<LLVM::Prefetch>(unwrap(pointer), kRead, static_cast<uint32_t>(4 - level), kData);
+  state_->make<mlir::LLVM::Prefetch>(unwrap(pointer), kRead, static_cast<uint32_t>(4 - level), kData);
 }
 
 Value Builder::call(Value function, std::optional<Element> result, const Values& arguments) {
@@ -478,8 +478,9 @@ Value Builder::call(Value function, std::optional<Element> result, const Values&
   llvm::SmallVector<mlir::Type> types;
   for (const mlir::Value operand : operands) types.push_back(operand.getType());
   operands.insert(operands.begin(), unwrap(function));
-  const mlir::Type returned = result ? s.type(*result) : LLVM::LLVMVoidType::get(&s.context);
-  auto call = s.make<LLVM::CallOp>(LLVM::LLVMFunctionType::get(returned, types), mlir::ValueRange(operands));
+  const mlir::Type returned = result ? s.type(*result) : mlir::LLVM::LLVMVoidType::get(&s.context);
+  auto call = s.make<mlir::LLVM::CallOp>(mlir::LLVM::LLVMFunctionType::get(returned, types),
+                                         mlir::ValueRange(operands));
   return result ? s.wrap(call.getResult(), *result, 1) : Value();
 }
 

@@ -70,8 +70,10 @@ ContractionPlan planContraction(const loop::Nest& nest, const Target& target) {
   if (!plan.rowsInnermost)
     tiles =
         std::min(tiles, std::max(target.cacheBytes / 8 / (plan.tile.rows * depth * 4), plan.tile.vectors));
-  if (plan.rowTiles.isConstant())
-    tiles = ceilDiv(rowTiles, std::max<int64_t>((rowTiles + tiles / 2) / tiles, 1)).value();
+  // A known number of rows is cut evenly. An unknown one may turn out small, and must still be shared out.
+  const int64_t blocks = std::max<int64_t>((rowTiles + tiles / 2) / tiles, 1);
+  tiles =
+      plan.rowTiles.isConstant() ? ceilDiv(rowTiles, blocks).value() : std::min(tiles, 2 * plan.tile.vectors);
   plan.tilesInBlock = tiles;
   plan.rowBlocks = ceilDiv(plan.rowTiles, tiles);
   const int64_t epilogue = loop::costOf(nest.expressions()) * plan.tile.rows * plan.tile.vectors;

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "compiler/cpu/emitters.h"
+#include "compiler/cpu/sliding_window.h"
 
 namespace ingot::cpu {
 namespace {
@@ -70,34 +71,6 @@ class CostModel {
   const Nest& nest_;
   int lanes_;
 };
-
-/// Computes several neighbouring points at once where they share loads, as the windows of a depthwise
-/// convolution do.
-Nest withNeighboursJoined(const Nest& nest) {
-  constexpr size_t kFewestLoads = 6;
-  constexpr size_t kMostLoads = 128;
-  constexpr size_t kMostStores = 3;
-  const size_t loads = nest.reads().size();
-  if (nest.form != Nest::Form::Pointwise || nest.axes.size() < 2 || loads < kFewestLoads) return nest;
-  if (nest.stores.size() > kMostStores) return nest;
-  const size_t position = nest.axes.size() - 2;
-  const Sym& axis = nest.axes[position];
-  for (const int64_t count : {4, 7, 3, 2}) {
-    const auto groups = exactDiv(axis.extent(), count);
-    if (!groups) continue;
-    Nest joined = nest;
-    joined.axes[position] = Sym::index(axis.asAtom()->name, *groups);
-    joined.stores.clear();
-    for (int64_t member = 0; member < count; ++member) {
-      Nest copy = nest;
-      copy.substitute(Shape{axis}, Shape{joined.axes[position] * count + member});
-      joined.stores.insert(joined.stores.end(), copy.stores.begin(), copy.stores.end());
-    }
-    const size_t shared = joined.reads().size();
-    if (shared <= kMostLoads && 4 * shared <= 3 * count * loads) return joined;
-  }
-  return nest;
-}
 
 void emitPoint(Evaluator& evaluator, const Nest& nest, VectorAxis choice, const Point& point) {
   switch (nest.form) {
@@ -185,7 +158,7 @@ Sym emitNest(Evaluator& evaluator, const Nest& nest, Value tile) {
 
 Sym emitLoops(Evaluator& evaluator, const loop::Kernel& kernel, Value tile) {
   if (kernel.nests.size() > 1) return emitRows(evaluator, kernel, tile);
-  return emitNest(evaluator, withNeighboursJoined(kernel.nests.front()), tile);
+  return emitNest(evaluator, slidingForm(kernel.nests.front()), tile);
 }
 
 }  // namespace ingot::cpu

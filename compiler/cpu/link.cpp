@@ -70,7 +70,8 @@ Image link(const std::vector<std::string>& objects) {
          error.message());
   }
   const std::string folder(created);
-  const llvm::scope_exit removeFolder([&] { static_cast<void>(llvm::sys::fs::remove_directories(folder)); });
+  // NOLINTNEXTLINE(bugprone-unused-return-value): a folder left behind is no reason to fail.
+  const llvm::scope_exit removeFolder([&] { llvm::sys::fs::remove_directories(folder); });
 
   writeFile(folder + "/script", kScript);
   std::vector<std::string> arguments = {"ld.lld",           "-static", "--threads=1",    "-e", "0", "-T",

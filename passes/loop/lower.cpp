@@ -20,7 +20,7 @@ Lowered lowerMap(Lowering& lowering) {
   const DType dtype = node.args[2].toDType();
   const bool divides = (op == ScalarOp::Div || op == ScalarOp::Rem) && !isFloat(dtype);
   const int fault = divides ? lowering.fault("integer division by zero") : -1;
-  const Lowered value(node.meta().sizes, [&](const Shape& indices) {
+  Lowered value(node.meta().sizes, [&](const Shape& indices) {
     std::vector<Expr> operands;
     for (const Arg& arg : node.args[1].toList()) {
       const DType numberType = op == ScalarOp::Where && operands.empty() ? DType::Bool : mathType(dtype);

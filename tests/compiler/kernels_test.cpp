@@ -149,6 +149,19 @@ TEST(Kernels, WinogradMatchesTheDirectMethodOnAnyImage) {
   }
 }
 
+TEST(Kernels, DepthwiseWindowsOfEverySize) {
+  for (const auto& [window, stride, width] :
+       {std::tuple(3, 1, 8), {3, 2, 14}, {5, 1, 14}, {7, 1, 11}, {9, 1, 6}}) {
+    const Tensor mix = smallIntegers({40, 4, 1, 1}, 2);
+    const Tensor weight = smallIntegers({40, 1, window, window}, 3);
+    expectAgreement({smallIntegers({2, 4, 5, width}, 1)}, [&](const Tensors& x) {
+      const Shape padding = {0, 0, window / 2, window / 2};
+      const Tensor padded = prim::pad(prim::convolution(x[0], mix, {1, 1}, {1, 1}, 1), padding, padding, 0);
+      return Args{amax(prim::convolution(padded, weight, {stride, stride}, {1, 1}, 40), {1})};
+    });
+  }
+}
+
 TEST(Kernels, AttentionHandlesMaskedRowsAndNaN) {
   Values bias(size_t{70} * 110);
   std::fill_n(bias.begin(), 110 + 60, -kInfinity);

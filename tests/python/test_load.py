@@ -173,6 +173,7 @@ def test_changed_inputs_must_be_writable_and_apart(accumulate):
         (memory[:4], memory[3:7], "overlaps input"),
         (memory[::2], memory[:4], "overlaps input"),
         (torch.zeros(1).expand(4), memory[:4], "is broadcast"),
+        (np.lib.stride_tricks.as_strided(np.ones(4, np.float32), strides=(2,)), memory[:4], "share memory"),
         ([0, 0, 0, 0], memory[:4], "must be an array or a tensor"),
     ]:
         with pytest.raises(ingot.Error, match=f"is written by the call.*{cause}"):

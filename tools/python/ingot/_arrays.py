@@ -141,15 +141,23 @@ def _view(value: Any, port: Port) -> Array:
     return array
 
 
+def _may_overlap_itself(array: Array) -> bool:
+    """False only if each dimension steps over all that the smaller strides reach."""
+    reach = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and stride < reach:
+            return array.size > 0
+        reach += stride * (size - 1)
+    return False
+
+
 def _check_writable(index: int, arrays: Sequence[Array], ports: Sequence[Port]) -> None:
     """The runtime sees only the copies, so it cannot make these checks."""
     array, start = arrays[index], f"input '{ports[index].name}' is written by the call, but"
     if not array.flags.writeable:
         raise Error(f"{start} is read-only")
-    if array.size and any(
-        size > 1 and stride == 0 for size, stride in zip(array.shape, array.strides, strict=True)
-    ):
-        raise Error(f"{start} is broadcast, so its elements share memory")
+    if _may_overlap_itself(array):
+        raise Error(f"{start} is broadcast or a sliding window, so its elements may share memory")
     for position, other in enumerate(arrays):
         if position != index and np.shares_memory(array, other):
             raise Error(f"{start} overlaps input '{ports[position].name}' in memory")
