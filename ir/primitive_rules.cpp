@@ -289,10 +289,21 @@ TensorMeta inferAttention(const Args& args) {
                 fmt::format("{} query heads do not divide among {} key heads", query.sizes[1].str(),
                             key.sizes[1].str()));
   }
-  if (!args[3].isNone()) {
-    checkBroadcastsTo(metaOf(args[3]).sizes, {query.sizes[0], query.sizes[1], query.sizes[2], key.sizes[2]});
+  const Shape scores = {query.sizes[0], query.sizes[1], query.sizes[2], key.sizes[2]};
+  if (!args[3].isNone()) checkBroadcastsTo(metaOf(args[3]).sizes, scores);
+  if (!args[6].isNone()) {
+    const TensorMeta kept = metaOf(args[6]);
+    if (args[3].isNone() || kept.rank() != 4) fail("`kept` needs a bias and four dimensions");
+    checkSameDType(DType::Bool, kept.dtype);
+    checkBroadcastsTo(kept.sizes, scores);
   }
   return contiguousLike(query, {query.sizes[0], query.sizes[1], query.sizes[2], value.sizes[3]});
+}
+
+TensorMeta inferAssertion(const TensorMeta& condition) {
+  if (condition.dtype != DType::Bool || condition.rank() != 0)
+    fail("the condition must be one bool without dimensions, but is {}", condition.str());
+  return contiguousLike(condition, {});
 }
 
 TensorMeta inferHostCall(const Args& args) {
@@ -333,6 +344,7 @@ TensorMeta inferFresh(Primitive primitive, const Args& args) {
     case Matmul: return inferMatmul(metaOf(args[0]), metaOf(args[1]));
     case Convolution: return inferConvolution(args);
     case Attention: return inferAttention(args);
+    case Assert: return inferAssertion(metaOf(args[0]));
     case HostCall: return inferHostCall(args);
     default: bug("{} has no fresh result", targetOf(primitive));
   }

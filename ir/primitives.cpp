@@ -37,7 +37,9 @@ constexpr auto kDefinitions = std::to_array<Definition>({
     {"prim.matmul", "(Tensor self, Tensor other) -> Tensor"},
     {"prim.convolution", "(Tensor input, Tensor weight, int[] stride, int[] dilation, int groups) -> Tensor"},
     {"prim.attention",
-     "(Tensor query, Tensor key, Tensor value, Tensor? bias, float scale, bool causal) -> Tensor"},
+     "(Tensor query, Tensor key, Tensor value, Tensor? bias, float scale, bool causal, Tensor? kept, bool "
+     "safe) -> Tensor"},
+    {"prim.assert_true", "(Tensor condition, str message) -> Tensor"},
     {"prim.host_call",
      "(str kernel, Tensor?[] inputs, ScalarType[] dtypes, SymInt[][] sizes, int result) -> Tensor"},
     {"prim.check", "(SymBool condition, str message) -> ()"},
@@ -150,8 +152,12 @@ Tensor convolution(const Tensor& input, const Tensor& weight, const Dims& stride
 }
 
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& bias,
-                 double scale, bool causal) {
-  return apply(Primitive::Attention, {query, key, value, bias, scale, causal});
+                 double scale, bool causal, const Tensor& kept, bool safe) {
+  return apply(Primitive::Attention, {query, key, value, bias, scale, causal, kept, safe});
+}
+
+Tensor assertTrue(const Tensor& condition, const std::string& message) {
+  return apply(Primitive::Assert, {condition, message});
 }
 
 void check(const Sym& condition, const std::string& message) {

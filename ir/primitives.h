@@ -37,6 +37,7 @@ enum class Primitive : uint8_t {
   Matmul,
   Convolution,
   Attention,
+  Assert,
   HostCall,
   Check
 };
@@ -130,12 +131,18 @@ Tensor matmul(const Tensor& self, const Tensor& other);
 /// [N, C, spatial...] by [O, C / groups, window...], with no padding and no bias.
 Tensor convolution(const Tensor& input, const Tensor& weight, const Dims& stride, const Dims& dilation,
                    int64_t groups);
-/// prim::attention(Tensor query, Tensor key, Tensor value, Tensor? bias, float scale, bool causal) -> Tensor
+/// prim::attention(Tensor query, Tensor key, Tensor value, Tensor? bias, float scale, bool causal,
+///                 Tensor? kept, bool safe) -> Tensor
 /// `softmax(scale * query * key^T + bias) * value` on [B, H, L, E], [B, G, S, E] and [B, G, S, V], where head
 /// `h` uses group `h // (H / G)`. `bias` has rank 4 and the others' dtype, and broadcasts to [B, H, L, S].
-/// With `causal`, query `l` sees keys up to `l`. A row whose scores are all -inf gives zeros.
+/// With `causal`, query `l` sees keys up to `l`. Where `kept`, a Bool of rank 4 that needs a bias, is false,
+/// the score is the bias alone. A row whose scores are all -inf gives zeros if `safe`, and otherwise NaN.
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& bias,
-                 double scale, bool causal);
+                 double scale, bool causal, const Tensor& kept = {}, bool safe = true);
+
+/// prim::assert_true(Tensor condition, str message) -> Tensor
+/// A copy of a 0-d Bool, or an error if that is false. It runs even if its result is unused.
+Tensor assertTrue(const Tensor& condition, const std::string& message);
 
 // prim::host_call(str kernel, Tensor?[] inputs, ScalarType[] dtypes, SymInt[][] sizes, int result) -> Tensor
 // One of the results that the application's kernel computes from row-major inputs. Calls that differ only in

@@ -16,6 +16,8 @@ bool isFunctionalPrimitive(const Node& node) {
   return primitive && primitive != Primitive::Write && primitive != Primitive::Check;
 }
 
+bool isAssertion(const Node& node) { return node.target == targetOf(Primitive::Assert); }
+
 /// When each storage was last written. Storages that an unknown operator may have joined count as one.
 class WriteTimes {
  public:
@@ -70,7 +72,7 @@ class MetaRun {
       writeTimes.write(arguments[i], time);
       writes = true;
     }
-    return writes || (result->isNone() && node.target != kGetItem);
+    return writes || isAssertion(node) || (result->isNone() && node.target != kGetItem);
   }
 
   std::vector<Storage*> storagesOf(const Node& node, bool withResults) {
@@ -151,7 +153,7 @@ Effects::Effects(const Graph& graph)
     return;
   }
   for (const auto& node : graph.nodes()) {
-    if (node->kind == Node::Kind::CallFunction) pure_.insert(node.get());
+    if (node->kind == Node::Kind::CallFunction) (isAssertion(*node) ? effectful_ : pure_).insert(node.get());
   }
 }
 

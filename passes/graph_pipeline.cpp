@@ -9,6 +9,7 @@
 #include "passes/fold_batch_norm.h"
 #include "passes/fold_constants.h"
 #include "passes/functionalize.h"
+#include "passes/fuse_attention.h"
 #include "passes/simplify.h"
 #include "passes/simplify_attention.h"
 #include "passes/tensor_outputs.h"
@@ -24,6 +25,7 @@ std::span<const GraphPass> graphPasses() {
       {"dce", "remove unused calls and attributes", removeDeadCode},
       {"fold-constants", "compute what depends on weights alone", foldConstants},
       {"fold-batch-norm", "move the scaling of channels into weights", foldBatchNorm},
+      {"fuse-attention", "find attention that is written as matrix products and a softmax", fuseAttention},
       {"simplify-attention", "find causal masks and grouped heads", simplifyAttention},
   });
   return kPasses;
@@ -45,12 +47,12 @@ Graph reduceToPrimitives(const Graph& graph) {
   result = foldConstants(result);
 
   // Folding turns constant conditions and factors into fills, which simplify again. That also clears away the
-  // copies and casts that would hide the next two patterns.
+  // copies and casts that would hide the patterns that follow.
   result = simplify(result);
   result = foldBatchNorm(result);
-  result = simplifyAttention(result);
+  result = simplifyAttention(fuseAttention(result));
 
-  // Those two leave reshapes behind, some of them on constants.
+  // Those leave reshapes behind, some of them on constants.
   return mergeCommonCalls(foldConstants(simplify(result)));
 }
 

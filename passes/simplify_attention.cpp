@@ -60,16 +60,21 @@ class AttentionSimplifier {
       value = distinctHeads(*valueRepeat, resolve);
     }
     bool causal = node.args[5].toBool();
+    const Tensor kept = resolve(node.args[6]).toTensor();
+    const bool safe = node.args[7].toBool();
     Tensor bias;
-    if (!node.args[3].isNone() && !isZero(node.args[3], query.dtype())) {
+    if (kept.defined()) {
+      bias = smallestForm(*node.args[3].toNode(), resolve);
+    } else if (!node.args[3].isNone() && !isZero(node.args[3], query.dtype())) {
       const Tensor constant = constants_.valueOf(*node.args[3].toNode());
-      if (constant.defined() && isCausalMask(constant, query.size(2), key.size(2), causal)) {
+      // A causal kernel never sees a NaN among the later keys, which an ordinary softmax would spread.
+      if (safe && constant.defined() && isCausalMask(constant, query.size(2), key.size(2), causal)) {
         causal = true;
       } else {
         bias = smallestForm(*node.args[3].toNode(), resolve);
       }
     }
-    return prim::attention(query, key, value, bias, node.args[4].toDouble(), causal);
+    return prim::attention(query, key, value, bias, node.args[4].toDouble(), causal, kept, safe);
   }
 
  private:

@@ -162,8 +162,10 @@ class AttentionEmitter {
       const Sym inRange = isLess(queries, query_.extent());
       const Value mask =
           inRange == 1 ? Value() : evaluator_.index(queries) < evaluator_.index(query_.extent());
-      score =
-          score + evaluator_.evaluate(nest_.operands[3], head_.with(key_, key).with(query_, queries, mask));
+      const Point point = head_.with(key_, key).with(query_, queries, mask);
+      if (nest_.operands.size() > 4)
+        score = select(equal(splat(0), evaluator_.evaluate(nest_.operands[4], point)), splat(0), score);
+      score = score + evaluator_.evaluate(nest_.operands[3], point);
     }
     if (!nest_.causal) return score;
     const Value firstSeeing =
@@ -236,7 +238,9 @@ class AttentionEmitter {
     evaluator_.repeat(tile_.vectors, [&](const Sym& vector) {
       const Sym firstQuery = (firstVector_ + vector) * lanes_;
       const Value total = evaluator_.loadScratch(at(totals_, 0, vector));
-      const Value scale = select(equal(total, splat(0)), splat(0), splat(1) / total);
+      // Otherwise a row without weights is zero times infinity.
+      const Value scale =
+          nest_.safe ? select(equal(total, splat(0)), splat(0), splat(1) / total) : splat(1) / total;
       evaluator_.forEachVector(
           features, 0, ceilDiv(features, lanes_), {}, [&](const Sym& part, Value mask, const Values&) {
             Values rows;

@@ -3,6 +3,7 @@
 
 #include "ir/dispatch/dispatcher.h"
 #include "ir/error.h"
+#include "ir/kernels/elements.h"
 #include "ir/kernels/kernels.h"
 #include "ir/primitive_rules.h"
 
@@ -35,8 +36,16 @@ void compute(Primitive primitive, const Args& args, const Tensor& result) {
       kernels::convolution(result, tensor(0), tensor(1), args[2].toDims(), args[3].toDims());
       break;
     case Attention:
-      kernels::attention(result, tensor(0), tensor(1), tensor(2), tensor(3), args[4].toDouble(),
-                         args[5].toBool());
+      kernels::attention(result, tensor(0), tensor(1), tensor(2),
+                         {.bias = tensor(3),
+                          .kept = tensor(6),
+                          .scale = args[4].toDouble(),
+                          .causal = args[5].toBool(),
+                          .safe = args[7].toBool()});
+      break;
+    case Assert:
+      if (kernels::readAll<int64_t>(tensor(0))[0] == 0) fail("{}", args[1].toString());
+      kernels::fill(result, true);
       break;
     default: bug("{} has no kernel", targetOf(primitive));
   }

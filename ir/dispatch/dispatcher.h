@@ -96,6 +96,8 @@ struct Probe {
   /// Its tensors have no data, and those that alias an argument have that argument's storage.
   Arg result;
   bool writes = false;
+  /// It takes tensors and gives nothing, so it is there for the errors that it may raise.
+  bool checks = false;
   int tensorCount = 0;
   int aliasCount = 0;
   /// Whether the result is the first argument itself, rather than a view of it.

@@ -137,6 +137,7 @@ Arg Functionalizer::callPrimitive(const Operator& op, const Args& args) {
 Arg Functionalizer::callComposite(const Operator& op, const Args& args) {
   const Probe found = probe(op, args);
   if (found.writes) return op.body(args);
+  if (found.checks) return callInner(op, args);
   if (found.tensorCount == 0) return found.result;
 
   // An operator, unlike a primitive, may depend on strides: `view` can fail and `as_strided` reads by them.

@@ -53,6 +53,7 @@ Probe probe(const Operator& op, const Args& args) {
   found.returnsSelf = found.result.is<Tensor>() && !args.empty() && found.result == metaArgs[0];
   found.writes =
       std::ranges::any_of(versions, [](const auto& old) { return old.first->version != old.second; });
+  found.checks = found.result.isNone() && !versions.empty();
   forEachPlainTensor({found.result}, [&](const Tensor& tensor) {
     ++found.tensorCount;
     if (versions.contains(tensor.storage().get())) ++found.aliasCount;

@@ -197,7 +197,7 @@ Arg Tracer::call(const Operator& op, const Args& args) {
 
 Arg Tracer::recordCall(const Operator& op, const Args& args, const Probe& found) {
   // Sizes, and arithmetic on them, stand in arguments as Syms.
-  if (found.tensorCount == 0 && !found.writes) return found.result;
+  if (found.tensorCount == 0 && !found.writes && !found.checks) return found.result;
   Node node = callOf(op.schema, args);
   node.annotation = Annotation::of(found.result);
   return valueOf(add(std::move(node)), found.result, !op.primitive && found.aliasCount == 0);

@@ -53,12 +53,11 @@ Tensor windowsOf(const Tensor& input, const Shape& weightSizes, const Shape& res
   return restrided(input, sizes, strides);
 }
 
-/// A row whose scores are all -inf gives zeros.
-void softmax(std::span<double> row) {
+void softmax(std::span<double> row, bool safe) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   double largest = -kInfinity;
   for (const double score : row) largest = maximum(largest, score);
-  if (largest == -kInfinity) {
+  if (safe && largest == -kInfinity) {
     std::ranges::fill(row, 0);
     return;
   }
@@ -72,12 +71,13 @@ void softmax(std::span<double> row) {
 
 /// One [1, 1, rows, columns] matrix of a tensor of rank 4, which may broadcast.
 Tensor matrixAt(const Tensor& tensor, int64_t batch, int64_t head) {
+  if (!tensor.defined()) return tensor;
   const Tensor sample = prim::slice(tensor, 0, tensor.size(0) == 1 ? 0 : batch, 1);
   return prim::slice(sample, 1, tensor.size(1) == 1 ? 0 : head, 1);
 }
 
 void attendOneHead(const Tensor& result, const Tensor& query, const Tensor& key, const Tensor& value,
-                   const Tensor& bias, double scale, bool causal) {
+                   const Scoring& scoring) {
   const int64_t queries = query.size(2).value();
   const int64_t keys = key.size(2).value();
   const int64_t width = value.size(3).value();
@@ -85,16 +85,21 @@ void attendOneHead(const Tensor& result, const Tensor& query, const Tensor& key,
   addProduct(scores.data(), readAll<double>(query).data(),
              readAll<double>(prim::permute(key, {0, 1, 3, 2})).data(),
              {.rows = queries, .inner = query.size(3).value(), .columns = keys});
-  for (double& score : scores) score *= scale;
-  if (bias.defined()) {
-    std::ranges::transform(scores, readAll<double>(bias, {1, 1, queries, keys}), scores.begin(), std::plus());
+  for (double& score : scores) score *= scoring.scale;
+  if (scoring.kept.defined()) {
+    std::ranges::transform(scores, readAll<int64_t>(scoring.kept, {1, 1, queries, keys}), scores.begin(),
+                           [](double score, int64_t kept) { return kept != 0 ? score : 0; });
+  }
+  if (scoring.bias.defined()) {
+    std::ranges::transform(scores, readAll<double>(scoring.bias, {1, 1, queries, keys}), scores.begin(),
+                           std::plus());
   }
   const std::vector<double> values = readAll<double>(value);
   std::vector<double> mixed(queries * width);
   for (int64_t row = 0; row < queries; ++row) {
-    const int64_t visible = causal ? std::min(row + 1, keys) : keys;
+    const int64_t visible = scoring.causal ? std::min(row + 1, keys) : keys;
     const std::span<double> weights = std::span(scores).subspan(row * keys, visible);
-    softmax(weights);
+    softmax(weights, scoring.safe);
     addProduct(&mixed[row * width], weights.data(), values.data(),
                {.rows = 1, .inner = visible, .columns = width});
   }
@@ -146,15 +151,17 @@ void convolution(const Tensor& result, const Tensor& input, const Tensor& weight
 }
 
 void attention(const Tensor& result, const Tensor& query, const Tensor& key, const Tensor& value,
-               const Tensor& bias, double scale, bool causal) {
+               const Scoring& scoring) {
   const int64_t heads = query.size(1).value();
   const int64_t headsPerGroup = heads / key.size(1).value();
   for (int64_t batch = 0; batch < query.size(0).value(); ++batch) {
     for (int64_t head = 0; head < heads; ++head) {
       const int64_t group = head / headsPerGroup;
+      Scoring ofHead = scoring;
+      ofHead.bias = matrixAt(scoring.bias, batch, head);
+      ofHead.kept = matrixAt(scoring.kept, batch, head);
       attendOneHead(matrixAt(result, batch, head), matrixAt(query, batch, head), matrixAt(key, batch, group),
-                    matrixAt(value, batch, group), bias.defined() ? matrixAt(bias, batch, head) : bias, scale,
-                    causal);
+                    matrixAt(value, batch, group), ofHead);
     }
   }
 }

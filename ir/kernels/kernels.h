@@ -32,7 +32,16 @@ void scatter(const Tensor& result, const Tensor& self, const std::vector<Tensor>
 void matmul(const Tensor& result, const Tensor& left, const Tensor& right);
 void convolution(const Tensor& result, const Tensor& input, const Tensor& weight, const Dims& stride,
                  const Dims& dilation);
+
+/// The arguments of prim::attention that turn products into weights.
+struct Scoring {
+  Tensor bias;
+  Tensor kept;
+  double scale = 1;
+  bool causal = false;
+  bool safe = true;
+};
 void attention(const Tensor& result, const Tensor& query, const Tensor& key, const Tensor& value,
-               const Tensor& bias, double scale, bool causal);
+               const Scoring& scoring);
 
 }  // namespace ingot::kernels

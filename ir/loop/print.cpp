@@ -30,7 +30,8 @@ class NestPrinter {
     text_ = fmt::format("  {} {}", name(nest_.form), axesText(nest_.axes));
     if (!nest_.serialAxes.empty()) text_ += " over " + axesText(nest_.serialAxes);
     if (nest_.form == Nest::Form::Attention)
-      text_ += fmt::format(" scale {}{}", nest_.scale, nest_.causal ? " causal" : "");
+      text_ += fmt::format(" scale {}{}{}", nest_.scale, nest_.causal ? " causal" : "",
+                           nest_.safe ? "" : " unsafe");
     text_ += "\n";
     if (!nest_.operands.empty()) {
       const std::string operands = list(nest_.operands);

@@ -24,6 +24,8 @@ struct Buffer {
   /// The input or state whose final value this is. Until re-inplacing, nothing writes those directly, so
   /// that nests can be reordered freely.
   std::optional<BufferId> finalValueOf;
+  /// Computed for the faults that it may report, although nothing reads it.
+  bool isAssertion = false;
 
   /// The elements from the first to the last, once the layout is chosen.
   Sym span() const;
@@ -53,7 +55,8 @@ struct Nest {
     /// not depend on the last axis, the columns. Once packed, the second has them in panels.
     Contraction,
     /// Axes are batch, query, head and value feature; serial axes are key and key feature; operands are
-    /// query, key, value and perhaps a bias, all f32. Then runs the stores.
+    /// query, key, value, perhaps a bias, and perhaps a mask that is zero where the score is the bias alone,
+    /// all f32. Then runs the stores.
     Attention,
     /// The application's kernel `callee` reads the whole buffers that the operands load from, and fills those
     /// of the stores. All are row-major. An operand that is not a load stands for None.
@@ -69,6 +72,8 @@ struct Nest {
   std::vector<Store> stores;
   double scale = 1;
   bool causal = false;
+  /// Whether an attention row whose scores are all -inf gives zeros rather than NaN.
+  bool safe = true;
   std::string callee;
   /// The graph node that this came from.
   std::string label;

@@ -75,6 +75,16 @@ Lowered lowerAlongDimension(Lowering& lowering, Nest::Form form, Combiner combin
   return lowering.contentsOf(buffer);
 }
 
+/// The negated condition is checked as an index below 1.
+Lowered lowerAssertion(Lowering& lowering) {
+  const Expr fails = Expr::cast(Expr::apply(ScalarOp::Not, {lowering.argument(0).element()}), DType::I64);
+  const Expr checked = Expr::checked(fails, 1, false, lowering.fault(lowering.node->args[1].toString()));
+  const BufferId buffer =
+      lowering.compute(DType::I64, {}, [&](const Shape&) -> const Expr& { return checked; });
+  lowering.program.buffers[buffer].isAssertion = true;
+  return lowering.argument(0);
+}
+
 Lowered lowerCall(Lowering& lowering) {
   const Node& node = *lowering.node;
   const Args& args = node.args;
@@ -110,6 +120,7 @@ Lowered lowerCall(Lowering& lowering) {
     case Primitive::Matmul: return lowerMatmul(lowering);
     case Primitive::Convolution: return lowerConvolution(lowering);
     case Primitive::Attention: return lowerAttention(lowering);
+    case Primitive::Assert: return lowerAssertion(lowering);
     case Primitive::HostCall: return lowerHostCall(lowering);
     default: bug("node {} ({}) has an effect that should have been removed", node.name, node.target);
   }

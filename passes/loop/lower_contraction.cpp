@@ -56,8 +56,10 @@ struct AttentionInputs {
   Lowered key;
   Lowered value;
   std::optional<Lowered> bias;
+  std::optional<Lowered> kept;
   double scale = 1;
   bool causal = false;
+  bool safe = true;
 
   Sym groupOf(const Sym& head) const { return floorDiv(head, floorDiv(query.sizes()[1], key.sizes()[1])); }
 };
@@ -81,6 +83,7 @@ Lowered plainAttention(Lowering& lowering, const AttentionInputs& in) {
       });
   const Lowered scores = lowering.contentsOf(lowering.compute(dtype, sizes, [&](const Shape& i) {
     Expr score = multiply({products.at(i), Expr::constant(in.scale, dtype)});
+    if (in.kept) score = Expr::apply(ScalarOp::Where, {in.kept->at(i), score, zero});
     if (in.bias) score = Expr::apply(ScalarOp::Add, {score, toMathType(in.bias->at(i))});
     if (!in.causal) return score;
     return Expr::apply(ScalarOp::Where,
@@ -99,8 +102,10 @@ Lowered plainAttention(Lowering& lowering, const AttentionInputs& in) {
             {weights.at({i[0], i[1], i[2], r[0]}), in.value.at({i[0], in.groupOf(i[1]), r[0], i[3]})});
       });
   return lowering.contentsOf(lowering.compute(meta.dtype, meta.sizes, [&](const Shape& i) {
-    return Expr::apply(ScalarOp::Where, {Expr::apply(ScalarOp::Eq, {total.at(i), zero}), zero,
-                                         Expr::apply(ScalarOp::Div, {mixed.at(i), total.at(i)})});
+    Expr mean = Expr::apply(ScalarOp::Div, {mixed.at(i), total.at(i)});
+    if (!in.safe) return mean;
+    // Zero weights leave zeros in `mixed`, or NaN where a value is not finite.
+    return Expr::apply(ScalarOp::Where, {Expr::apply(ScalarOp::Eq, {total.at(i), zero}), mixed.at(i), mean});
   }));
 }
 
@@ -200,8 +205,10 @@ Lowered lowerAttention(Lowering& lowering) {
                      .key = lowering.argument(1),
                      .value = lowering.argument(2),
                      .scale = args[4].toDouble(),
-                     .causal = args[5].toBool()};
+                     .causal = args[5].toBool(),
+                     .safe = args[7].toBool()};
   if (!args[3].isNone()) in.bias = lowering.argument(3);
+  if (!args[6].isNone()) in.kept = lowering.argument(6);
   const Shape reduced = {in.key.sizes()[2], in.key.sizes()[3]};
   const bool tiles = computesInF32(meta.dtype) && reduced[1].isConstant() && meta.sizes[3].isConstant() &&
                      product(reduced) != 0 && estimate(meta.sizes[2]) >= kFewestTiled;
@@ -211,7 +218,8 @@ Lowered lowerAttention(Lowering& lowering) {
             .axes = makeAxes("i", {meta.sizes[0], meta.sizes[2], meta.sizes[1], meta.sizes[3]}),
             .serialAxes = makeAxes("r", reduced),
             .scale = in.scale,
-            .causal = in.causal};
+            .causal = in.causal,
+            .safe = in.safe};
   const Shape indices = {nest.axes[0], nest.axes[2], nest.axes[1], nest.axes[3]};
   const Sym& batch = indices[0];
   const Sym group = in.groupOf(indices[1]);
@@ -219,8 +227,11 @@ Lowered lowerAttention(Lowering& lowering) {
   nest.operands = {in.query.at({batch, indices[1], indices[2], nest.serialAxes[1]}),
                    lowering.inMemory(in.key, DType::F32).at({batch, group, key, nest.serialAxes[1]}),
                    lowering.inMemory(in.value, DType::F32).at({batch, group, key, indices[3]})};
-  if (in.bias)
-    nest.operands.push_back(withQueriesInnermost(lowering, args[3]).at({batch, indices[1], indices[2], key}));
+  for (const Arg& mask : {args[3], args[6]}) {
+    if (mask.isNone()) continue;
+    const Expr element = withQueriesInnermost(lowering, mask).at({batch, indices[1], indices[2], key});
+    nest.operands.push_back(Expr::cast(element, DType::F32));
+  }
   return addTiled(lowering, std::move(nest), indices);
 }
 

@@ -8,7 +8,8 @@ Uses::Uses(Program& program)
 }
 
 bool Uses::isInternal(BufferId buffer) const {
-  return program_.buffers[buffer].role == Buffer::Role::Temporary && !program_.buffers[buffer].finalValueOf;
+  const Buffer& described = program_.buffers[buffer];
+  return described.role == Buffer::Role::Temporary && !described.finalValueOf && !described.isAssertion;
 }
 
 void Uses::replace(size_t position, Nest nest) {
