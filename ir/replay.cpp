@@ -30,11 +30,34 @@ Arg itemOf(const Node& node, const Resolver& resolve) {
   return list.toList()[index < 0 ? index + count : index];
 }
 
+/// Whether the node is Python's arithmetic, as opposed to an operator on tensors.
+bool computesNumber(const Node& node) {
+  const std::string& target = node.target;
+  return node.kind == Node::Kind::CallFunction && node.annotation.kind != Annotation::Kind::Tensor &&
+         target != kGetItem &&
+         (target.starts_with("operator.") || target.starts_with("math.") || target.starts_with("torch.sym_"));
+}
+
+/// A float that depends on symbolic sizes is held in a 0-d f64 tensor. Among the arguments of `user` it must
+/// promote as a number does, so it takes the type in which the tensors beside it compute.
+Arg resolveArgument(const Arg& arg, const Node& user, const Resolver& resolve) {
+  Arg value = resolve(arg);
+  if (!value.is<Tensor>() || !arg.is<Node*>() || !computesNumber(*arg.toNode()) || computesNumber(user))
+    return value;
+  bool isWide = false;
+  user.forEachInput([&](Node* input) {
+    if (computesNumber(*input)) return;
+    forEachTensor(resolve(input),
+                  [&](const Tensor& tensor) { isWide = isWide || tensor.dtype() == DType::F64; });
+  });
+  return isWide ? value : Arg(prim::map(ScalarOp::Cast, {value.toTensor()}, DType::F32));
+}
+
 Args boundArguments(const Schema& schema, const Node& node, const Resolver& resolve) {
   Args args;
-  for (const Arg& arg : node.args) args.push_back(resolve(arg));
+  for (const Arg& arg : node.args) args.push_back(resolveArgument(arg, node, resolve));
   Keywords keywords = node.keywords;
-  for (Keyword& keyword : keywords) keyword.value = resolve(keyword.value);
+  for (Keyword& keyword : keywords) keyword.value = resolveArgument(keyword.value, node, resolve);
   return schema.bind(std::move(args), keywords);
 }
 
@@ -57,7 +80,14 @@ class Conformer {
     if (items.size() != recorded.items.size()) {
       fail("{} results are recorded, but the operator gives {}", recorded.items.size(), items.size());
     }
-    for (size_t i = 0; i < items.size(); ++i) items[i] = conform(items[i], recorded.items[i]);
+    for (size_t i = 0; i < items.size(); ++i) {
+      const Annotation& item = recorded.items[i];
+      // An operator may leave out a result that only a backward pass reads.
+      if (items[i].isNone() && item.kind == Annotation::Kind::Tensor)
+        items[i] =
+            prim::full((*resolve_)(item.tensor.sizes).toShape(), 0, item.tensor.dtype, item.tensor.device);
+      items[i] = conform(items[i], item);
+    }
     return items;
   }
 
@@ -163,6 +193,12 @@ Arg callNode(const Operator& op, const Node& node, const Resolver& resolve) {
     fail("a graph cannot give an input or an attribute another storage; use copy_");
   }
   const Args args = boundArguments(op.schema, node, resolve);
+  // Where such a float is rounded or compared, the result is recorded as an expression of the sizes.
+  const bool isRecorded =
+      node.annotation.kind == Annotation::Kind::Int || node.annotation.kind == Annotation::Kind::Bool;
+  if (isRecorded && computesNumber(node) &&
+      std::ranges::any_of(args, [](const Arg& arg) { return arg.is<Tensor>() || arg.is<double>(); }))
+    return resolve(node.annotation.scalar);
   return Conformer(resolve, args, !op.primitive).conform(dispatch(op, args), node.annotation);
 }
 

@@ -162,6 +162,12 @@ Tensor xLogY(const Tensor& self, const Tensor& other) {
                  [](const Tensor& x, const Tensor& y) { return where(eq(x, 0) & ~isNan(y), 0, x * log(y)); });
 }
 
+Tensor xLogOnePlusY(const Tensor& self, const Tensor& other) {
+  return compute(floatResultType(self, other), self, other, [](const Tensor& x, const Tensor& y) {
+    return where(eq(x, 0) & ~isNan(y), 0, x * log1p(y));
+  });
+}
+
 void addFloatFunctions(OperatorTable& table) {
   addBinary(table, "atan2",
             [](const Tensor& a, const Tensor& b) {
@@ -185,6 +191,7 @@ void addFloatFunctions(OperatorTable& table) {
   addBinary(table, "xlogy.Tensor", xLogY).inPlace();
   addBinary(table, "xlogy.Scalar_Other", xLogY, "Scalar").inPlace();
   table.add("aten::xlogy.Scalar_Self(Scalar self, Tensor other) -> Tensor", xLogY);
+  addBinary(table, "special_xlog1py", xLogOnePlusY);
   table.add("aten::lerp.Scalar(Tensor self, Tensor end, Scalar weight) -> Tensor", interpolate).inPlace();
   table.add("aten::lerp.Tensor(Tensor self, Tensor end, Tensor weight) -> Tensor", interpolate).inPlace();
   table

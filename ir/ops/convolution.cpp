@@ -1,5 +1,6 @@
 // Convolutions of any number of dimensions, plain and transposed.
 #include <algorithm>
+#include <utility>
 
 #include "ir/ops/families.h"
 
@@ -49,21 +50,76 @@ Tensor spreadOut(const Tensor& x, int64_t dim, int64_t count) {
   return flatten(prim::pad(column, none, replaced(none, dim + 1, count), 0), dim, dim + 1);
 }
 
-/// A plain convolution of the spread-out input with the mirrored weight.
-Tensor backward(Tensor input, const Tensor& weight, const Geometry& geometry) {
-  const int64_t count = weight.rank() - 2;
-  Shape before = {0, 0};
-  Shape after = {0, 0};
-  for (int64_t i = 0; i < count; ++i) {
-    input = spreadOut(input, 2 + i, geometry.stride[i] - 1);
-    before.push_back((geometry.dilation[i] * (weight.size(2 + i) - 1)) - geometry.padding[i]);
-    after.push_back(before.back() + geometry.extra[i] - (geometry.stride[i] - 1));
+/// A transposed convolution as plain ones. With stride `s`, output `q * s + r` sees only the taps `r`, `r +
+/// s` and so on, so each phase `r` is a convolution with a shorter window. Phases with equally many taps
+/// become the channels of one.
+class TransposedConvolution {
+ public:
+  TransposedConvolution(const Tensor& input, const Tensor& weight, const Geometry& geometry)
+      : geometry_(geometry), input_(input) {
+    const int64_t count = weight.rank() - 2;
+    const Tensor grouped = reshape(weight, joined({geometry.groups, -1}, trailingSizes(weight, count + 1)));
+    weight_ = flatten(transpose(grouped, 1, 2), 0, 1);
+    for (int64_t i = 0; i < count; ++i) {
+      lengths_.push_back(((input.size(2 + i) - 1) * geometry.stride[i]) - (2 * geometry.padding[i]) +
+                         (geometry.dilation[i] * (weight.size(2 + i) - 1)) + geometry.extra[i] + 1);
+      require(isLess(0, lengths_[i]), "the result would have {} elements in dimension {}", lengths_[i].str(),
+              2 + i);
+      // Dilated taps do not fall into such phases, so there the stride becomes zeros in the input.
+      if (geometry.dilation[i] > 1)
+        input_ = spreadOut(input_, 2 + i, std::exchange(geometry_.stride[i], 1) - 1);
+    }
   }
-  const Tensor grouped = reshape(weight, joined({geometry.groups, -1}, trailingSizes(weight, count + 1)));
-  const Tensor mirrored = flip(flatten(transpose(grouped, 1, 2), 0, 1), dimRange(-count, 0));
-  return prim::convolution(padOrCrop(input, before, after, 0), mirrored, Dims(count, 1), geometry.dilation,
-                           geometry.groups);
-}
+
+  Tensor result() const { return from(0, input_, weight_); }
+
+ private:
+  /// The spatial dimensions before `i` are prepared already, and their phases are among the output channels.
+  // NOLINTNEXTLINE(misc-no-recursion): once for each dimension.
+  Tensor from(size_t i, const Tensor& input, const Tensor& weight) const {
+    if (i == lengths_.size())
+      return prim::convolution(input, weight, Dims(i, 1), geometry_.dilation, geometry_.groups);
+    const auto dim = static_cast<int64_t>(i) + 2;
+    const int64_t stride = geometry_.stride[i];
+    const int64_t window = weight.size(dim).value();
+    const int64_t skipped = geometry_.padding[i] / stride;
+    const Sym steps = ceilDiv(lengths_[i] + geometry_.padding[i], stride) - skipped;
+    const Shape none(input.rank(), 0);
+    Tensors parts;
+    for (const auto& [first, end] :
+         {std::pair<int64_t, int64_t>(0, window % stride), {window % stride, stride}}) {
+      const int64_t taps = (window - first + stride - 1) / stride;
+      if (first == end) continue;
+      if (taps == 0) {
+        parts[0] =
+            prim::pad(parts[0], joined(none, {0}), replaced(joined(none, {0}), dim + 1, end - first), 0);
+        continue;
+      }
+      const Tensor padded =
+          padOrCrop(input, replaced(none, dim, (geometry_.dilation[i] * (taps - 1)) - skipped),
+                    replaced(none, dim, steps + skipped - input.size(dim)), 0);
+      const Tensor channels = from(i + 1, padded, mirroredTaps(weight, dim, first, end - first, taps));
+      Shape sizes = replaced(channels.sizes(), 1, weight.size(0));
+      sizes.insert(sizes.begin() + 2, end - first);
+      parts.push_back(moveDim(reshaped(channels, sizes), 2, dim + 1));
+    }
+    const Tensor phases = parts.size() == 1 ? parts[0] : prim::concat(parts, dim + 1);
+    return narrow(flatten(phases, dim, dim + 1), dim, geometry_.padding[i] % stride, lengths_[i]);
+  }
+
+  /// The weights of `count` phases from `first` on, with the phases innermost among the output channels.
+  Tensor mirroredTaps(const Tensor& weight, int64_t dim, int64_t first, int64_t count, int64_t taps) const {
+    const int64_t stride = geometry_.stride[dim - 2];
+    const Tensor phases = narrow(weight, dim, first, ((taps - 1) * stride) + count);
+    const Tensor windows = call("aten.unfold.default", {phases, dim, count, stride}).toTensor();
+    return flatten(moveDim(flip(windows, {dim}), -1, 1), 0, 1);
+  }
+
+  Geometry geometry_;
+  Tensor input_;
+  Tensor weight_;
+  Shape lengths_;
+};
 
 Tensor convolve(const Tensor& given, const Tensor& weight, const Tensor& bias, const Geometry& wanted) {
   requireMinRank(weight, 3, "the weight");
@@ -79,8 +135,9 @@ Tensor convolve(const Tensor& given, const Tensor& weight, const Tensor& bias, c
           toString(weight.sizes()), geometry.groups, channels.str());
 
   const DType type = bias.defined() ? mathType(input.dtype()) : input.dtype();
-  Tensor result = (geometry.transposed ? backward(convert(input, type), convert(weight, type), geometry)
-                                       : forward(convert(input, type), convert(weight, type), geometry));
+  Tensor result = (geometry.transposed
+                       ? TransposedConvolution(convert(input, type), convert(weight, type), geometry).result()
+                       : forward(convert(input, type), convert(weight, type), geometry));
   if (bias.defined()) {
     requireSizes(bias, {result.size(1)}, "the bias");
     result = convert(result + along(convert(bias, type), 1, rank), input.dtype());

@@ -15,7 +15,7 @@ Tensor bagsOf(const Tensor& indices, const Tensor& offsets, const Sym& bagCount,
   return paddingIndex < 0 ? bags : where(eq(indices, paddingIndex), bagCount, bags);
 }
 
-/// The other three results serve only the backward pass, and are zeros.
+/// The other three results serve only the backward pass, and their sizes follow PyTorch's choice of kernel.
 Tensors embeddingBag(const Tensor& weight, const Tensor& indices, const Tensor& offsets,
                      Ignored /*scaleGradient*/, int64_t mode, Ignored /*sparse*/, const Tensor& sampleWeights,
                      bool hasLastOffset, int64_t paddingIndex) {
@@ -36,16 +36,7 @@ Tensors embeddingBag(const Tensor& weight, const Tensor& indices, const Tensor& 
   Tensor result = mode == kMaxMode ? where(eq(counts, 0), 0, collect(rows, Combiner::Max, -kInfinity))
                                    : collect(rows, Combiner::Sum, 0);
   if (mode == kMeanMode) result = result / maximum(counts, 1);
-
-  const auto zeros = [&](const Shape& sizes) {
-    return prim::full(sizes, 0, resultType({indices, offsets}), indices.device());
-  };
-  // The sizes of those results follow PyTorch's choice of kernel.
-  const bool isPlainTable =
-      (weight.dtype() == DType::F32 || weight.dtype() == DType::F16) && weight.strides()[1] == 1;
-  const bool listsBags = mode != kSumMode || paddingIndex >= 0 || !isPlainTable;
-  return {convert(result, weight.dtype()), zeros({listsBags ? indices.size(0) : 0}), zeros({bagCount}),
-          zeros(mode == kMaxMode ? result.sizes() : Shape{bagCount})};
+  return {convert(result, weight.dtype()), {}, {}, {}};
 }
 
 Tensor oneHot(const Tensor& self, int64_t classCount) {
@@ -54,6 +45,14 @@ Tensor oneHot(const Tensor& self, int64_t classCount) {
   // Looking the values up refuses those that are out of range.
   const Tensor checked = prim::gather(classes, {self}, false);
   return convert(eq(unsqueeze(checked, -1), classes), DType::I64);
+}
+
+Tensor limitUsedRows(const Tensor& weight, const Tensor& indices, double limit, double order) {
+  requireRank(weight, 2, "the weight");
+  const Tensor rows = convert(flatten(indices), DType::I64);
+  const Arg limited = call("aten.renorm.default", {embedding(weight, rows), order, 0, limit});
+  return prim::scatter(weight, {along(rows, 0, 2), coordinate(weight, 1)}, limited.toTensor(), std::nullopt,
+                       false);
 }
 
 }  // namespace
@@ -75,7 +74,16 @@ void addEmbeddingOperators(OperatorTable& table) {
         return embeddingBag(weight, indices, offsets, scaleGradient, mode, sparse, sampleWeights,
                             hasLastOffset, paddingIndex);
       });
+  table.add(
+      "aten::_embedding_bag_forward_only(Tensor weight, Tensor indices, Tensor offsets, bool "
+      "scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool "
+      "include_last_offset=False, int padding_idx=-1) -> (Tensor, Tensor, Tensor, Tensor)",
+      embeddingBag);
   table.add("aten::one_hot(Tensor self, int num_classes=-1) -> Tensor", oneHot);
+  table
+      .add("aten::embedding_renorm(Tensor self, Tensor indices, float max_norm, float norm_type) -> Tensor",
+           limitUsedRows)
+      .inPlace();
 }
 
 }  // namespace ingot::ops

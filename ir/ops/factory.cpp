@@ -193,11 +193,29 @@ void addRanges(OperatorTable& table) {
   });
 }
 
+/// The rows and columns of a matrix's lower or upper triangle.
+template <bool kLower>
+Tensor triangleIndices(int64_t rows, int64_t columns, int64_t offset, std::optional<DType> dtype,
+                       Ignored /*layout*/, const std::optional<Device>& device, Ignored /*pinned*/) {
+  int64_t count = 0;
+  for (int64_t row = 0; row < rows; ++row)
+    count += std::max<int64_t>(std::min(kLower ? row + offset + 1 : columns - row - offset, columns), 0);
+  const Tensor all = prim::full({rows, columns}, true, DType::Bool, device.value_or(Device()));
+  const Arg triangle = call(kLower ? "aten.tril.default" : "aten.triu.default", {all, offset});
+  const Tensor pairs = call("aten.nonzero_static.default", {triangle}, {{"size", count}}).toTensor();
+  return inFormat(convert(transpose(pairs, 0, 1), dtype.value_or(DType::I64)));
+}
+
 }  // namespace
 
 void addFactoryOperators(OperatorTable& table) {
   addFills(table);
   addRanges(table);
+  constexpr std::string_view kTriangle =
+      "_indices(int row, int col, int offset=0, *, ScalarType? dtype=long, Layout? layout=None, Device? "
+      "device=None, bool? pin_memory=None) -> Tensor";
+  table.add(fmt::format("aten::tril{}", kTriangle), triangleIndices<true>);
+  table.add(fmt::format("aten::triu{}", kTriangle), triangleIndices<false>);
 }
 
 }  // namespace ingot::ops

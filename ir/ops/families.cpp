@@ -44,6 +44,7 @@ void addAtenOperators(OperatorTable& table) {
   ops::addNormalizationOperators(table);
   ops::addPaddingOperators(table);
   ops::addPoolingOperators(table);
+  ops::addQuantizationOperators(table);
   ops::addRandomOperators(table);
   ops::addRecurrentOperators(table);
   ops::addReductionOperators(table);
@@ -51,6 +52,7 @@ void addAtenOperators(OperatorTable& table) {
   ops::addSizeOperators(table);
   ops::addSortOperators(table);
   ops::addSplitOperators(table);
+  ops::addStatisticsOperators(table);
   ops::addUnaryOperators(table);
   ops::addViewOperators(table);
   ops::addForeachOperators(table);

@@ -34,6 +34,7 @@ void addMatmulOperators(OperatorTable& table);
 void addNormalizationOperators(OperatorTable& table);
 void addPaddingOperators(OperatorTable& table);
 void addPoolingOperators(OperatorTable& table);
+void addQuantizationOperators(OperatorTable& table);
 void addRandomOperators(OperatorTable& table);
 void addRecurrentOperators(OperatorTable& table);
 void addReductionOperators(OperatorTable& table);
@@ -41,6 +42,7 @@ void addScanOperators(OperatorTable& table);
 void addSizeOperators(OperatorTable& table);
 void addSortOperators(OperatorTable& table);
 void addSplitOperators(OperatorTable& table);
+void addStatisticsOperators(OperatorTable& table);
 void addUnaryOperators(OperatorTable& table);
 void addViewOperators(OperatorTable& table);
 /// These two come after the operators that they build on.

@@ -330,6 +330,29 @@ Tensor overwriteSlice(const Tensor& self, const Tensor& source, int64_t dim, con
                    affineMapOf(Primitive::Slice, self.sizes(), {self, dim, range.start, range.length, step}));
 }
 
+Tensor putFlat(const Tensor& self, const Tensor& index, const Tensor& source, bool accumulates) {
+  require(isEqual(index.numel(), source.numel()), "there are {} indices for {} values", index.numel().str(),
+          source.numel().str());
+  const Tensor result = prim::scatter(flatten(self), {asIndex(flatten(index))}, flatten(source),
+                                      accumulates ? std::optional(Combiner::Sum) : std::nullopt, true);
+  return withStrides(reshaped(result, self.sizes()), stridesLike(self));
+}
+
+/// The coordinates of the first `count` elements that are not zero, followed by `fill`.
+Tensor firstNonzero(const Tensor& self, const Sym& count, int64_t fill) {
+  if (self.rank() == 0 || self.numel() == 0)
+    return prim::full({count, self.rank()}, fill, DType::I64, self.device());
+  const Tensor totals = cumsum(flatten(convert(self, DType::Bool)), 0);
+  const Tensor places = call("aten.bucketize.Tensor", {arange(count, self.device()) + 1, totals}).toTensor();
+  Tensors columns;
+  for (int64_t dim = 0; dim < self.rank(); ++dim) {
+    const Tensor position =
+        floorDivide(places, product(trailingSizes(self, self.rank() - 1 - dim))) % self.size(dim);
+    columns.push_back(where(lt(places, self.numel()), position, fill));
+  }
+  return stack(columns, 1);
+}
+
 }  // namespace
 
 void addIndexingOperators(OperatorTable& table) {
@@ -358,6 +381,9 @@ void addIndexingOperators(OperatorTable& table) {
             [](const Tensor& x, const Tensor& source, int64_t offset, int64_t a, int64_t b) {
               return overwrite(x, source, diagonalMap(x.sizes(), offset, a, b));
             });
+  table.add("aten::put(Tensor self, Tensor index, Tensor source, bool accumulate=False) -> Tensor", putFlat)
+      .inPlace();
+  table.add("aten::nonzero_static(Tensor self, *, SymInt size, int fill_value=-1) -> Tensor", firstNonzero);
 }
 
 }  // namespace ingot::ops

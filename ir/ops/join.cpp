@@ -153,6 +153,39 @@ Tensor channelShuffle(const Tensor& x, const Sym& groups) {
                  trailingSizes(x, x.rank() - 1));
 }
 
+/// Repeats each position as often as `counts` says.
+Tensor repeatedPositions(const Tensor& counts, const std::optional<Sym>& total) {
+  if (!total) fail("without output_size the sizes depend on the data, which is not supported");
+  requireRank(counts, 1, "the repeats");
+  prim::assertTrue(eq(sum(counts), *total) & eq(sum(lt(counts, 0)), 0),
+                   "the repeats must not be negative, and must add up to output_size");
+  const Tensor positions =
+      call("aten.bucketize.Tensor", {arange(*total, counts.device()), cumsum(counts, 0)}, {{"right", true}})
+          .toTensor();
+  return convert(positions, counts.dtype());
+}
+
+Tensor repeatByCounts(const Tensor& self, const Tensor& counts, std::optional<int64_t> wanted,
+                      const std::optional<Sym>& total) {
+  const Tensor x = wanted ? self : flatten(self);
+  const int64_t dim = wanted.value_or(0);
+  return indexSelect(x, dim, repeatedPositions(expanded(withRank(counts, 1), {x.size(dim)}), total));
+}
+
+Tensor cartesianProduct(const Tensors& vectors) {
+  if (vectors.empty()) fail("expected at least one tensor");
+  Shape sizes;
+  for (const Tensor& vector : vectors) {
+    requireRank(vector, 1, "each tensor");
+    sizes.push_back(vector.size(0));
+  }
+  if (vectors.size() == 1) return vectors[0];
+  Tensors columns;
+  for (const Tensor& vector : vectors)
+    columns.push_back(flatten(expanded(along(vector, std::ssize(columns), std::ssize(sizes)), sizes)));
+  return stack(columns, 1);
+}
+
 }  // namespace
 
 void addJoinOperators(OperatorTable& table) {
@@ -176,6 +209,13 @@ void addJoinOperators(OperatorTable& table) {
   table.add("aten::pixel_shuffle(Tensor self, int upscale_factor) -> Tensor", pixelShuffle);
   table.add("aten::pixel_unshuffle(Tensor self, int downscale_factor) -> Tensor", pixelUnshuffle);
   table.add("aten::channel_shuffle(Tensor self, SymInt groups) -> Tensor", channelShuffle);
+  table.add("aten::repeat_interleave.Tensor(Tensor repeats, *, SymInt? output_size=None) -> Tensor",
+            repeatedPositions);
+  table.add(
+      "aten::repeat_interleave.self_Tensor(Tensor self, Tensor repeats, int? dim=None, *, SymInt? "
+      "output_size=None) -> Tensor",
+      repeatByCounts);
+  table.add("aten::cartesian_prod(Tensor[] tensors) -> Tensor", cartesianProduct);
 }
 
 }  // namespace ingot::ops

@@ -207,6 +207,18 @@ void addElementLosses(OperatorTable& table) {
       hingeLoss);
 }
 
+Tensor multiMarginLoss(const Tensor& self, const Tensor& target, const Tensor& power, const Tensor& margin,
+                       const Tensor& weight, int64_t reduction) {
+  requireFloat(self);
+  const Tensor scores = widen(withRank(self, 2));
+  requireRank(scores, 2);
+  const Tensor classes = reshape(target, {scores.size(0), 1});
+  const Tensor hinges = pow(relu(margin - gather(scores, 1, classes) + scores), power);
+  Tensor losses = mean(where(eq(coordinate(scores, 1), classes), 0, hinges), {1});
+  if (weight.defined()) losses = losses * indexSelect(widen(weight), 0, flatten(classes));
+  return finish(reshaped(losses, target.sizes()), reduction, self.dtype());
+}
+
 }  // namespace
 
 void addLossOperators(OperatorTable& table) {
@@ -243,6 +255,10 @@ void addLossOperators(OperatorTable& table) {
       "aten::cross_entropy_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=Mean, SymInt "
       "ignore_index=-100, float label_smoothing=0.0) -> Tensor",
       crossEntropy);
+  table.add(
+      "aten::multi_margin_loss(Tensor self, Tensor target, Scalar p=1, Scalar margin=1, Tensor? weight=None, "
+      "int reduction=1) -> Tensor",
+      multiMarginLoss);
 }
 
 }  // namespace ingot::ops

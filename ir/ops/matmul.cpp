@@ -63,6 +63,23 @@ Tensor linearLayer(const Tensor& input, const Tensor& weight, const Tensor& bias
   return convert(multiply(widen(input), widen(columns)) + widen(bias), input.dtype());
 }
 
+/// Multiplies consecutive runs of rows, which end at `ends`, each by its own matrix. Later rows give zeros.
+Tensor multiplyGroups(const Tensor& rows, const Tensor& matrices, const Tensor& ends) {
+  if (rows.rank() != 2 || matrices.rank() != 3 || !ends.defined())
+    fail("only a matrix of rows, a batch of matrices and offsets are supported");
+  requireSizes(ends, {matrices.size(0)}, "the offsets");
+  const Tensor groups = sum(le(ends, coordinate(rows, 0)), {1}, true);
+  const Tensor chosen = indexSelect(matrices, 0, flatten(minimum(groups, matrices.size(0) - 1)));
+  return inFormat(where(lt(groups, matrices.size(0)), dropDims(matmul(unsqueeze(rows, 1), chosen), {1}), 0));
+}
+
+Tensor multiplyChain(const Tensors& factors) {
+  if (factors.size() < 2) fail("expected at least two tensors but got {}", factors.size());
+  Tensor result = factors[0];
+  for (const Tensor& factor : std::span(factors).subspan(1)) result = matmul(result, factor);
+  return result;
+}
+
 }  // namespace
 
 void addMatmulOperators(OperatorTable& table) {
@@ -96,6 +113,18 @@ void addMatmulOperators(OperatorTable& table) {
            addProduct<outer>)
       .inPlace();
   table.add("aten::linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor", linearLayer);
+  table.add("aten::linalg_multi_dot(Tensor[] tensors) -> Tensor", multiplyChain);
+  table.add(
+      "aten::_grouped_mm(Tensor self, Tensor mat2, Tensor? offs=None, Tensor? bias=None, ScalarType? "
+      "out_dtype=None) -> Tensor",
+      [](const Tensor& rows, const Tensor& matrices, const Tensor& ends, const Tensor& bias,
+         std::optional<DType> type) {
+        if (bias.defined()) fail("a bias is not supported");
+        return convert(multiplyGroups(rows, matrices, ends), type.value_or(rows.dtype()));
+      });
+  // What the transformers library's mixtures of experts export in its place.
+  table.add("transformers::grouped_mm_fallback(Tensor input, Tensor weight, Tensor offs) -> Tensor",
+            multiplyGroups);
 }
 
 }  // namespace ingot::ops

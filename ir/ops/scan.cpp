@@ -39,6 +39,21 @@ Tensor differences(const Tensor& self, int64_t order, int64_t dim, const Tensor&
   return x;
 }
 
+/// Each round doubles the length that an element covers. Unlike one shift by the maximum, this cannot
+/// underflow.
+Tensor runningLogSumExp(const Tensor& self, int64_t dim) {
+  requireFloat(self);
+  Tensor x = widen(withRank(self, 1));
+  const Shape none(x.rank(), 0);
+  const int64_t axis = wrapDim(dim, x.rank());
+  for (int64_t shift = 1; shift < x.size(axis).value(); shift *= 2) {
+    const Tensor earlier =
+        padOrCrop(x, replaced(none, axis, shift), replaced(none, axis, -shift), -kInfinity);
+    x = call("aten.logaddexp.default", {x, earlier}).toTensor();
+  }
+  return fresh(reshaped(convert(x, self.dtype()), self.sizes()), MemoryFormat::Contiguous);
+}
+
 }  // namespace
 
 void addScanOperators(OperatorTable& table) {
@@ -59,6 +74,7 @@ void addScanOperators(OperatorTable& table) {
   table.add(
       "aten::diff(Tensor self, int n=1, int dim=-1, Tensor? prepend=None, Tensor? append=None) -> Tensor",
       differences);
+  table.add("aten::logcumsumexp(Tensor self, int dim) -> Tensor", runningLogSumExp);
 }
 
 }  // namespace ingot::ops

@@ -1,4 +1,5 @@
 // Reading sizes, computing with them as Python does, and asserting things about them.
+#include <algorithm>
 #include <cmath>
 
 #include "ir/ops/families.h"
@@ -12,32 +13,47 @@ Sym truthOf(const Scalar& value) {
   return value.isSymbolic() ? 1 - isEqual(value.toSym(), 0) : Sym(!value.is(0));
 }
 
-double floatOf(const Scalar& value) {
-  if (value.isSymbolic())
-    fail("floating-point arithmetic on the symbolic size {} is not supported", value.toSym().str());
-  return value.toDouble();
+/// A float that depends on sizes is a 0-d f64 tensor, which `callNode` lets other operators take as a number.
+Tensor floatTensor(const Arg& value) {
+  const Tensor x = value.toTensor();
+  if (!x.isNumber() && (x.rank() != 0 || x.dtype() != DType::F64))
+    fail("expected a number but got {}", x.meta().str());
+  return convert(x, DType::F64);
 }
 
-bool eitherFloat(const Scalar& a, const Scalar& b) { return isFloat(a.dtype()) || isFloat(b.dtype()); }
+bool varies(const Arg& value) { return value.is<Tensor>() || value.toScalar().isSymbolic(); }
+
+bool eitherFloat(const Args& args) {
+  return std::ranges::any_of(args, [](const Arg& value) { return isFloat(value.toTensor().dtype()); });
+}
+
+double floatOf(const Arg& value) {
+  if (varies(value))
+    fail("cannot follow this floating-point arithmetic on a symbolic size back to an integer");
+  return value.toScalar().toDouble();
+}
+
+/// Runs the ATen operator `target`, on a float tensor if an argument varies, and otherwise `onFloats`.
+Arg floatArithmetic(const Args& args, std::string_view target, double (*onFloats)(double, double)) {
+  if (std::ranges::none_of(args, varies)) return onFloats(floatOf(args[0]), floatOf(args[1]));
+  return call(target, {floatTensor(args[0]), floatTensor(args[1])});
+}
 
 using OnIntegers = Sym (*)(const Sym&, const Sym&);
 
-void addArithmetic(OperatorTable& table, std::string_view name, OnIntegers onIntegers,
-                   double (*onFloats)(double, double)) {
+void addArithmetic(OperatorTable& table, std::string_view name, std::string_view onTensors,
+                   OnIntegers onIntegers, double (*onFloats)(double, double)) {
   table.addUntyped(fmt::format("{}(Scalar a, Scalar b) -> Scalar", name), [=](const Args& args) {
-    const Scalar a = args[0].toScalar();
-    const Scalar b = args[1].toScalar();
-    return eitherFloat(a, b) ? Arg(onFloats(floatOf(a), floatOf(b))) : Arg(onIntegers(a.toSym(), b.toSym()));
+    return eitherFloat(args) ? floatArithmetic(args, onTensors, onFloats)
+                             : Arg(onIntegers(args[0].toScalar().toSym(), args[1].toScalar().toSym()));
   });
 }
 
 void addComparison(OperatorTable& table, std::string_view name, OnIntegers onIntegers,
                    bool (*onFloats)(double, double)) {
   table.addUntyped(fmt::format("operator::{}(Scalar a, Scalar b) -> SymBool", name), [=](const Args& args) {
-    const Scalar a = args[0].toScalar();
-    const Scalar b = args[1].toScalar();
-    return eitherFloat(a, b) ? Arg(onFloats(floatOf(a), floatOf(b)))
-                             : condition(onIntegers(a.toSym(), b.toSym()));
+    return eitherFloat(args) ? Arg(onFloats(floatOf(args[0]), floatOf(args[1])))
+                             : condition(onIntegers(args[0].toScalar().toSym(), args[1].toScalar().toSym()));
   });
 }
 
@@ -50,37 +66,43 @@ Sym integerPower(const Sym& base, const Sym& exponent) {
 
 void addRounding(OperatorTable& table, std::string_view name, double (*onFloat)(double)) {
   table.addUntyped(fmt::format("{}(Scalar a) -> SymInt", name), [onFloat](const Args& args) {
-    const Scalar a = args[0].toScalar();
-    return (isFloat(a.dtype()) ? Scalar(onFloat(a.toDouble())) : a).toSym();
+    return (eitherFloat(args) ? Scalar(onFloat(floatOf(args[0]))) : args[0].toScalar()).toSym();
   });
 }
 
 void addNumberArithmetic(OperatorTable& table) {
   addArithmetic(
-      table, "operator::add", [](const Sym& a, const Sym& b) { return a + b; },
+      table, "operator::add", "aten.add.Tensor", [](const Sym& a, const Sym& b) { return a + b; },
       [](double a, double b) { return a + b; });
   addArithmetic(
-      table, "operator::sub", [](const Sym& a, const Sym& b) { return a - b; },
+      table, "operator::sub", "aten.sub.Tensor", [](const Sym& a, const Sym& b) { return a - b; },
       [](double a, double b) { return a - b; });
   addArithmetic(
-      table, "operator::mul", [](const Sym& a, const Sym& b) { return a * b; },
+      table, "operator::mul", "aten.mul.Tensor", [](const Sym& a, const Sym& b) { return a * b; },
       [](double a, double b) { return a * b; });
-  addArithmetic(table, "operator::floordiv", floorDiv, [](double a, double b) { return std::floor(a / b); });
-  addArithmetic(table, "operator::mod", mod, [](double a, double b) { return a - (b * std::floor(a / b)); });
-  addArithmetic(table, "operator::pow", integerPower, [](double a, double b) { return std::pow(a, b); });
-  addArithmetic(table, "torch::sym_max", max, [](double a, double b) { return std::max(a, b); });
-  addArithmetic(table, "torch::sym_min", min, [](double a, double b) { return std::min(a, b); });
-  table.add("operator::truediv(Scalar a, Scalar b) -> float",
-            [](const Scalar& a, const Scalar& b) { return floatOf(a) / floatOf(b); });
+  addArithmetic(table, "operator::floordiv", "aten.floor_divide.default", floorDiv,
+                [](double a, double b) { return std::floor(a / b); });
+  addArithmetic(table, "operator::mod", "aten.remainder.Tensor", mod,
+                [](double a, double b) { return a - (b * std::floor(a / b)); });
+  addArithmetic(table, "operator::pow", "aten.pow.Tensor_Tensor", integerPower,
+                [](double a, double b) { return std::pow(a, b); });
+  addArithmetic(table, "torch::sym_max", "aten.maximum.default", max,
+                [](double a, double b) { return std::max(a, b); });
+  addArithmetic(table, "torch::sym_min", "aten.minimum.default", min,
+                [](double a, double b) { return std::min(a, b); });
+  table.addUntyped("operator::truediv(Scalar a, Scalar b) -> float", [](const Args& args) {
+    return floatArithmetic(args, "aten.div.Tensor", [](double a, double b) { return a / b; });
+  });
   table.add("operator::lshift(SymInt a, SymInt b) -> SymInt",
             [](const Sym& a, const Sym& b) { return a * integerPower(2, b); });
   table.add("operator::rshift(SymInt a, SymInt b) -> SymInt",
             [](const Sym& a, const Sym& b) { return floorDiv(a, integerPower(2, b)); });
-  table.add("operator::neg(Scalar a) -> Scalar",
-            [](const Scalar& a) { return isFloat(a.dtype()) ? Scalar(-a.toDouble()) : Scalar(-a.toSym()); });
-  table.add("operator::pos(Scalar a) -> Scalar", [](const Scalar& a) { return a; });
-  table.add("torch::sym_float(Scalar a) -> float", floatOf);
-  table.add("torch::sym_sqrt(Scalar a) -> float", [](const Scalar& a) { return std::sqrt(floatOf(a)); });
+  table.add("operator::neg(Scalar a) -> Scalar", [](const Arg& a) { return call("operator.mul", {a, -1}); });
+  table.add("operator::pos(Scalar a) -> Scalar", [](const Arg& a) { return a; });
+  table.add("torch::sym_float(Scalar a) -> float",
+            [](const Arg& a) { return varies(a) ? Arg(floatTensor(a)) : Arg(floatOf(a)); });
+  table.add("torch::sym_sqrt(Scalar a) -> float",
+            [](const Arg& a) { return varies(a) ? Arg(sqrt(floatTensor(a))) : Arg(std::sqrt(floatOf(a))); });
   addRounding(table, "torch::sym_int", [](double a) { return std::trunc(a); });
   addRounding(table, "math::trunc", [](double a) { return std::trunc(a); });
   addRounding(table, "math::floor", [](double a) { return std::floor(a); });
@@ -131,6 +153,11 @@ void assertMetadata(const Tensor& x, const std::optional<Shape>& sizes, Ignored 
     fail("the tensor must be {} but is {}", torchName(*dtype), torchName(x.dtype()));
 }
 
+void assertValue(const Tensor& x, const std::string& message) {
+  require(isEqual(x.numel(), 1), "an assertion needs one element but got the sizes {}", toString(x.sizes()));
+  prim::assertTrue(reshaped(convert(x, DType::Bool), {}), message.empty() ? "an assertion failed" : message);
+}
+
 }  // namespace
 
 void addSizeOperators(OperatorTable& table) {
@@ -153,6 +180,8 @@ void addSizeOperators(OperatorTable& table) {
       "aten::_assert_tensor_metadata(Tensor a, SymInt[]? size=None, SymInt[]? stride=None, ScalarType? "
       "dtype=None, *, Device? device=None, Layout? layout=None) -> ()",
       assertMetadata);
+  table.add("aten::_assert_async(Tensor self) -> ()", [](const Tensor& x) { assertValue(x, ""); });
+  table.add("aten::_assert_async.msg(Tensor self, str assert_msg) -> ()", assertValue);
   table.add("aten::sym_constrain_range(Scalar size, *, int? min=None, int? max=None) -> ()", constrainRange);
   table.add("aten::sym_constrain_range_for_size(Scalar size, *, int? min=None, int? max=None) -> ()",
             [](const Sym& size, std::optional<int64_t> low, std::optional<int64_t> high) {

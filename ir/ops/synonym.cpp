@@ -63,6 +63,10 @@ constexpr auto kOthers = std::to_array<Synonym>({
     {"special_logit", "logit"},
     {"special_gammaln", "lgamma"},
     {"special_logsumexp", "logsumexp"},
+    {"special_exp2", "exp2"},
+    {"special_sinc", "sinc"},
+    {"special_multigammaln", "mvlgamma"},
+    {"special_xlogy", "xlogy.Tensor"},
     {"special_softmax", "softmax.int"},
 });
 
@@ -125,6 +129,14 @@ void addSynonyms(OperatorTable& table) {
   for (const Synonym& synonym : kFunctions) addSynonym(table, synonym).inPlace();
   for (const Synonym& synonym : kOthers) addSynonym(table, synonym);
   for (const Synonym& synonym : kViewCopies) addViewCopy(table, synonym);
+  for (const int rank : {1, 2, 3}) {
+    table.addUntyped(fmt::format("aten::atleast_{}d.Sequence(Tensor[] tensors) -> Tensor[]", rank),
+                     [rank](const Args& args) {
+                       return args[0].mapLeaves([&](const Arg& x) {
+                         return call(fmt::format("aten.atleast_{}d.default", rank), {x});
+                       });
+                     });
+  }
   table.add("aten::swapaxes(Tensor(a) self, int axis0, int axis1) -> Tensor(a)",
             [](const Tensor& x, int64_t a, int64_t b) { return transpose(x, a, b); });
 }

@@ -78,6 +78,21 @@ void addScalarFunctions(OperatorTable& table) {
   }
 }
 
+Tensor angle(const Tensor& x) { return where(isNan(x), x, where(lt(x, 0), pi, fullLike(x, 0))); }
+
+Tensor entropy(const Tensor& x) { return where(lt(x, 0), -kInfinity, where(eq(x, 0), 0, -x * log(x))); }
+
+Tensor normalDistribution(const Tensor& x) { return (1 + erf(x / std::numbers::sqrt2)) / 2; }
+
+Tensor multivariateLogGamma(const Tensor& self, int64_t order) {
+  if (order < 1) fail("the order must be at least 1 but is {}", order);
+  return inFloats(self, [&](const Tensor& x) {
+    const Tensor halves = convert(arange(order, x.device()), x.dtype()) / 2;
+    const Tensor terms = pointwise(ScalarOp::Lgamma, {unsqueeze(x, -1) - halves}, x.dtype());
+    return sum(terms, {-1}) + (static_cast<double>(order * (order - 1)) * std::log(pi) / 4);
+  });
+}
+
 }  // namespace
 
 void addUnaryOperators(OperatorTable& table) {
@@ -103,6 +118,13 @@ void addUnaryOperators(OperatorTable& table) {
       .add("aten::nan_to_num(Tensor self, float? nan=None, float? posinf=None, float? neginf=None) -> Tensor",
            nanToNum)
       .inPlace();
+  addUnary(table, "angle", [](const Tensor& x) { return inFloats(x, angle); });
+  addUnary(table, "special_entr", [](const Tensor& x) { return inFloats(x, entropy); });
+  addUnary(table, "special_ndtr", [](const Tensor& x) { return inFloats(x, normalDistribution); });
+  addUnary(table, "conj_physical", [](const Tensor& x) { return x; });
+  addUnary(table, "isreal",
+           [](const Tensor& x) { return prim::full(x.sizes(), true, DType::Bool, x.device()); });
+  table.add("aten::mvlgamma(Tensor self, int p) -> Tensor", multivariateLogGamma).inPlace();
 }
 
 }  // namespace ingot::ops

@@ -7,6 +7,7 @@ import dataclasses
 from collections.abc import Callable
 
 import torch
+import torch.ao.quantization.fx._decomposed
 import torch.nn.functional as F
 from torch import nn
 
@@ -363,6 +364,75 @@ def embedding_bags(table, indices, offsets, weights):
         F.embedding_bag(indices, table, offsets, mode="sum", per_sample_weights=weights),
         F.embedding_bag(indices.view(3, 3), table, padding_idx=2),
         F.one_hot(indices, 8),
+        [
+            F.embedding_bag(indices, table, torch.tensor([0, 4, 4, 9]), mode=mode, include_last_offset=True)
+            for mode in ("sum", "mean", "max")
+        ],
+        F.embedding(indices, table.clone(), max_norm=1.0),
+    )
+
+
+@case(floats(7, 4), floats(3, 4, 8), torch.tensor([2, 2, 7], dtype=torch.int32), decomposes=False)
+def grouped_products(rows, matrices, ends):
+    return torch._grouped_mm(rows, matrices, ends)
+
+
+@case(floats(2, 3, 40) * 2, floats(3).abs() / 20 + 0.01, integers(-5, 5, 3))
+def quantization(x, scales, zeros):
+    ops = torch.ops.quantized_decomposed
+    signed, unsigned = (-127, 127, torch.int8), (0, 255, torch.uint8)
+    fixed, channels = (0.02, 100, *unsigned), (scales, zeros, 1, *signed)
+    chosen = (*ops.choose_qparams.tensor(x, 0, 255, 1e-5, torch.uint8), *unsigned)
+    return (
+        ops.dequantize_per_tensor(ops.quantize_per_tensor(x, *fixed), *fixed),
+        ops.dequantize_per_tensor.tensor(ops.quantize_per_tensor.tensor(x, *chosen), *chosen),
+        ops.dequantize_per_channel(ops.quantize_per_channel(x, *channels), *channels),
+        ops.quantize_per_tensor(x.bfloat16(), 0.5, -3, *signed),
+        ops.choose_qparams_symmetric.tensor(x, -127, 127, 1e-5, torch.int8),
+    )
+
+
+@case(
+    floats(2, 3, 40) * 2, floats(3).abs() / 20 + 0.01, integers(-5, 5, 3, dtype=torch.int32), decomposes=False
+)
+def fake_quantization(x, scales, zeros):
+    return (
+        torch.fake_quantize_per_tensor_affine(x, 0.02, 100, 0, 255),
+        torch.fake_quantize_per_tensor_affine(x, scales[0], zeros[0], -128, 127),
+        torch.fake_quantize_per_channel_affine(x, scales, zeros, 1, -128, 127),
+    )
+
+
+@case(floats(4, 9), torch.tensor([2, 0, 1, 3]), decomposes=False)
+def statistics(x, counts):
+    holes = x.masked_fill(x > 1, NAN)
+    return (
+        [x.histc(5), x.histc(4, -1, 1), (x * 100).logcumsumexp(1)],
+        [
+            holes.quantile(0.3, 1),
+            holes.nanquantile(torch.tensor([0.0, 0.6]), 1, True, interpolation="nearest"),
+        ],
+        [torch.trapezoid(x, x[0]), torch.cumulative_trapezoid(x, dx=2, dim=0)],
+        [
+            x.repeat_interleave(counts, 0, output_size=6),
+            (x > 1).nonzero_static(size=12),
+            torch.triu_indices(3, 4, 1),
+        ],
+    )
+
+
+@case(floats(2, 4, 3, 4).index_fill(3, torch.tensor([1]), INF), floats(4, 3, 5, 2).abs())
+def transposed_phases(x, w):
+    finite = x.nan_to_num(posinf=1)
+    return (
+        [
+            F.conv_transpose2d(finite, w, None, stride, padding)
+            for stride in (1, 2, (3, 4), (7, 2))
+            for padding in (0, (3, 1))
+        ],
+        F.conv_transpose2d(finite, w, None, (2, 3), (1, 0), (1, 2), 2, (1, 2)),
+        F.conv_transpose3d(finite[:, :, None], w[:, :, None], None, 2, 0, 1),
+        F.conv_transpose2d(x, w, None, (2, 3)),
     )
 
 

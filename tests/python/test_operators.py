@@ -36,7 +36,9 @@ def test_matches_pytorch(name, decomposed, mode):
 
 def test_schemas_are_pytorchs():
     texts = [entry["schema"] for entry in json.loads(harness.ingot("ops", "--json").stdout)["operators"]]
-    ours = [torch._C.parse_schema(text) for text in texts if text.startswith("aten::")]
+    ours = [
+        torch._C.parse_schema(text) for text in texts if text.startswith(("aten::", "quantized_decomposed::"))
+    ]
     theirs = {(schema.name, schema.overload_name): str(schema) for schema in torch._C._jit_get_all_schemas()}
     assert ours
     assert [str(s) for s in ours if str(s) != theirs.get((s.name, s.overload_name))] == []
@@ -83,6 +85,37 @@ def test_symbolic_sizes(mode):
         check(with_symbolic_sizes, program, [floats(*sizes)], mode)
 
 
+def with_floats_of_sizes(x):
+    length = x.shape[1]
+    return (
+        [x / length**0.5, x * (1 / length), x + -(length / 3), x.double() * (0.1 * length - 1)],
+        [torch.arange(length) / (length * 2.0), x.sum() * torch.sym_max(length / 4, 3.0), x > 2 / length],
+        [x[:, : torch.sym_int(length / 3)], x[:, : torch.sym_int(length * 0.75)], x.clamp(max=1 / length)],
+    )
+
+
+def test_floats_of_symbolic_sizes(mode, decompose):
+    shapes = [{1: torch.export.Dim.DYNAMIC}]
+    program = harness.export(with_floats_of_sizes, floats(2, 8), decompose=decompose, dynamic_shapes=shapes)
+    for length in (7, 30):
+        check(with_floats_of_sizes, program, [floats(2, length)], mode)
+
+
+def with_assertion(x, i):
+    torch._assert_async((i < 3).all(), "an index is too large")
+    return x + 1
+
+
+def test_assertion_that_holds_changes_nothing(mode, decompose):
+    harness.check(with_assertion, floats(3), integers(0, 3, 2), mode=mode, decompose=decompose)
+
+
+@pytest.mark.parametrize("passes", ["dce", "functionalize,simplify,cse,dce", "decompose,fold-constants,dce"])
+def test_assertion_survives_passes(passes, tmp_path):
+    path = harness.save(harness.export(with_assertion, floats(3), integers(0, 3, 2)), tmp_path / "model.pt2")
+    assert "an index is too large" in harness.ingot("opt", path, "--passes", passes).stdout
+
+
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
@@ -94,6 +127,9 @@ def test_symbolic_sizes(mode):
         (lambda x, i: x.index_select(0, i - 3), "out of range"),
         (lambda x, i: F.one_hot(i + 3, 3), "out of range"),
         (lambda x, i: i // (i - i), "by zero"),
+        (lambda x, i: with_assertion(x, i + 3), "an index is too large"),
+        (lambda x, i: with_assertion(x, torch.arange(5)), "an index is too large"),
+        (lambda x, i: i.repeat_interleave(i, output_size=9), "add up to output_size"),
     ],
 )
 def test_refusal_names_its_cause(model, cause, mode, tmp_path):
