@@ -7,6 +7,11 @@ def pytest_addoption(parser):
     parser.addoption(
         "--full-size", action="store_true", help="test the ten models at full size, not their narrow versions"
     )
+    parser.addoption(
+        "--exhaustive",
+        action="store_true",
+        help="test every architecture and op_db entry, not a seeded slice",
+    )
 
 
 @pytest.fixture(scope="session", autouse=True)
