@@ -84,6 +84,8 @@ Value Arithmetic::onFloats(ScalarOp op, const Values& x) {
     case ScalarOp::Min: return select(isNaN(x[1]), x[1], atMost(x[0], x[1]));
     case ScalarOp::Exp: return single ? exp(x[0]) : viaLibrary(op, x);
     case ScalarOp::Log: return single ? log(x[0]) : viaLibrary(op, x);
+    case ScalarOp::Expm1: return single ? expm1(x[0]) : viaLibrary(op, x);
+    case ScalarOp::Log1p: return single ? log1p(x[0]) : viaLibrary(op, x);
     case ScalarOp::Tanh: return single ? tanh(x[0]) : viaLibrary(op, x);
     case ScalarOp::Erf: return single ? erf(x[0]) : viaLibrary(op, x);
     case ScalarOp::Sin:

@@ -9,7 +9,7 @@ namespace {
 using loop::Nest;
 
 /// An f32 sum of more terms than this in one lane is kept in f64, so that its error stays near PyTorch's.
-constexpr int64_t kLongestF32Chain = 4096;
+constexpr int64_t kLongestF32Chain = 256;
 /// Independent accumulators hide the latency of combining.
 constexpr int64_t kChains = 4;
 

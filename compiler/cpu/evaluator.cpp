@@ -106,20 +106,19 @@ Value Evaluator::atom(const Atom& atom) {
 
 /// The terms other than the constant, those of outer loops first, so that partial sums leave inner loops.
 Values Evaluator::termsOf(const Sym& value) {
-  const auto outerFirst = [](Values& values) {
-    std::ranges::stable_sort(values, {}, [](const Value& part) { return std::pair(part.lanes, part.depth); });
+  const auto insert = [](Values& values, Value value) {
+    const auto rank = [](const Value& part) { return std::pair(part.lanes, part.depth); };
+    values.insert(std::ranges::upper_bound(values, rank(value), {}, rank), value);
   };
   Values terms;
   for (const Term& term : value.terms()) {
     Values factors;
     if (term.coefficient != 1) factors.push_back(builder_.integer(term.coefficient));
-    for (const auto& factor : term.factors) factors.push_back(atom(*factor));
-    outerFirst(factors);
+    for (const auto& factor : term.factors) insert(factors, atom(*factor));
     Value total = factors.front();
     for (const Value& factor : std::span(factors).subspan(1)) total = total * factor;
-    terms.push_back(total);
+    insert(terms, total);
   }
-  outerFirst(terms);
   return terms;
 }
 

@@ -31,6 +31,12 @@ Value clampTo(Value x, double low, double high) {
   return atMost(atLeast(x, constantLike(x, low)), constantLike(x, high));
 }
 
+/// `expm1(r) / r`, for magnitudes up to ln(2) / 2.
+Value expm1Ratio(Value r) {
+  return polynomial(
+      r, {1.0, 4.999999812e-01, 1.666650598e-01, 4.166713689e-02, 8.369094733e-03, 1.388887293e-03});
+}
+
 /// `exp(x)` as `fraction * 2^n`, with `n` in the low bits of `exponent`.
 struct SplitExp {
   Value fraction;
@@ -42,9 +48,7 @@ SplitExp splitExp(Value x) {
   const Value rounded = fma(x, c(std::numbers::log2e), c(kRounder));
   const Value n = rounded - c(kRounder);
   const Value r = fma(n, c(-kLn2Low), fma(n, c(-kLn2High), x));
-  return {polynomial(r, {1.0, 1.0, 4.999999812e-01, 1.666650598e-01, 4.166713689e-02, 8.369094733e-03,
-                         1.388887293e-03}),
-          bitsOf(rounded)};
+  return {fma(r, expm1Ratio(r), c(1)), bitsOf(rounded)};
 }
 
 Value powerOfTwo(Value exponent) {
@@ -90,6 +94,18 @@ Value log(Value x) {
   const Value special =
       select(equal(x, c(0)), c(-kInfinity), select(x < c(0), c(std::numeric_limits<double>::quiet_NaN()), x));
   return select((c(0) < x) & (x < c(kInfinity)), finite, special);
+}
+
+Value expm1(Value x) {
+  const Value small = apply(Op::Abs, {x}) < constantLike(x, std::numbers::ln2 / 2);
+  return select(small, x * expm1Ratio(x), exp(x) - constantLike(x, 1));
+}
+
+Value log1p(Value x) {
+  // The quotient makes up for the rounding of `1 + x`.
+  const Value one = constantLike(x, 1);
+  const Value sum = one + x;
+  return select(equal(sum, one) | equal(x, constantLike(x, kInfinity)), x, log(sum) * (x / (sum - one)));
 }
 
 Value tanh(Value x) {

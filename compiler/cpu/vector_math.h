@@ -9,6 +9,8 @@ namespace ingot::cpu {
 // Each is within a few units in the last place, and right at infinities, NaN and subnormal values.
 Value exp(Value x);
 Value log(Value x);
+Value expm1(Value x);
+Value log1p(Value x);
 Value tanh(Value x);
 Value erf(Value x);
 /// Quicker than `exp`, for `x <= 0` where results below the normal range may be zero.

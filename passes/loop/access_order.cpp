@@ -38,7 +38,7 @@ Dims dimensionOrder(const Expr& access, const Shape& axes) {
   }
   Dims order(innermostAxis.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](int64_t dim) { return innermostAxis[dim]; });
+  std::ranges::sort(order, {}, [&](int64_t dim) { return std::pair(innermostAxis[dim], dim); });
   return order;
 }
 

@@ -13,6 +13,9 @@ namespace {
 constexpr int64_t kFreeExpressionCost = 4;
 /// Up to this many elements, such as a pooling window's, are combined without a loop.
 constexpr int64_t kUnrolledReduction = 9;
+/// A reduction of this many elements is worth sharing among threads, in at least that many parts.
+constexpr int64_t kSplitReduction = int64_t{1} << 17;
+constexpr int64_t kFewestParts = 8;
 
 Lowered lowerMap(Lowering& lowering) {
   const Node& node = *lowering.node;
@@ -35,6 +38,36 @@ Lowered lowerMap(Lowering& lowering) {
   return lowering.contentsOf(lowering.copy(value));
 }
 
+using Element = std::function<Expr(const Shape& indices, const Shape& reduced)>;
+
+/// Reduces in two stages where one would leave too few results for threads to share.
+std::optional<Lowered> reduceInParts(Lowering& lowering, const Shape& extents, Combiner combiner,
+                                     const Element& element) {
+  const TensorMeta& meta = lowering.node->meta();
+  if (estimate(meta.numel()) >= kFewestParts || estimate(product(extents)) < kSplitReduction)
+    return std::nullopt;
+  for (size_t dim = 0; dim < extents.size(); ++dim) {
+    for (int64_t parts = 8 * kFewestParts; parts >= kFewestParts; --parts) {
+      const auto length = exactDiv(extents[dim], parts);
+      if (!length) continue;
+      Shape sizes = meta.sizes;
+      sizes.insert(sizes.begin(), parts);
+      Shape inPart = extents;
+      inPart[dim] = *length;
+      const Lowered partial =
+          lowering.reduce(mathType(meta.dtype), sizes, inPart, combiner, [&](const Shape& i, Shape reduced) {
+            reduced[dim] += i[0] * *length;
+            return element({i.begin() + 1, i.end()}, reduced);
+          });
+      return lowering.reduce(meta.dtype, meta.sizes, {parts}, combiner, [&](Shape i, const Shape& reduced) {
+        i.insert(i.begin(), reduced[0]);
+        return partial.at(i);
+      });
+    }
+  }
+  return std::nullopt;
+}
+
 Lowered lowerReduce(Lowering& lowering) {
   const TensorMeta& meta = lowering.node->meta();
   const Lowered& source = lowering.argument(0);
@@ -48,6 +81,8 @@ Lowered lowerReduce(Lowering& lowering) {
   };
   const Sym count = product(extents);
   const bool findsPosition = combiner == Combiner::ArgMax || combiner == Combiner::ArgMin;
+  if (auto total = findsPosition ? std::nullopt : reduceInParts(lowering, extents, combiner, element))
+    return *total;
   if (findsPosition || !count.isConstant() || count == 0 || count.value() > kUnrolledReduction) {
     return lowering.reduce(meta.dtype, meta.sizes, extents, combiner, element);
   }

@@ -31,8 +31,8 @@ std::string faultOf(const Graph& graph, const Tensors& inputs) {
 }
 
 TEST(Kernels, TranscendentalsAreAccurateEverywhere) {
-  for (const ScalarOp op : {ScalarOp::Exp, ScalarOp::Log, ScalarOp::Tanh, ScalarOp::Erf, ScalarOp::Sin,
-                            ScalarOp::Cos, ScalarOp::Atan}) {
+  for (const ScalarOp op : {ScalarOp::Exp, ScalarOp::Log, ScalarOp::Expm1, ScalarOp::Log1p, ScalarOp::Tanh,
+                            ScalarOp::Erf, ScalarOp::Sin, ScalarOp::Cos, ScalarOp::Atan}) {
     SCOPED_TRACE(name(op));
     expectAgreement(
         {floatsOfEveryMagnitude()}, [&](const Tensors& x) { return Args{prim::map(op, x, DType::F32)}; },
@@ -83,6 +83,18 @@ TEST(Kernels, LongSumsKeepTheirAccuracy) {
   const Tensor tenths = tensorOf({3'000'000}, Values(3'000'000, 0.1));
   expectAgreement(
       {tenths}, [](const Tensors& x) { return Args{sum(x[0]), sum(reshape(x[0], {-1, 3}), {0})}; }, 1e-6);
+}
+
+TEST(Kernels, LongReductionsAreSharedOut) {
+  const Tensor input = smallIntegers({3, 7, 30011, 2}, 1);
+  const auto reduce = [](const Tensors& x) {
+    return Args{sum(x[0]), amax(x[0], {1, 2}), sum(flatten(x[0], 1, 3), {1})};
+  };
+  expectAgreement({input}, reduce);
+  const Graph graph = traceOf({f32({1 << 20})}, [](Tracer&, const Tensors& x) { return Args{sum(x[0])}; });
+  EXPECT_GT(compile(graph).entryPoints[0].steps[0].tiles.value(), 1);
+  const Tensors values = {smallIntegers({1 << 20}, 2)};
+  EXPECT_TRUE(agree(Compiled(graph)(values), interpreted(graph, values), 0, 0));
 }
 
 TEST(Kernels, MatmulCoversEveryRemainder) {
