@@ -10,7 +10,7 @@ import harness
 from architectures import ARCHITECTURES
 from bench.results import flatten, relative_error
 
-SLICE_SIZE = 8
+SLICE_SIZE = 6
 
 
 def pytest_generate_tests(metafunc):
