@@ -226,3 +226,31 @@ def test_weights_without_a_version_are_read_on_every_call():
         for _ in range(2):
             module.weight.mul_(2)
             assert_close(model(x), module(x))
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, torch.compile(backend="eager")], ids=["plain", "traced"])
+def test_a_fused_optimizers_step_is_seen(compiles, wrap):
+    module, other, x = nn.Linear(3, 2), nn.Linear(1, 1), torch.randn(4, 3)
+    model = compiled(module)
+    model(x)
+    for stepped in (other, module):
+        for parameter in stepped.parameters():
+            parameter.grad = torch.ones_like(parameter)
+        wrap(torch.optim.AdamW(stepped.parameters(), lr=0.5, fused=True).step)()
+        assert_close(model(x), module(x))
+    assert len(compiles) == 2
+
+
+@pytest.mark.parametrize("starts", [(4, 2, 4), (2, 1, 4)])
+@pytest.mark.parametrize("context", [torch.no_grad, torch.inference_mode])
+def test_a_changed_input_may_overlap_another(starts, context):
+    def function(a, b):
+        a.add_(1)
+        return a + b
+
+    model = compiled(function)
+    with context(), pytest.warns(match="may overlap another"):
+        for start in starts:
+            x, y = torch.arange(8.0), torch.arange(8.0)
+            assert_close(model(x[:4], x[start : start + 4]), function(y[:4], y[start : start + 4]))
+            assert_close(x, y)

@@ -20,10 +20,11 @@ Unwrapper: TypeAlias = Callable[[], tuple["_compiler.Graph", Wrappers]]
 class Graph:
     """A captured graph, made by `capture`. It shares the model's weights."""
 
-    def __init__(self, read: Reader, unwrap: Unwrapper | None = None) -> None:
+    def __init__(self, read: Reader, unwrap: Unwrapper | None = None, settings: str = "") -> None:
         # Read anew for each use, because PyTorch may have moved a weight's memory since the last.
         self._read = read
         self._unwrap = unwrap
+        self._settings = settings
 
     def __str__(self) -> str:
         return self.text()
@@ -87,5 +88,11 @@ def compile(
     """
     check_threads(threads)
     graph = capture(model, *args, dynamic_shapes=dynamic_shapes, **kwargs)
-    plain, wrappers = graph._unwrap() if graph._unwrap else (graph._read(), {})
-    return Model(plain.compile(bool(compile_cache)), threads, wrappers)
+    try:
+        plain, wrappers = graph._unwrap() if graph._unwrap else (graph._read(), {})
+        artifact = plain.compile(bool(compile_cache))
+    except Error as error:
+        if not graph._settings:
+            raise
+        raise Error(f"{error}\nThe model was captured under {graph._settings}.") from None
+    return Model(artifact, threads, wrappers)

@@ -26,7 +26,11 @@ def _same(given: Any, frozen: Any) -> bool:
     if isinstance(frozen, str) and not isinstance(given, str):
         # What JSON cannot hold is spelled out: "NaN", "-Infinity", "torch.float32".
         return frozen == (json.dumps(given) if isinstance(given, float) else str(given))
-    return bool(given == frozen)
+    given = given.item() if hasattr(given, "item") else given
+    # 1, 1.0 and True are equal, but give results of different dtypes. So are 0.0 and -0.0, of other signs.
+    if isinstance(given, float) or isinstance(frozen, float):
+        return isinstance(given, float) and isinstance(frozen, float) and given.hex() == frozen.hex()
+    return isinstance(given, bool) == isinstance(frozen, bool) and bool(given == frozen)
 
 
 def _items(tree: dict[str, Any], value: Any, path: str, wrappers: Wrappers) -> Mapping[Any, Any]:
@@ -52,7 +56,10 @@ def _collect(tree: Tree, value: Any, path: str, found: dict[str, Any], wrappers:
         found[tree] = value
     elif tree is None or "constant" in tree:
         if not _same(value, frozen := constant(tree)):
-            raise Error(f"argument {path} was frozen as {frozen!r} when the model was exported")
+            raise Error(
+                f"argument {path} was frozen as {frozen!r} when the model was exported; "
+                "another value or type needs a new export"
+            )
     else:
         items, expected = _items(tree, value, path, wrappers), children(tree)
         for key in items.keys() - expected.keys():

@@ -46,6 +46,19 @@ def is_tensor(value: Any) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def refuse_torch_function(value: Any, subject: str) -> None:
+    """Refuses a subclass that gives PyTorch's functions its own meaning, since a graph would lose that."""
+    if not is_tensor(value):
+        return
+    torch, handler = sys.modules["torch"], type(value).__torch_function__
+    plain = (torch.Tensor.__torch_function__.__func__, torch._C._disabled_torch_function_impl)
+    if getattr(handler, "__func__", handler) not in plain:
+        raise Error(
+            f"{subject} is a {type(value).__name__}, whose __torch_function__ Ingot would ignore; "
+            'pass its as_subclass(torch.Tensor), or use torch.compile(backend="ingot")'
+        )
+
+
 def holds_tensor(value: Any) -> bool:
     return is_tensor(first_leaf(value))
 

@@ -14,6 +14,7 @@ from torch._guards import TracingContext
 from torch.fx import GraphModule, Node
 from torch.utils.weak import WeakIdKeyDictionary
 
+from ._memory import overlapping
 from ._native import Error
 from ._packing import Packer
 from ._partition import Partition
@@ -22,12 +23,25 @@ from ._segment import Segment, is_tensor
 from ._subclasses import Shell
 from ._torch_operators import decompositions
 
+_OVERLAP = "an input that the call changes may overlap another, so this call runs in PyTorch"
+
 _warned: set[object] = set()
 
 
 def backend(module: GraphModule, example_inputs: Sequence[Any], **settings: Any) -> Callable[..., Any]:
     if settings:
         raise Error(f'the backend "ingot" takes no {" or ".join(settings)}')
+    written = {
+        index
+        for index, node in enumerate(module.graph.find_nodes(op="placeholder"))
+        if isinstance(fake := node.meta.get("example_value"), torch.Tensor)
+        and not fake.is_inference()
+        and fake._version
+    }
+    if written and written & overlapping(example_inputs):
+        # AOTAutograd would build this call's offsets into the graph, and Dynamo does not guard them.
+        _warn(_OVERLAP, module.graph.nodes)
+        return module.forward
     # Not buffers: batch norm, for one, writes its statistics without counting that in their versions.
     parameters = {i for i, example in enumerate(example_inputs) if isinstance(example, torch.nn.Parameter)}
     compiled: Callable[..., Any] = aot_autograd(
@@ -41,7 +55,8 @@ def backend(module: GraphModule, example_inputs: Sequence[Any], **settings: Any)
         for index, example in enumerate(example_inputs)
         if is_subclass(example) and not example.is_nested
     ]
-    return _passing_on_writes(compiled, wrapped) if wrapped else compiled
+    compiled = _passing_on_writes(compiled, wrapped) if wrapped else compiled
+    return _unless_overlapping(compiled, module, written) if written else compiled
 
 
 # `torch.compiler.reset` calls this.
@@ -64,6 +79,21 @@ def _leave_for_gradients(module: GraphModule, examples: Any) -> Any:
     message = "Ingot computes no gradients, so this call runs in PyTorch; use torch.no_grad() for inference"
     _warn(message, module.graph.nodes)
     return _leave(module, examples)
+
+
+def _unless_overlapping(
+    compiled: Callable[..., Any], module: GraphModule, written: set[int]
+) -> Callable[..., Any]:
+    """The functional graph assumes that a write to one input changes no other, and Dynamo does not check."""
+
+    def call(*args: Any) -> Any:
+        if written.isdisjoint(overlapping(args)):
+            return compiled(*args)
+        _warn(_OVERLAP, module.graph.nodes)
+        return module.forward(*args)
+
+    disable: Callable[[Callable[..., Any]], Callable[..., Any]] = torch.compiler.disable
+    return disable(call)
 
 
 def _passing_on_writes(compiled: Callable[..., Any], positions: Sequence[int]) -> Callable[..., Any]:

@@ -1,7 +1,7 @@
 """Captures a call with torch.export, or with Dynamo where a subclass defeats export."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ from torch.utils import _pytree as pytree
 
 from . import _dynamo_graph, _unwrap
 from ._api import Graph
-from ._isolation import as_module, isolating, restoring
+from ._arrays import refuse_torch_function
+from ._isolation import UnownedStateError, adopting, as_module, isolating, restoring
 from ._native import Error
 from ._program import Nesting, Program, Weight, is_subclass, read
 from ._torch_operators import decompose
@@ -22,6 +23,23 @@ _WEIGHT_KINDS = {
     InputKind.BUFFER: "buffer",
     InputKind.CONSTANT_TENSOR: "tensor_constant",
 }
+
+
+def _unusual_settings() -> str:
+    """Names what makes PyTorch choose other dtypes than a graph's operators imply, and the way forward."""
+    if torch.is_autocast_enabled("cpu"):
+        return "torch.autocast, which a graph does not record; capture outside it, and cast the model instead"
+    if (dtype := torch.get_default_dtype()) != torch.float32:
+        return (
+            f"the default dtype {dtype}, which a graph does not record; use torch.float32 and explicit casts"
+        )
+    return ""
+
+
+def _check_subclasses(values: Iterable[Any]) -> None:
+    for value in values:
+        if not is_subclass(value):
+            refuse_torch_function(value, "an argument or a weight")
 
 
 def capture_program(exported: ExportedProgram, may_decompose: bool = True) -> Graph:
@@ -45,11 +63,15 @@ def capture_program(exported: ExportedProgram, may_decompose: bool = True) -> Gr
     )
     reader = functools.partial(read, program.describe(), list(program.weights.values()))
     examples = pytree.tree_leaves(exported.example_inputs) if exported.example_inputs else []
+    _check_subclasses([*examples, *tensors.values()])
+    settings = _unusual_settings()
     values = [node.meta.get("val") for node in exported.graph.nodes]
     if not any(map(is_subclass, [*examples, *values, *tensors.values()])):
         decomposed = decompose(exported) if may_decompose else None
-        return Graph(reader) if decomposed is None else capture_program(decomposed, may_decompose=False)
-    return Graph(reader, functools.partial(_unwrap.unwrap_program, program, examples))
+        if decomposed is None:
+            return Graph(reader, settings=settings)
+        return capture_program(decomposed, may_decompose=False)
+    return Graph(reader, functools.partial(_unwrap.unwrap_program, program, examples), settings)
 
 
 def _distinct_tensors(arguments: Any) -> Any:
@@ -72,13 +94,26 @@ def capture_call(
 ) -> Graph:
     module = as_module(model)
     args, kwargs = _distinct_tensors((args, kwargs))
+    try:
+        return _capture_module(module, args, kwargs, dynamic_shapes)
+    except UnownedStateError as error:
+        module = adopting(module, error.modules)
+    return _capture_module(module, args, kwargs, dynamic_shapes)
+
+
+def _capture_module(
+    module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any
+) -> Graph:
     tensors = [*pytree.tree_leaves((args, kwargs)), *module.parameters(), *module.buffers()]
+    _check_subclasses(tensors)
     subclassed = [tensor for tensor in tensors if is_subclass(tensor)]
     # Only strict export takes nested tensors. It follows writes by itself.
     strict = any(tensor.is_nested for tensor in subclassed)
     try:
         with (restoring if strict else isolating)(module, args, kwargs):
             exported = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=strict)
+    except Error:
+        raise
     except Exception as error:
         fallback = (
             _dynamo_graph.capture(module, args, kwargs) if subclassed and dynamic_shapes is None else None
@@ -88,5 +123,6 @@ def capture_call(
         return Graph(
             functools.partial(read, fallback, ()),
             functools.partial(_unwrap.unwrap_call, module, args, kwargs),
+            _unusual_settings(),
         )
     return capture_program(exported)

@@ -3,17 +3,21 @@
 import functools
 import inspect
 import sys
+import threading
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
+from torch._subclasses.fake_tensor import is_fake
+from torch.nn.modules import module as hooks
 from torch.overrides import TorchFunctionMode
-from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import _disable_current_modes
 
+from ._assignments import assigned, state_of, writing_assigned_buffers
 from ._native import Error
 
 _WRITING_OPERATORS = {
@@ -60,32 +64,21 @@ def as_module(model: Callable[..., Any]) -> torch.nn.Module:
     return model if isinstance(model, torch.nn.Module) else _Function(model)
 
 
-@contextmanager
-def _writing_assigned_buffers(root: torch.nn.Module) -> Iterator[None]:
-    """Makes `self.total = value` in a traced call write to the buffer. Otherwise the graph would drop it."""
-    places = [(owner, name) for owner in root.modules() for name in owner._buffers]
-    before: list[Any] = []
+class UnownedStateError(Error):
+    """The call assigns to the state of modules that are not under the traced one."""
 
-    def remember(*_: Any) -> None:
-        before[:] = [owner._buffers[name] for owner, name in places]
+    def __init__(self, modules: Sequence[torch.nn.Module]) -> None:
+        names = ", ".join(type(module).__name__ for module in modules)
+        super().__init__(f"the call assigns to the state of {names}; make that a submodule of the model")
+        self.modules = modules
 
-    def write(_module: Any, _args: Any, result: Any) -> Any:
-        writes = []
-        for (owner, name), old in zip(places, before, strict=True):
-            if old is None or (new := owner._buffers.get(name)) is old:
-                continue
-            if new is None or (new.shape, new.dtype) != (old.shape, old.dtype):
-                raise Error(f"the buffer {name} is assigned a value of another shape or dtype")
-            writes.append((owner, name, old, new.clone()))
-        # A result may be the old value, or a view of it.
-        result = pytree.tree_map_only(torch.Tensor, torch.clone, result) if writes else result
-        for owner, name, old, new in writes:
-            # Export copies the last value assigned to a buffer of the root, and this makes that harmless.
-            setattr(owner, name, old.copy_(new))
-        return result
 
-    with root.register_forward_pre_hook(remember), root.register_forward_hook(write):
-        yield
+def adopting(root: torch.nn.Module, modules: Sequence[torch.nn.Module]) -> torch.nn.Module:
+    """Returns a module that is called like `root`, and owns `modules` too."""
+    owner = torch.nn.Module()
+    owner.forward = functools.wraps(root.forward)(lambda *args, **kwargs: root(*args, **kwargs))
+    owner.model, owner.reached = root, torch.nn.ModuleList(modules)
+    return owner
 
 
 class _UndoingWrites(TorchFunctionMode):
@@ -123,29 +116,38 @@ def _is_users_own(value: Any) -> bool:
     return not is_library and not isinstance(value, type | torch.Tensor)
 
 
+def _reachable(*roots: Any) -> Iterator[Any]:
+    """Yields the attributes and items under `roots`: a tensor for each reference to it, the rest once."""
+    pending, seen = list(roots), set()
+    while pending:
+        value = pending.pop()
+        if id(value) in seen and not isinstance(value, torch.Tensor):
+            continue
+        seen.add(id(value))
+        yield value
+        if isinstance(value, dict | list | set | deque | tuple):
+            pending += _parts(value)
+        if _is_users_own(value) and hasattr(value, "__dict__"):
+            pending.append(vars(value))
+
+
 @contextmanager
 def restoring(*roots: Any) -> Iterator[None]:
     """Puts back the attributes and items of everything under `roots`.
 
     Tracing runs Python code such as `self.calls += 1` for real.
     """
-    saved: list[tuple[Any, list[Any]]] = []
-    pending, seen = list(roots), set()
-    while pending:
-        value = pending.pop()
-        if id(value) in seen:
-            continue
-        seen.add(id(value))
-        if isinstance(value, dict | list | set | deque):
-            saved.append((value, _parts(value)))
-            pending += saved[-1][1]
-        elif isinstance(value, tuple):
-            pending += value
-        if _is_users_own(value) and hasattr(value, "__dict__"):
-            pending.append(vars(value))
+    values = list(_reachable(*roots))
+    saved: list[tuple[Any, list[Any]]] = [
+        (value, _parts(value)) for value in values if isinstance(value, dict | list | set | deque)
+    ]
+    arrays = [(each, each.copy()) for each in values if isinstance(each, np.ndarray) and each.flags.writeable]
     try:
         yield
     finally:
+        for array, original in arrays:
+            if array.tobytes() != original.tobytes():
+                array[...] = original
         for value, parts in saved:
             if [*map(id, _parts(value))] != [*map(id, parts)]:
                 value.clear()
@@ -154,7 +156,57 @@ def restoring(*roots: Any) -> Iterator[None]:
 
 
 @contextmanager
+def _watching_other_modules(root: torch.nn.Module) -> Iterator[None]:
+    """Restores the modules that the call reaches but `root` does not own. Reports those that it assigns."""
+    # Export calls modules through proxies, which share these dicts with them.
+    known = {id(module._buffers): module for module in root.modules()}
+    others: list[tuple[torch.nn.Module, Any]] = []
+    tracing_thread: list[int] = []
+
+    def meet(module: torch.nn.Module, *_: Any) -> None:
+        if torch.compiler.is_dynamo_compiling() or threading.get_ident() not in tracing_thread:
+            return
+        if id(module._buffers) not in known:
+            stack.enter_context(restoring(module))
+            for each in module.modules():
+                if id(each._buffers) not in known:
+                    known[id(each._buffers)] = each
+                    others.append((each, state_of([each])))
+
+    def meet_assigned(module: torch.nn.Module, name: str, _: Any) -> None:
+        # A new name is most likely a constructor's.
+        if name in module._buffers or name in module._parameters:
+            meet(module)
+
+    def report(*_: Any) -> None:
+        tracing_thread.clear()
+        # A module that the call itself made has fake tensors, and its state ends with the call.
+        if stateful := [
+            module
+            for module, before in others
+            if not all(is_fake(before.get(place)) for place in assigned(before, state_of([module])))
+        ]:
+            raise UnownedStateError(stateful)
+
+    with (
+        ExitStack() as stack,
+        root.register_forward_pre_hook(lambda *_: tracing_thread.append(threading.get_ident())),
+        root.register_forward_hook(report),
+        hooks.register_module_forward_pre_hook(meet),
+        hooks.register_module_buffer_registration_hook(meet_assigned),
+        hooks.register_module_parameter_registration_hook(meet_assigned),
+    ):
+        yield
+
+
+@contextmanager
 def isolating(module: torch.nn.Module, *arguments: Any) -> Iterator[None]:
     """Surrounds a trace that runs the module's Python code, so that its writes reach only the graph."""
-    with restoring(module, *arguments), _writing_assigned_buffers(module), _UndoingWrites():
+    held = [value for value in _reachable(module) if isinstance(value, torch.Tensor)]
+    with (
+        restoring(module, *arguments),
+        _watching_other_modules(module),
+        writing_assigned_buffers(module, held),
+        _UndoingWrites(),
+    ):
         yield

@@ -83,6 +83,9 @@ class Model(Runner):
     def _run_flat(self, values: tuple[Any, ...], *, as_torch: bool = False) -> tuple[Any, ...]:
         outputs = self._run(values, as_torch)
         if outputs is None:
+            # Under `torch.compile`, Dynamo has applied the subclass's rules already.
+            for value, port in () if as_torch else zip(values, self.inputs, strict=True):
+                _arrays.refuse_torch_function(value, f"input '{port.name}'")
             with _arrays.staged(values, self.inputs) as arrays:
                 outputs = self._run(arrays, as_torch or any(map(_arrays.holds_tensor, values)))
         assert outputs is not None

@@ -4,12 +4,14 @@ import threading
 import warnings
 import weakref
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from ._memory import dense_parts
 from ._model import MOST_THREADS, Model
 from ._native import Error
 from ._segment import Segment
@@ -27,12 +29,13 @@ class _Packed:
     calls: int = 0
     changed: set[int] = field(default_factory=set)
     """The weights that were written or freed since."""
-    watches: list[Any] = field(default_factory=list)
+    watches: dict[int, Any] = field(default_factory=dict)
+    """Weak references to the weights' storages."""
 
     def watch(self, index: int, weight: torch.Tensor) -> None:
         """Once a weight is freed, another may get its address."""
         changed = self.changed
-        self.watches.append(weakref.ref(weight.untyped_storage(), lambda _: changed.add(index)))
+        self.watches[index] = weakref.ref(weight.untyped_storage(), lambda _: changed.add(index))
 
 
 class Packer:
@@ -45,6 +48,13 @@ class Packer:
         self._wasted: Counter[int] = Counter()
         self._lock = threading.Lock()
         self._substitute: Callable[..., Any] | None = None
+        _packers.add(self)
+
+    def note_writes(self, storages: Collection[int]) -> None:
+        """Takes the ids of storages that were written without a change of version."""
+        with self._lock:
+            for packed in self._models.values():
+                packed.changed.update(i for i, watch in packed.watches.items() if id(watch()) in storages)
 
     def run(self, values: Sequence[torch.Tensor]) -> Any:
         with self._lock:
@@ -100,3 +110,24 @@ class Packer:
             for index in list(packed.changed):
                 self._models.pop(key, None)
                 self._wasted[index] = self._wasted[index] + 1 if packed.calls == 1 else 0
+
+
+_packers: weakref.WeakSet[Packer] = weakref.WeakSet()
+
+
+def _after_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+    """Fused optimizers, and those that write through `.data`, change no version."""
+    if not _packers:
+        return
+    storages = {
+        id(part.untyped_storage())
+        for group in optimizer.param_groups
+        for parameter in group["params"]
+        if parameter.requires_grad or parameter.grad is not None
+        for part in dense_parts(parameter)
+    }
+    for packer in list(_packers):
+        packer.note_writes(storages)
+
+
+register_optimizer_step_post_hook(torch.compiler.disable(_after_step))  # type: ignore[no-untyped-call]
