@@ -106,7 +106,12 @@ Tensor sort(const Tensor& self, int64_t dim, bool descending) {
 
 Tensor copy(const Tensor& self, const Shape& strides) { return apply(Primitive::Copy, {self, strides}); }
 
-Tensor write(const Tensor& self, const Tensor& source) { return apply(Primitive::Write, {self, source}); }
+Tensor write(const Tensor& self, const Tensor& source) {
+  if (self.defined() && self.storage()) {
+    for (const Guard& guard : self.storage()->guardsOnWrite) check(guard.condition, guard.message);
+  }
+  return apply(Primitive::Write, {self, source});
+}
 
 Tensor reshape(const Tensor& self, const Shape& sizes) { return apply(Primitive::Reshape, {self, sizes}); }
 

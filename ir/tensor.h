@@ -46,6 +46,8 @@ struct Storage {
   std::shared_ptr<void> owner;
   /// Counts writes.
   uint64_t version = 0;
+  /// Conditions on sizes that only a write makes necessary.
+  std::vector<Guard> guardsOnWrite;
   /// For tensors without data, whose `bytes` say nothing: whether the storage is known to hold no element.
   bool isEmpty = false;
 

@@ -27,7 +27,7 @@ class Problems {
         add("subclass whose rules are in C++: save `unwrapped()` of the traced graph, and compile that",
             placeOf(*node));
       } else if (!isKnownCall(*node)) {
-        add(fmt::format("unsupported operator {}", node->target), placeOf(*node));
+        add(fmt::format("unsupported operator {}", node->target), placeOf(firstWithSource(graph, *node)));
       }
     }
   }
@@ -55,6 +55,19 @@ class Problems {
   static std::string placeOf(const Node& node) {
     const std::string source = node.source.str();
     return fmt::format("node {}{}{}", node.name, source.empty() ? "" : ", from ", source);
+  }
+
+  /// A wrapper such as autocast has no source line of its own, but the nodes inside it do.
+  static const Node& firstWithSource(const Graph& graph, const Node& node) {
+    const Node* found = &node;
+    node.forEachInput([&](const Node* input) {
+      const auto subgraph = graph.subgraphs.find(input->target);
+      if (input->kind != Node::Kind::GetAttr || subgraph == graph.subgraphs.end()) return;
+      for (const auto& inner : subgraph->second->nodes()) {
+        if (found->source.file.empty() && !inner->source.file.empty()) found = inner.get();
+      }
+    });
+    return *found;
   }
 
   void add(const std::string& problem, std::string place) { places_[problem].push_back(std::move(place)); }

@@ -14,8 +14,29 @@ inline constexpr int64_t kAlignment = 64;
 
 /// The C library functions of the same names, for what has no inline vector form.
 enum class MathFunction : uint8_t {
-  Exp, Expm1, Log, Log1p, Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh, Erf, Erfc,
-  Lgamma, Pow, Atan2, Fmod, Count
+  Exp,
+  Expm1,
+  Log,
+  Log1p,
+  Sin,
+  Cos,
+  Tan,
+  Asin,
+  Acos,
+  Atan,
+  Sinh,
+  Cosh,
+  Tanh,
+  Asinh,
+  Acosh,
+  Atanh,
+  Erf,
+  Erfc,
+  Lgamma,
+  Pow,
+  Atan2,
+  Fmod,
+  Count
 };
 
 struct KernelCall;

@@ -240,14 +240,17 @@ Value Evaluator::evaluateApply(const Expr& expr, const Point& point, Memo& memo)
   return arithmetic_.compute(expr->op, dtype, operands);
 }
 
-Value Evaluator::evaluateChecked(const Expr& expr, const Point& point, Memo& memo) {
+Evaluator::CheckedIndex Evaluator::checkIndex(const Expr& expr, const Point& point, Memo& memo) {
   const Value given = evaluate(expr->operands[0], point, memo);
   const Value limit = index(expr->integer);
-  const Value zero = builder_.integer(0);
-  const Value position = expr->wrap ? select(given < zero, given + limit, given) : given;
-  const Value valid = apply(Op::LtUnsigned, {position, limit});
-  arithmetic_.report(activeOnly(~valid, point), expr->fault, given, limit);
-  return select(valid, position, zero);
+  const Value position = expr->wrap ? select(given < builder_.integer(0), given + limit, given) : given;
+  return {given, position, apply(Op::LtUnsigned, {position, limit})};
+}
+
+Value Evaluator::evaluateChecked(const Expr& expr, const Point& point, Memo& memo) {
+  const auto [given, position, valid] = checkIndex(expr, point, memo);
+  arithmetic_.report(activeOnly(~valid, point), expr->fault, given, index(expr->integer));
+  return select(valid, position, builder_.integer(0));
 }
 
 Value Evaluator::evaluate(const Expr& expr, const Point& point, Memo& memo) {
@@ -274,15 +277,30 @@ Value Evaluator::evaluate(const Expr& expr, const Point& point) {
 
 void Evaluator::runStores(const std::vector<loop::Store>& stores, const Point& point) {
   Memo memo;
-  std::vector<std::pair<Access, Value>> pending;
+  std::vector<std::tuple<Access, Value, Value>> pending;
   for (const auto& [target, expr] : stores) {
     const Value value = builder_.convert(evaluate(expr, point, memo), storedElement(target->dtype));
-    pending.emplace_back(access(target, point, memo), value);
+    // A bad index must not change an element of an input or a state that the caller never named.
+    Value allowed;
+    for (const Expr& operand : target->operands) {
+      if (operand->kind != Expr::Kind::Checked) continue;
+      const Value valid = checkIndex(operand, point, memo).valid;
+      allowed = allowed ? allowed & valid : valid;
+    }
+    pending.emplace_back(access(target, point, memo), value, allowed);
   }
-  for (const auto& [place, value] : pending) {
+  for (const auto& [place, value, allowed] : pending) {
     const Value fitted = place.lanes == 1 ? builder_.extract(value, builder_.integer(0))
                                           : builder_.broadcast(value, place.lanes);
-    builder_.store(place.pointer, fitted, point.mask);
+    const Value pointer = place.pointer;
+    if (!allowed) {
+      builder_.store(pointer, fitted, point.mask);
+    } else if (allowed.lanes > 1 && place.lanes > 1) {
+      builder_.store(pointer, fitted, activeOnly(allowed, point));
+    } else {
+      builder_.when(builder_.extract(allowed, builder_.integer(0)),
+                    [&] { builder_.store(pointer, fitted, point.mask); });
+    }
   }
 }
 

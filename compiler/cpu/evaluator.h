@@ -78,6 +78,13 @@ class Evaluator {
     int lanes = 1;
   };
 
+  struct CheckedIndex {
+    Value given;
+    Value position;
+    Value valid;
+  };
+
+  CheckedIndex checkIndex(const loop::Expr& expr, const Point& point, Memo& memo);
   bool varies(const Sym& value) const;
   Value atom(const Atom& atom);
   Value quotient(const Atom& atom);

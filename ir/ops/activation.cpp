@@ -71,7 +71,8 @@ Tensor softmaxOf(Softmax kind, const Tensor& self, int64_t dim, std::optional<DT
   const Dims dims = reducedDims(Dims{dim}, input.rank());
   if (input.numel() == 0) return fresh(input, MemoryFormat::Contiguous);
   return inFormat(activate(input, [&](const Tensor& x) {
-    const Tensor largest = amax(x, dims, true);
+    // Not `amax`, which refuses a dynamic size of 0.
+    const Tensor largest = x.rank() == 0 ? x : prim::reduce(x, Combiner::Max, dims);
     const Tensor shifted = x - largest;
     const Tensor weights = exp(shifted);
     const Tensor total = sum(weights, dims, true);

@@ -1,5 +1,6 @@
 // Copies, conversions and fills.
 #include "ir/ops/families.h"
+#include "ir/ops/uncertain_copy.h"
 
 namespace ingot::ops {
 namespace {
@@ -35,7 +36,9 @@ Tensor toOptions(const Tensor& self, std::optional<DType> dtype, std::optional<L
 
 Tensor makeContiguous(const Tensor& self, MemoryFormat format) {
   if (format == MemoryFormat::Preserve) fail("contiguous does not accept preserve_format");
-  return self.meta().isContiguous(format) ? self : fresh(self, format);
+  if (self.meta().isContiguous(format)) return self;
+  return guardingWrites(self, fresh(self, format),
+                        [&](const TensorMeta& source, const Shape&) { return source.isContiguous(format); });
 }
 
 /// The value that `self` has after `source` is assigned to it.

@@ -91,7 +91,7 @@ Tensor reverse(const Tensor& self, const Dims& dims) {
 
 Tensor rollOne(const Tensor& x, const Sym& shift, int64_t dim) {
   const Sym& size = x.size(dim);
-  const Sym moved = mod(shift, size);
+  const Sym moved = mod(shift, max(size, 1));
   return cat({narrow(x, dim, size - moved, moved), narrow(x, dim, 0, size - moved)}, dim);
 }
 

@@ -3,6 +3,7 @@
 
 #include "ir/dispatch/dispatcher.h"
 #include "ir/ops/families.h"
+#include "ir/ops/uncertain_copy.h"
 #include "ir/shape_rules.h"
 
 namespace ingot::ops {
@@ -32,13 +33,17 @@ Shape inferSizes(const Shape& wanted, const Shape& source) {
   return sizes;
 }
 
+bool isViewable(const TensorMeta& source, const Shape& sizes) {
+  return viewStrides(source, sizes).has_value();
+}
+
 Tensor reshapeTo(const Tensor& self, const Shape& sizes) {
-  return prim::reshape(self, inferSizes(sizes, self.sizes()));
+  return guardingWrites(self, prim::reshape(self, inferSizes(sizes, self.sizes())), isViewable);
 }
 
 Tensor viewAs(const Tensor& self, const Shape& wanted) {
   const Shape sizes = inferSizes(wanted, self.sizes());
-  if (!viewStrides(self.meta(), sizes)) {
+  if (!isViewable(self.meta(), sizes)) {
     fail("sizes {} with strides {} cannot be viewed as {}; use reshape", toString(self.sizes()),
          toString(self.strides()), toString(sizes));
   }
@@ -55,7 +60,8 @@ Tensor flattenDims(const Tensor& self, int64_t first, int64_t last) {
   last = wrapDim(last, self.rank());
   if (first > last) fail("start_dim {} comes after end_dim {}", first, last);
   if (self.rank() == 0) return withRank(self, 1);
-  return reshaped(self, spliced(self, first, last, {product(sizesAt(self, dimRange(first, last + 1)))}));
+  const Shape sizes = spliced(self, first, last, {product(sizesAt(self, dimRange(first, last + 1)))});
+  return guardingWrites(self, reshaped(self, sizes), isViewable);
 }
 
 Tensor unflatten(const Tensor& self, int64_t dim, const Shape& sizes) {

@@ -37,8 +37,9 @@ class Compiled {
       : context_(artifact::load(compile(graph, {.cpus = {cpu}}))) {}
 
   /// The results, and then the inputs as the call leaves them.
-  Tensors operator()(const Tensors& given) {
-    const Tensors inputs = copiesOf(given);
+  Tensors operator()(const Tensors& given) { return runInPlace(copiesOf(given)); }
+
+  Tensors runInPlace(const Tensors& inputs) {
     for (size_t i = 0; i < inputs.size(); ++i) {
       const Dims sizes = Arg(inputs[i].sizes()).toDims();
       ingot_tensor tensor{};

@@ -206,6 +206,20 @@ TEST(Kernels, FaultsNameTheValue) {
   EXPECT_EQ(faultOf(divide, {tensorOf({3}, {1, 2, 3}, DType::I64)}), "(no error)");
 }
 
+TEST(Kernels, NothingIsStoredThroughABadIndex) {
+  for (const int64_t columns : {1, 40}) {
+    const Graph graph =
+        traceOf({f32({4, columns}), TensorMeta::contiguous(DType::I64, {2})}, [](Tracer&, const Tensors& x) {
+          call("aten.index_fill_.int_Scalar", {x[0], 0, x[1], 1});
+          return Args{};
+        });
+    Compiled compiled(graph);
+    const Tensors inputs = {Tensor::allocate(DType::F32, {4, columns}), tensorOf({2}, {9, 2}, DType::I64)};
+    EXPECT_THROW(compiled.runInPlace(inputs), runtime::Error);
+    EXPECT_THAT(valuesOf(select(inputs[0], 0, 0)), testing::Each(0));
+  }
+}
+
 TEST(Kernels, OneArtifactHoldsSeveralInstructionSets) {
   const Tensor weight = smallIntegers({64, 200}, 2);
   const Graph graph = traceOf({f32({300, 64})}, [&](Tracer&, const Tensors& x) {
