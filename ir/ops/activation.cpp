@@ -71,8 +71,7 @@ Tensor softmaxOf(Softmax kind, const Tensor& self, int64_t dim, std::optional<DT
   const Dims dims = reducedDims(Dims{dim}, input.rank());
   if (input.numel() == 0) return fresh(input, MemoryFormat::Contiguous);
   return inFormat(activate(input, [&](const Tensor& x) {
-    // Not `amax`, which refuses a dynamic size of 0.
-    const Tensor largest = x.rank() == 0 ? x : prim::reduce(x, Combiner::Max, dims);
+    const Tensor largest = amax(x, dims, true);
     const Tensor shifted = x - largest;
     const Tensor weights = exp(shifted);
     const Tensor total = sum(weights, dims, true);

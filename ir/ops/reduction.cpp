@@ -133,7 +133,7 @@ Tensor logSumExp(const Tensor& self, const Dims& dims, bool keepDims) {
   const DType type = floatType(self.dtype());
   const Tensor x = widen(self, type);
   if (x.numel() == 0) return convert(log(sum(x, dims, keepDims)), type);
-  const Tensor largest = reduce(x, Combiner::Max, dims, true);
+  const Tensor largest = amax(x, dims, true);
   const Tensor shift = where(isInf(largest), 0, largest);
   const Tensor total = sum(exp(x - shift), dims, keepDims);
   return convert(log(total) + reshaped(shift, total.sizes()), type);

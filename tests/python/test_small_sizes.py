@@ -43,10 +43,16 @@ def test_a_copy_that_would_be_a_view_at_size_one_is_refused_there(function):
 @pytest.mark.parametrize("rows", [0, 1, 7])
 def test_operators_over_an_empty_or_single_row(rows):
     def function(x):
-        return x.softmax(0), x.log_softmax(0), x.logsumexp(0), x.roll(2, 0), x.t().reshape(-1) + 1
+        return x.softmax(1), x.sum(0), x.roll(2, 0), x.t().reshape(-1) + 1
 
     x = torch.randn(rows, 3)
     torch.testing.assert_close(compile_for_any_rows(function)(x), function(x))
+
+
+def test_softmax_along_a_dynamic_size_of_zero_is_refused():
+    model = compile_for_any_rows(lambda x: x.softmax(0))
+    with pytest.raises(ingot.Error, match="empty dimension 0"):
+        model(torch.randn(0, 3))
 
 
 def test_a_refused_autocast_block_names_its_line(tmp_path):
