@@ -41,6 +41,8 @@ struct SourceInfo {
   std::string code;
   /// The innermost module: "encoder.layer.0.up".
   std::string module;
+  /// The node that this one descends from, once `markOrigins` has run. It is never stored.
+  std::string origin;
 
   /// "model.py:41 in forward (encoder.layer.0.up)", leaving out what is unknown.
   std::string str() const;

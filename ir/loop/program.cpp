@@ -60,6 +60,12 @@ void Nest::renameAxes() {
   if (from != to) substitute(from, to);
 }
 
+void Nest::inheritOrigins(const Nest& other) {
+  for (const std::string& origin : other.origins) {
+    if (std::ranges::find(origins, origin) == origins.end()) origins.push_back(origin);
+  }
+}
+
 BufferId Program::add(Buffer buffer) {
   buffers.push_back(std::move(buffer));
   return static_cast<BufferId>(buffers.size()) - 1;

@@ -77,6 +77,8 @@ struct Nest {
   std::string callee;
   /// The graph node that this came from.
   std::string label;
+  /// The `SourceInfo::origin` of each node whose work this does, if the graph has them.
+  std::vector<std::string> origins;
 
   /// Whether an emitter gives each axis a role, so that they may not be dropped or reordered.
   bool isTiled() const { return form == Form::Contraction || form == Form::Attention; }
@@ -88,6 +90,8 @@ struct Nest {
   void substitute(std::span<const Sym> from, std::span<const Sym> to);
   /// Names axes by position, so that equal nests are written alike.
   void renameAxes();
+  /// Notes that this now does the work of `other` too.
+  void inheritOrigins(const Nest& other);
 };
 
 /// One step of the schedule. Several nests share their first `sharedAxes` axes, and run one after another at

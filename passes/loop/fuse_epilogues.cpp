@@ -110,6 +110,7 @@ class Fuser {
         costOf(producer.expressions()) + static_cast<int64_t>(copies) * costOf(consumer.expressions());
     if (cost > kLargestCost || (copies > 1 && canFault(consumer))) return std::nullopt;
     Nest nest = producer;
+    nest.inheritOrigins(consumer);
     for (size_t copy = 0; copy < copies; ++copy) {
       const auto stores = atStoredElement(consumer, produced, copy, copies);
       if (!stores) return std::nullopt;

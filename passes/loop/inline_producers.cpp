@@ -85,6 +85,7 @@ class Inliner {
       const bool matches = node.isLoad() && node->buffer == store.target->buffer;
       return matches ? substitute(store.value, store.target->indices, node->indices) : node;
     });
+    reader.inheritOrigins(producer);
     return reader;
   }
 

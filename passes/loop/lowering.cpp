@@ -51,6 +51,7 @@ void Lowering::add(Nest nest) {
     if (!keepsSerialAxis) std::erase_if(nest.serialAxes, isUnit);
   }
   nest.label = node->name;
+  if (!node->source.origin.empty()) nest.origins = {node->source.origin};
   program.nests.push_back(std::move(nest));
 }
 

@@ -138,7 +138,8 @@ class Packer {
         program_.add({.name = nest.label, .sizes = sizes, .strides = contiguousStrides(sizes)});
     Nest pack{.axes = axes,
               .stores = {{program_.load(buffer, panelIndices(axes, columnDim)), nest.operands[1]}},
-              .label = nest.label};
+              .label = nest.label,
+              .origins = nest.origins};
     std::rotate(pack.axes.begin() + columnDim, pack.axes.begin() + columnDim + 1, pack.axes.end());
     program_.nests.push_back(std::move(pack));
     return buffer;
