@@ -80,19 +80,26 @@ bool accepts(ScalarOp op, DType dtype) {
   return true;
 }
 
+void checkBitcast(const Tensor& operand, DType to) {
+  const DType from = operand.dtype();
+  if (operand.isNumber() || from == DType::Bool || to == DType::Bool || byteSize(from) != byteSize(to))
+    fail("bitcast cannot make {} of {}", torchName(to), operand.isNumber() ? "a number" : torchName(from));
+}
+
 TensorMeta inferMap(ScalarOp op, const std::vector<Tensor>& operands, DType dtype) {
   if (std::ssize(operands) != arity(op)) {
     fail("{} takes {} operands, but got {}", name(op), arity(op), operands.size());
   }
   checkComputable(dtype);
   if (!accepts(op, dtype)) fail("{} is not defined for {}", name(op), torchName(dtype));
+  if (op == ScalarOp::Bitcast) checkBitcast(operands[0], dtype);
   TensorMeta result{.dtype = isComparison(op) ? DType::Bool : dtype};
   std::vector<TensorMeta> metas;
   for (size_t i = 0; i < operands.size(); ++i) {
     if (operands[i].isNumber()) continue;
     const TensorMeta& meta = metas.emplace_back(operands[i].meta());
     checkComputable(meta.dtype);
-    if (op != ScalarOp::Cast)
+    if (op != ScalarOp::Cast && op != ScalarOp::Bitcast)
       checkSameDType(meta.dtype, op == ScalarOp::Where && i == 0 ? DType::Bool : dtype);
     // A CPU tensor without dimensions may join tensors on any device.
     if (result.device.type == "cpu") result.device = meta.device;

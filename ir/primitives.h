@@ -68,8 +68,8 @@ Tensor iota(const Sym& size, const Device& device = {});
 
 /// prim::map(str function, Tensor[] operands, ScalarType dtype) -> Tensor
 /// Operands broadcast, and the result's strides follow PyTorch's pointwise rule. `dtype` is the operands'
-/// (a comparison still gives Bool); for Cast it is the result's. An operand may be a number, which is
-/// converted to `mathType(dtype)`, or to Bool as Where's condition.
+/// (a comparison still gives Bool); for Cast and Bitcast it is the result's. An operand may be a number,
+/// which is converted to `mathType(dtype)`, or to Bool as Where's condition.
 Tensor map(ScalarOp op, const std::vector<Tensor>& operands, DType dtype);
 /// prim::reduce(Tensor self, str combiner, int[] dims) -> Tensor
 /// Reduced dimensions stay, with size 1. `dims` ascends. The dtype stays, except that positions are i64.

@@ -7,11 +7,11 @@ namespace ingot {
 namespace {
 
 constexpr auto kOpNames = std::to_array<std::string_view>(
-    {"cast",  "neg",  "abs",   "not",   "floor", "ceil", "trunc", "round",    "sqrt", "exp",
-     "expm1", "log",  "log1p", "sin",   "cos",   "tan",  "asin",  "acos",     "atan", "sinh",
-     "cosh",  "tanh", "asinh", "acosh", "atanh", "erf",  "erfc",  "lgamma",   "add",  "sub",
-     "mul",   "div",  "rem",   "max",   "min",   "pow",  "atan2", "copysign", "and",  "or",
-     "xor",   "shl",  "shr",   "eq",    "ne",    "lt",   "le",    "where",    "fma"});
+    {"cast", "bitcast", "neg",  "abs",   "not",   "floor", "ceil", "trunc", "round",    "sqrt",
+     "exp",  "expm1",   "log",  "log1p", "sin",   "cos",   "tan",  "asin",  "acos",     "atan",
+     "sinh", "cosh",    "tanh", "asinh", "acosh", "atanh", "erf",  "erfc",  "lgamma",   "add",
+     "sub",  "mul",     "div",  "rem",   "max",   "min",   "pow",  "atan2", "copysign", "and",
+     "or",   "xor",     "shl",  "shr",   "eq",    "ne",    "lt",   "le",    "where",    "fma"});
 static_assert(kOpNames.size() == static_cast<size_t>(ScalarOp::Fma) + 1);
 
 constexpr auto kCombinerNames =

@@ -12,6 +12,8 @@ namespace ingot {
 enum class ScalarOp : uint8_t {
   /// To Bool is `!= 0`. Float to integer truncates through i64, with NaN and overflow giving its minimum.
   Cast,
+  /// The same bits as another dtype of the same size. Neither is Bool, and a half type is not widened.
+  Bitcast,
   Neg,
   Abs,
   /// Bitwise, so logical on Bool.

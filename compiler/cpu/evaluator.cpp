@@ -232,6 +232,7 @@ Value Evaluator::evaluateApply(const Expr& expr, const Point& point, Memo& memo)
   for (const Expr& operand : expr->operands) operands.push_back(evaluate(operand, point, memo));
   const DType dtype = expr->operands.back()->dtype;
   if (expr->op == ScalarOp::Cast) return arithmetic_.cast(operands[0], dtype, expr->dtype);
+  if (expr->op == ScalarOp::Bitcast) return builder_.bitcast(operands[0], elementOf(expr->dtype));
   if (expr->fault >= 0) {
     const Value zero = builder_.integer(0);
     arithmetic_.report(activeOnly(equal(operands[1], constantLike(operands[1], 0)), point), expr->fault, zero,

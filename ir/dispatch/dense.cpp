@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ir/dispatch/dispatcher.h"
+#include "ir/dispatch/generator.h"
 #include "ir/error.h"
 #include "ir/kernels/elements.h"
 #include "ir/kernels/kernels.h"
@@ -65,6 +66,11 @@ class DenseHandler : public Handler {
     const Tensor result = Tensor::allocate(std::move(inferred.meta));
     if (result.numel() != 0) compute(*op.primitive, args, result);
     return result;
+  }
+
+  Tensor generator() override {
+    thread_local const Tensor state = newGenerator();
+    return state;
   }
 
   Tensor resized(const Tensor& self, const Shape& sizes) override {

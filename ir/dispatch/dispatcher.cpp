@@ -65,6 +65,8 @@ Tensor Handler::resized(const Tensor& self, const Shape& sizes) {
   return prim::reshape(prim::slice(prim::reshape(self, {self.numel()}), 0, 0, product(sizes)), sizes);
 }
 
+Tensor Handler::generator() { fail("random numbers cannot be drawn here; decompose the graph first"); }
+
 Handler& handlerFor(const Args& args) {
   Args plain;
   forEachPlainTensor(args, [&](const Tensor& tensor) { plain.emplace_back(tensor); });

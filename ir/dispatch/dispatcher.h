@@ -24,6 +24,8 @@ class Handler {
   virtual Tensor withStrides(const Tensor& fresh, const Shape& strides) { return prim::copy(fresh, strides); }
   /// What `resize_` makes of `self`: the first elements of its storage, contiguous. `self` keeps its sizes.
   virtual Tensor resized(const Tensor& self, const Shape& sizes);
+  /// The state that random operators read and advance (ir/dispatch/generator.h).
+  virtual Tensor generator();
   /// The tensor that holds a plain tensor's values, if any does.
   virtual Tensor readable(const Tensor& tensor) { return tensor; }
 

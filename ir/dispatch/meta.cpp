@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "ir/dispatch/dispatcher.h"
+#include "ir/dispatch/generator.h"
 #include "ir/dispatch/subclass.h"
 #include "ir/error.h"
 #include "ir/primitive_rules.h"
@@ -23,6 +24,11 @@ class MetaHandler : public Handler {
     }
     return Tensor::withoutData(std::move(result.meta),
                                result.isView ? args[0].toTensor().storage() : nullptr);
+  }
+
+  Tensor generator() override {
+    thread_local const Tensor state = Tensor::withoutData(newGenerator().meta());
+    return state;
   }
 
   Tensor resized(const Tensor& self, const Shape& sizes) override {

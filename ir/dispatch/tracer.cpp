@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/dispatch/generator.h"
 #include "ir/dispatch/subclass.h"
 #include "ir/error.h"
 
@@ -206,6 +207,12 @@ Arg Tracer::recordCall(const Operator& op, const Args& args, const Probe& found)
 bool Tracer::addGuard(const Guard& guard) {
   if (guarded_.insert(guard.condition).second) graph_.guards.push_back(guard);
   return true;
+}
+
+Tensor Tracer::generator() {
+  const std::string name(kGeneratorName);
+  graph_.attributes.try_emplace(name, Attribute{.kind = Attribute::Kind::Buffer, .tensor = newGenerator()});
+  return attribute(name, graph_.attributes.at(name));
 }
 
 Tensor Tracer::withStrides(const Tensor& fresh, const Shape& strides) {

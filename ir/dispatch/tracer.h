@@ -47,6 +47,7 @@ class Tracer : public Handler {
 
   Arg call(const Operator& op, const Args& args) override;
   bool addGuard(const Guard& guard) override;
+  Tensor generator() override;
   Tensor withStrides(const Tensor& fresh, const Shape& strides) override;
 
  protected:

@@ -151,6 +151,12 @@ void mapAs(ScalarOp op, DType dtype, const std::vector<Tensor>& tensors) {
 }  // namespace
 
 void map(const Tensor& result, ScalarOp op, const std::vector<Tensor>& operands, DType dtype) {
+  if (op == ScalarOp::Bitcast) {
+    TensorMeta retyped = operands[0].meta();
+    retyped.dtype = dtype;
+    copy(result, Tensor::fromStorage(std::move(retyped), operands[0].storage()));
+    return;
+  }
   std::vector<Tensor> tensors = {result};
   for (const Tensor& operand : operands) {
     const DType numberType = op == ScalarOp::Where && tensors.size() == 1 ? DType::Bool : mathType(dtype);

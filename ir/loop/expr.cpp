@@ -149,7 +149,7 @@ Expr Expr::load(BufferId buffer, DType dtype, Shape indices, std::vector<Expr> i
 }
 
 Expr Expr::apply(ScalarOp op, std::vector<Expr> operands, int fault) {
-  INGOT_ASSERT(op != ScalarOp::Cast && std::ssize(operands) == arity(op));
+  INGOT_ASSERT(op != ScalarOp::Cast && op != ScalarOp::Bitcast && std::ssize(operands) == arity(op));
   const DType dtype = isComparison(op) ? DType::Bool : operands.back()->dtype;
   return from(
       {.kind = Kind::Apply, .dtype = dtype, .op = op, .fault = fault, .operands = std::move(operands)});
@@ -161,6 +161,11 @@ Expr Expr::cast(const Expr& value, DType dtype) {
   const bool viaF32 =
       (isHalf(dtype) || isHalf(value->dtype)) && dtype != DType::F32 && value->dtype != DType::F32;
   return from({.kind = Kind::Apply, .dtype = dtype, .operands = {viaF32 ? cast(value, DType::F32) : value}});
+}
+
+Expr Expr::bitcast(const Expr& value, DType dtype) {
+  if (value->dtype == dtype) return value;
+  return exactly({.kind = Kind::Apply, .dtype = dtype, .op = ScalarOp::Bitcast, .operands = {value}});
 }
 
 Expr Expr::checked(const Expr& index, const Sym& limit, bool wrap, int fault) {

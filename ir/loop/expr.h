@@ -14,7 +14,7 @@ namespace ingot::loop {
 using BufferId = int;
 struct ExprNode;
 
-/// Immutable and shared. Only Cast and Where take half types: arithmetic on them is spelled out in f32.
+/// Immutable and shared. Only Cast, Bitcast and Where take half types: their arithmetic is spelled in f32.
 class Expr {
  public:
   enum class Kind : uint8_t {
@@ -34,9 +34,10 @@ class Expr {
   static Expr constant(const Scalar& value, DType dtype);
   static Expr index(const Sym& value) { return constant(value, DType::I64); }
   static Expr load(BufferId buffer, DType dtype, Shape indices, std::vector<Expr> indirect = {});
-  /// Not for Cast. Integer division reports `fault` when the divisor is zero.
+  /// Not for Cast or Bitcast. Integer division reports `fault` when the divisor is zero.
   static Expr apply(ScalarOp op, std::vector<Expr> operands, int fault = -1);
   static Expr cast(const Expr& value, DType dtype);
+  static Expr bitcast(const Expr& value, DType dtype);
   static Expr checked(const Expr& index, const Sym& limit, bool wrap, int fault);
   static Expr reduced(DType dtype);
   /// Simplifies as the functions above do.

@@ -68,6 +68,7 @@ class NestPrinter {
         return fmt::format("{}({} < {}{})", expr->wrap ? "wrap" : "check", operands, expr->integer.str(),
                            fault);
       default:
+        if (expr->op == ScalarOp::Bitcast) return fmt::format("bitcast<{}>({})", type, operands);
         return fmt::format("{}({}{})", expr->op == ScalarOp::Cast ? type : name(expr->op), operands, fault);
     }
   }

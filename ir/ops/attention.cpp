@@ -36,7 +36,7 @@ bool takesFusedKernel(const Tensor& query, const Tensor& key, const Tensor& valu
 
 Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask, double dropout,
               bool causal, std::optional<double> scale, bool grouped) {
-  requireNoDropout(dropout);
+  if (dropout != 0) fail("dropout in training mode is not supported");
   requireFloat(query, "the query");
   requireMinRank(query, 2, "the query");
   requireMinRank(key, 2, "the key");

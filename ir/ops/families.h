@@ -19,11 +19,16 @@ using Ignored = const Arg&;
 void addActivationOperators(OperatorTable& table);
 void addArithmeticOperators(OperatorTable& table);
 void addAttentionOperators(OperatorTable& table);
+void addBesselOperators(OperatorTable& table);
+void addBitPatternOperators(OperatorTable& table);
 void addConvolutionOperators(OperatorTable& table);
 void addCopyOperators(OperatorTable& table);
+void addDropoutOperators(OperatorTable& table);
 void addEinsumOperators(OperatorTable& table);
 void addEmbeddingOperators(OperatorTable& table);
 void addFactoryOperators(OperatorTable& table);
+void addGammaOperators(OperatorTable& table);
+void addGaussianOperators(OperatorTable& table);
 void addGeometryOperators(OperatorTable& table);
 void addIndexingOperators(OperatorTable& table);
 void addInterpolationOperators(OperatorTable& table);
@@ -31,8 +36,10 @@ void addJoinOperators(OperatorTable& table);
 void addLogicOperators(OperatorTable& table);
 void addLossOperators(OperatorTable& table);
 void addMatmulOperators(OperatorTable& table);
+void addMatrixOperators(OperatorTable& table);
 void addNormalizationOperators(OperatorTable& table);
 void addPaddingOperators(OperatorTable& table);
+void addPolynomialOperators(OperatorTable& table);
 void addPoolingOperators(OperatorTable& table);
 void addQuantizationOperators(OperatorTable& table);
 void addRandomOperators(OperatorTable& table);
@@ -59,8 +66,5 @@ OperatorTable::Entry addBinary(OperatorTable& table, std::string_view name,
 /// Adds `name.Tensor` and `name.Scalar`, each with its in-place form. Gives the first.
 OperatorTable::Entry addBinaryOverloads(OperatorTable& table, std::string_view name,
                                         const std::function<Tensor(const Tensor&, const Tensor&)>& body);
-
-/// Refuses dropout that would draw random numbers.
-void requireNoDropout(double probability, bool training = true);
 
 }  // namespace ingot::ops

@@ -4,6 +4,15 @@
 namespace ingot::ops {
 namespace {
 
+void requireNoDropout(double probability, bool training) {
+  if (training && probability != 0) {
+    fail(
+        "dropout with p={} in training mode draws random numbers, which is not supported; call eval() before "
+        "exporting",
+        probability);
+  }
+}
+
 Tensor dropout(const Tensor& input, double probability, bool training) {
   requireNoDropout(probability, training);
   return input;
@@ -22,15 +31,6 @@ Tensor randomizedRelu(const Tensor& self, double lower, double upper, bool train
 }
 
 }  // namespace
-
-void requireNoDropout(double probability, bool training) {
-  if (training && probability != 0) {
-    fail(
-        "dropout with p={} in training mode draws random numbers, which is not supported; call eval() before "
-        "exporting",
-        probability);
-  }
-}
 
 void addRandomOperators(OperatorTable& table) {
   for (const std::string_view name :

@@ -96,7 +96,7 @@ template <Cell kCell>
 Tensors layers(const Tensor& input, const Arg& given, const Tensors& parameters, bool hasBiases,
                int64_t layerCount, double dropout, bool training, bool bidirectional, bool batchFirst) {
   requireRank(input, 3);
-  requireNoDropout(dropout, training && layerCount > 1);
+  if (dropout != 0 && training && layerCount > 1) fail("dropout in training mode is not supported");
   const size_t directions = bidirectional ? 2 : 1;
   const std::vector<Weights> groups =
       groupWeights(parameters, bidirectional ? 2 * layerCount : layerCount, hasBiases);

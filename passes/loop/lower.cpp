@@ -24,6 +24,8 @@ Lowered lowerMap(Lowering& lowering) {
   const bool divides = (op == ScalarOp::Div || op == ScalarOp::Rem) && !isFloat(dtype);
   const int fault = divides ? lowering.fault("integer division by zero") : -1;
   Lowered value(node.meta().sizes, [&](const Shape& indices) {
+    if (op == ScalarOp::Bitcast)
+      return Expr::bitcast(lowering.valueOf(node.args[1].toList()[0]).at(indices), dtype);
     std::vector<Expr> operands;
     for (const Arg& arg : node.args[1].toList()) {
       const DType numberType = op == ScalarOp::Where && operands.empty() ? DType::Bool : mathType(dtype);
