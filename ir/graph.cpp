@@ -84,6 +84,7 @@ void Node::replaceInputs(const std::function<Node*(Node*)>& replacement) {
 Graph Graph::clone() const {
   Graph copy;
   copy.attributes = attributes;
+  copy.unusedAttributes = unusedAttributes;
   copy.subgraphs = subgraphs;
   copy.outputs = outputs;
   copy.guards = guards;

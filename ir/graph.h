@@ -81,6 +81,8 @@ struct Attribute {
   Tensor tensor;
   /// Why there is no data and what to do about it, for the error when it is needed.
   std::string whyMissing;
+  /// False for a buffer that the module's `state_dict` leaves out. Text and JSON do not store it.
+  bool persistent = true;
 };
 
 struct OutputSpec {
@@ -123,6 +125,9 @@ class Graph {
   Node& output() const;
 
   std::map<std::string, Attribute> attributes;
+  /// What an exported module holds but this graph never uses, which checkpoints and other entry points may
+  /// name. Passes, text and JSON drop them.
+  std::map<std::string, Attribute> unusedAttributes;
   /// Reached through get_attr, as in FX. A subgraph has only `Result` outputs.
   std::map<std::string, std::shared_ptr<const Graph>> subgraphs;
   std::vector<OutputSpec> outputs;

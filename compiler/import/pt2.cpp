@@ -32,6 +32,7 @@ class ProgramReader {
     }
     reader_.addCalls();
     readOutputs();
+    reader_.addUnusedAttributes();
     return std::move(graph_);
   }
 
@@ -72,9 +73,13 @@ class ProgramReader {
   void addAttribute(const Json& spec, const std::string& target, Attribute::Kind kind) {
     const std::string name = spec["arg"]["name"].toString();
     valueOfAttribute_[target] = name;
-    reader_.addAttribute(name, target, [this, target, kind](const TensorMeta& recorded) {
-      return withContext(fmt::format("weight {}", target),
-                         [&] { return load_(target, kind, recorded, sizes_); });
+    const std::optional<Json> flag = spec.find("persistent");
+    const bool persistent = !flag || flag->toBool();
+    reader_.addAttribute(name, target, [this, target, kind, persistent](const TensorMeta& recorded) {
+      Attribute attribute =
+          withContext(fmt::format("weight {}", target), [&] { return load_(target, kind, recorded, sizes_); });
+      attribute.persistent = persistent;
+      return attribute;
     });
   }
 

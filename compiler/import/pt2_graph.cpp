@@ -77,6 +77,14 @@ void GraphReader::addCalls() {
   source_ = {};
 }
 
+void GraphReader::addUnusedAttributes() {
+  for (const auto& [name, pending] : pending_) {
+    const std::optional<Json> recorded = serialized_["tensor_values"].find(name);
+    if (!recorded || graph_.attributes.contains(pending.target)) continue;
+    graph_.unusedAttributes[pending.target] = pending.load(sizes_.tensor(*recorded).tensor);
+  }
+}
+
 Arg GraphReader::arg(const Json& argument) {
   const Json member = argument.onlyMember();
   return tagged(member.key(), member);

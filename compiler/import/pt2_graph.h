@@ -23,6 +23,8 @@ class GraphReader {
   /// Makes the value `name` stand for the attribute `target`, which is loaded when it is first used.
   void addAttribute(const std::string& name, std::string target, AttributeLoader load);
   void addCalls();
+  /// Loads the attributes that nothing has looked up.
+  void addUnusedAttributes();
   /// An Argument.
   Arg arg(const Json& argument);
   /// The node of a named value.
