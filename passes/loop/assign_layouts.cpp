@@ -81,7 +81,7 @@ void orderSerialAxes(Nest& nest, const Program& program) {
 
 }  // namespace
 
-void assignLayouts(Program& program) {
+void assignLayouts(Program& program, const Preferences& preferences) {
   const std::vector<const Nest*> writers = mainWriters(program);
   const std::vector<bool> tiled = readByTiles(program);
   // Layouts flow forwards: a nest follows what it reads, and what it writes follows the nest. So a
@@ -95,7 +95,7 @@ void assignLayouts(Program& program) {
       const BufferId id = store.target->buffer;
       Buffer& buffer = program.buffers[id];
       if (!buffer.strides && writers[id] == &nest)
-        buffer.strides = chooseStrides(buffer, dimensionOrder(store.target, axes), tiled[id]);
+        buffer.strides = chooseStrides(buffer, dimensionOrder(store.target, axes), tiled[id] && preferences.blocksForCaches);
     }
   }
   for (Buffer& buffer : program.buffers) {

@@ -7,9 +7,6 @@ namespace ingot::loop {
 namespace {
 
 constexpr size_t kMostNests = 8;
-/// With fewer rows than this, a long row is better spread over threads than kept in cache.
-constexpr int64_t kFewRows = 8;
-constexpr int64_t kLongRow = 32768;
 
 /// Whether two accesses to one buffer can meet only within a row.
 bool meetWithinRow(const Expr& a, const Expr& b, std::span<const Sym> rowAxes) {
@@ -21,7 +18,7 @@ bool meetWithinRow(const Expr& a, const Expr& b, std::span<const Sym> rowAxes) {
   });
 }
 
-bool canJoin(const Kernel& kernel, const Nest& nest, const Program& program) {
+bool canJoin(const Kernel& kernel, const Nest& nest, const Program& program, const Preferences& preferences) {
   const Shape& rows = kernel.nests.front().axes;
   if (kernel.nests.size() >= kMostNests || !reducesRows(kernel.nests.front(), program)) return false;
   if (nest.form != Nest::Form::Pointwise && nest.form != Nest::Form::Reduce) return false;
@@ -29,7 +26,7 @@ bool canJoin(const Kernel& kernel, const Nest& nest, const Program& program) {
     return false;
   const int64_t rowLength =
       estimatePoints(std::span(nest.axes).subspan(rows.size())) * estimatePoints(nest.serialAxes);
-  if (estimatePoints(rows) < kFewRows && rowLength > kLongRow) return false;
+  if (estimatePoints(rows) < preferences.fewRows && rowLength > preferences.longRow) return false;
   // Sharing every parallel axis would leave a column-wise reduction nothing to vectorize.
   if (nest.form == Nest::Form::Reduce && nest.axes.size() == rows.size() && !reducesRows(nest, program))
     return false;
@@ -54,10 +51,10 @@ bool canJoin(const Kernel& kernel, const Nest& nest, const Program& program) {
 
 }  // namespace
 
-void groupKernels(Program& program) {
+void groupKernels(Program& program, const Preferences& preferences) {
   for (Nest& nest : std::exchange(program.nests, {})) {
     nest.renameAxes();
-    if (program.kernels.empty() || !canJoin(program.kernels.back(), nest, program)) {
+    if (program.kernels.empty() || !canJoin(program.kernels.back(), nest, program, preferences)) {
       program.kernels.emplace_back();
     } else {
       program.kernels.back().sharedAxes = program.kernels.back().nests.front().axes.size();

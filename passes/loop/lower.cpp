@@ -46,6 +46,7 @@ using Element = std::function<Expr(const Shape& indices, const Shape& reduced)>;
 std::optional<Lowered> reduceInParts(Lowering& lowering, const Shape& extents, Combiner combiner,
                                      const Element& element) {
   const TensorMeta& meta = lowering.node->meta();
+  if (!lowering.preferences.splitsReductions) return std::nullopt;
   if (estimate(meta.numel()) >= kFewestParts || estimate(product(extents)) < kSplitReduction)
     return std::nullopt;
   for (size_t dim = 0; dim < extents.size(); ++dim) {
@@ -165,7 +166,9 @@ Lowered lowerCall(Lowering& lowering) {
 
 class GraphLowering {
  public:
-  explicit GraphLowering(const Graph& graph) : graph_(graph) {}
+  GraphLowering(const Graph& graph, const Preferences& preferences) : graph_(graph) {
+    lowering_.preferences = preferences;
+  }
 
   Program run() {
     lowering_.program.guards = graph_.guards;
@@ -235,6 +238,8 @@ class GraphLowering {
 
 }  // namespace
 
-Program lower(const Graph& graph) { return GraphLowering(graph).run(); }
+Program lower(const Graph& graph, const Preferences& preferences) {
+  return GraphLowering(graph, preferences).run();
+}
 
 }  // namespace ingot::loop

@@ -22,6 +22,16 @@ Expr multiply(const std::vector<Expr>& factors) {
   return Expr::apply(ScalarOp::Mul, {toMathType(factors[0]), toMathType(factors[1])});
 }
 
+/// An operand that a tiled kernel reads from memory on every target.
+Lowered loaded(Lowering& lowering, const Lowered& value) {
+  return lowering.inMemory(value, lowering.preferences.readsPanels ? DType::F32 : value.dtype());
+}
+
+/// An operand that a tiled kernel either packs, whatever its expression, or stages from memory.
+Lowered packedOrLoaded(Lowering& lowering, const Lowered& value) {
+  return lowering.preferences.readsPanels ? value : loaded(lowering, value);
+}
+
 /// Adds a tiled nest whose result, at its axes, is the element `indices` of the node's value.
 Lowered addTiled(Lowering& lowering, Nest nest, const Shape& indices) {
   const TensorMeta& meta = lowering.node->meta();
@@ -112,6 +122,7 @@ Lowered plainAttention(Lowering& lowering, const AttentionInputs& in) {
 /// The tiled kernel holds consecutive queries in a vector, so it wants them consecutive in the bias too.
 Lowered withQueriesInnermost(Lowering& lowering, const Arg& arg) {
   const Lowered& bias = lowering.valueOf(arg);
+  if (!lowering.preferences.readsPanels) return bias;
   if (bias.sizes()[2] == 1 || !bias.element().isLoad() || lowering.isWeight(bias)) return bias;
   const auto [entry, isNew] = lowering.transposedBiases.try_emplace(arg.toNode());
   if (isNew) {
@@ -128,7 +139,7 @@ Lowered withQueriesInnermost(Lowering& lowering, const Arg& arg) {
 Lowered lowerMatmul(Lowering& lowering) {
   const TensorMeta& meta = lowering.node->meta();
   Lowered left = lowering.argument(0);
-  const Lowered& right = lowering.argument(1);
+  Lowered right = lowering.argument(1);
   const Sym depth = left.sizes().back();
   const Factors factors = [&](const Shape& indices, const Shape& reduced) {
     Shape row = indices;
@@ -145,7 +156,8 @@ Lowered lowerMatmul(Lowering& lowering) {
   const bool pays =
       estimate(meta.sizes.back()) >= kFewestTiled && (rows >= kFewestTiled || lowering.isWeight(right));
   if (!computesInF32(meta.dtype) || !pays || depth == 0) return sumOfProducts(lowering, {depth}, factors);
-  left = lowering.inMemory(left, DType::F32);
+  left = loaded(lowering, left);
+  right = packedOrLoaded(lowering, right);
   return addTiled(lowering,
                   {.form = Nest::Form::Contraction,
                    .axes = axes,
@@ -157,7 +169,7 @@ Lowered lowerMatmul(Lowering& lowering) {
 Lowered lowerConvolution(Lowering& lowering) {
   const TensorMeta& meta = lowering.node->meta();
   Lowered input = lowering.argument(0);
-  const Lowered& weight = lowering.argument(1);
+  Lowered weight = lowering.argument(1);
   const Dims stride = lowering.node->args[2].toDims();
   const Dims dilation = lowering.node->args[3].toDims();
   const int64_t groups = lowering.node->args[4].toInt();
@@ -181,8 +193,11 @@ Lowered lowerConvolution(Lowering& lowering) {
   }
   if (depthwise || !computesInF32(meta.dtype)) return sumOfProducts(lowering, window, factors);
 
-  if (auto transformed = lowerWinograd(lowering)) return *transformed;
-  input = lowering.inMemory(input, DType::F32);
+  if (lowering.preferences.savesMultiplications) {
+    if (auto transformed = lowerWinograd(lowering)) return *transformed;
+  }
+  input = loaded(lowering, input);
+  weight = packedOrLoaded(lowering, weight);
   Shape extents = meta.sizes;
   extents.erase(extents.begin() + 1);
   extents.insert(extents.end(), {groups, outputsInGroup});
@@ -211,7 +226,7 @@ Lowered lowerAttention(Lowering& lowering) {
   if (!args[6].isNone()) in.kept = lowering.argument(6);
   const Shape reduced = {in.key.sizes()[2], in.key.sizes()[3]};
   const bool tiles = computesInF32(meta.dtype) && reduced[1].isConstant() && meta.sizes[3].isConstant() &&
-                     product(reduced) != 0 && estimate(meta.sizes[2]) >= kFewestTiled;
+                     product(reduced) != 0 && estimate(meta.sizes[2]) >= lowering.preferences.fewestTiledQueries && std::max(reduced[1].value(), meta.sizes[3].value()) <= lowering.preferences.mostTiledFeatures;
   if (!tiles) return plainAttention(lowering, in);
 
   Nest nest{.form = Nest::Form::Attention,
@@ -224,9 +239,9 @@ Lowered lowerAttention(Lowering& lowering) {
   const Sym& batch = indices[0];
   const Sym group = in.groupOf(indices[1]);
   const Sym& key = nest.serialAxes[0];
-  nest.operands = {in.query.at({batch, indices[1], indices[2], nest.serialAxes[1]}),
-                   lowering.inMemory(in.key, DType::F32).at({batch, group, key, nest.serialAxes[1]}),
-                   lowering.inMemory(in.value, DType::F32).at({batch, group, key, indices[3]})};
+  nest.operands = {packedOrLoaded(lowering, in.query).at({batch, indices[1], indices[2], nest.serialAxes[1]}),
+                   loaded(lowering, in.key).at({batch, group, key, nest.serialAxes[1]}),
+                   loaded(lowering, in.value).at({batch, group, key, indices[3]})};
   for (const Arg& mask : {args[3], args[6]}) {
     if (mask.isNone()) continue;
     const Expr element = withQueriesInnermost(lowering, mask).at({batch, indices[1], indices[2], key});

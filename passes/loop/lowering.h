@@ -6,6 +6,7 @@
 #include "ir/graph.h"
 #include "ir/loop/program.h"
 #include "ir/primitives.h"
+#include "passes/loop/preferences.h"
 
 namespace ingot::loop {
 
@@ -33,6 +34,7 @@ class Lowered {
 class Lowering {
  public:
   Program program;
+  Preferences preferences;
   std::unordered_map<const Node*, Lowered> values;
   /// Attention biases with queries innermost, which the layers of a model share.
   std::unordered_map<const Node*, Lowered> transposedBiases;

@@ -67,9 +67,9 @@ class Packer {
  public:
   explicit Packer(Program& program) : program_(program) {}
 
-  void run() {
+  void run(bool inPanels) {
     for (Nest& nest : std::exchange(program_.nests, {})) {
-      if (nest.form == Nest::Form::Contraction) packSecondOperand(nest);
+      if (inPanels && nest.form == Nest::Form::Contraction) packSecondOperand(nest);
       program_.nests.push_back(std::move(nest));
     }
     for (Nest& nest : program_.nests) {
@@ -182,6 +182,6 @@ class Packer {
 
 }  // namespace
 
-void packWeights(Program& program) { Packer(program).run(); }
+void packWeights(Program& program, const Preferences& preferences) { Packer(program).run(preferences.readsPanels); }
 
 }  // namespace ingot::loop

@@ -3,14 +3,15 @@
 
 #include "ir/graph.h"
 #include "ir/loop/program.h"
+#include "passes/loop/preferences.h"
 
 namespace ingot::loop {
 
 /// Takes a graph from `reduceToPrimitives` through every pass below, to a program of kernels.
-Program schedule(const Graph& graph);
+Program schedule(const Graph& graph, const Preferences& preferences = {});
 
 /// Gives each computing primitive a nest and a buffer of its own. Views become index arithmetic.
-Program lower(const Graph& graph);
+Program lower(const Graph& graph, const Preferences& preferences);
 /// Computes pointwise values where they are read, unless that would repeat real work.
 void inlineProducers(Program& program);
 /// Splits an axis that is divided by a factor of its extent, which makes accesses through reshapes affine.
@@ -20,11 +21,11 @@ void fuseEpilogues(Program& program);
 /// Updates buffers, inputs and states in place where no reader could tell, and copies back the rest.
 void reinplace(Program& program);
 /// Chooses the strides of temporaries, and orders each nest's axes to walk memory forwards.
-void assignLayouts(Program& program);
-/// Lays out weights for their readers, and the second operand of each contraction in panels.
-void packWeights(Program& program);
+void assignLayouts(Program& program, const Preferences& preferences);
+/// Lays out weights for their readers, and perhaps the second operand of each contraction in panels.
+void packWeights(Program& program, const Preferences& preferences);
 /// Turns nests into kernels, joining those that work on the same rows, as the stages of a softmax do.
-void groupKernels(Program& program);
+void groupKernels(Program& program, const Preferences& preferences);
 /// Replaces the indices of each access by one offset, and joins axes that are then always walked together.
 void flattenAccesses(Program& program);
 

@@ -2,8 +2,8 @@
 
 namespace ingot::loop {
 
-Program schedule(const Graph& graph) {
-  Program program = lower(graph);
+Program schedule(const Graph& graph, const Preferences& preferences) {
+  Program program = lower(graph, preferences);
   // Needs each producer to store at its plain axes, which splitting ends.
   inlineProducers(program);
   // Epilogues match, and weights pack, only through affine accesses.
@@ -11,11 +11,11 @@ Program schedule(const Graph& graph) {
   fuseEpilogues(program);
   // After fusion, which moves reads and relies on inputs and states never changing.
   reinplace(program);
-  assignLayouts(program);
+  assignLayouts(program, preferences);
   // Weights follow the order of the axes that read them.
-  packWeights(program);
+  packWeights(program, preferences);
   // Compares indices dimension by dimension, which flattening ends.
-  groupKernels(program);
+  groupKernels(program, preferences);
   flattenAccesses(program);
   return program;
 }
