@@ -3,7 +3,8 @@ add_subdirectory(import)
 add_subdirectory(artifact)
 add_subdirectory(cpu)
 
-add_library(ingot_compiler STATIC driver.cpp)
+file(GLOB schedule_sources CONFIGURE_DEPENDS schedule/*.cpp)
+add_library(ingot_compiler STATIC driver.cpp ${schedule_sources})
 target_link_libraries(ingot_compiler PUBLIC ingot_ir PRIVATE ingot_passes ingot_cpu)
 
 add_subdirectory(cache)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,13 @@ struct CompileOptions {
   std::function<void(std::string_view stage)> progress;
 };
 
+struct EntryGraph {
+  std::string name = "forward";
+  const Graph* graph = nullptr;
+};
+
+/// The entry points share equal kernels, equal weights, and states of the same name.
+artifact::Contents compile(std::span<const EntryGraph> entries, const CompileOptions& options = {});
 artifact::Contents compile(const Graph& graph, const CompileOptions& options = {});
 
 enum class EmitStage : uint8_t { Loops, Mlir, Llvm, Asm };

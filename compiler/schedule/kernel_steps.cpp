@@ -1,0 +1,52 @@
+#include "compiler/schedule/kernel_steps.h"
+
+#include "ir/error.h"
+
+namespace ingot {
+namespace {
+
+artifact::KernelStep hostCallStep(const loop::Nest& nest, const loop::Program& program,
+                                  Placement& placement) {
+  artifact::KernelStep step{.tiles = 1, .label = nest.label};
+  const auto pass = [&](const loop::Expr& load) {
+    const loop::Buffer& buffer = program.buffers[load->buffer];
+    INGOT_ASSERT(buffer.strides == contiguousStrides(buffer.sizes));
+    step.buffers.push_back(placement.of(load->buffer));
+    return artifact::Port{.dtype = buffer.dtype, .sizes = buffer.sizes};
+  };
+  artifact::HostCall call{.kernel = nest.callee};
+  for (const loop::Expr& operand : nest.operands)
+    call.inputs.push_back(operand.isLoad() ? std::optional(pass(operand)) : std::nullopt);
+  for (const loop::Store& store : nest.stores) call.outputs.push_back(pass(store.target));
+  step.hostCall = std::move(call);
+  return step;
+}
+
+artifact::KernelStep generatedStep(const KernelUse& use, const Sym& tiles, const loop::Program& program,
+                                   Placement& placement) {
+  const loop::Signature& signature = use.signature;
+  artifact::KernelStep step{.kernel = use.kernel,
+                            .tiles = tiles,
+                            .sizes = signature.symbols,
+                            .label = signature.kernel.nests.front().label};
+  for (const loop::BufferId id : signature.buffers) step.buffers.push_back(placement.of(id));
+  for (const int fault : signature.faults) step.faults.push_back(program.faults[fault]);
+  return step;
+}
+
+}  // namespace
+
+std::vector<artifact::KernelStep> kernelSteps(const ScheduledProgram& scheduled, std::span<const Sym> tiles,
+                                              Placement& placement) {
+  const auto& [program, uses] = scheduled;
+  std::vector<artifact::KernelStep> steps;
+  for (size_t i = 0; i < uses.size(); ++i) {
+    const loop::Nest& nest = program.kernels[i].nests.front();
+    steps.push_back(nest.form == loop::Nest::Form::HostCall
+                        ? hostCallStep(nest, program, placement)
+                        : generatedStep(uses[i], tiles[uses[i].kernel], program, placement));
+  }
+  return steps;
+}
+
+}  // namespace ingot

@@ -1,0 +1,22 @@
+#include "compiler/schedule/kernel_table.h"
+
+#include "ir/error.h"
+
+namespace ingot {
+
+std::vector<KernelUse> KernelTable::add(const loop::Program& program) {
+  std::vector<KernelUse> uses;
+  for (const loop::Kernel& kernel : program.kernels) {
+    KernelUse& use = uses.emplace_back(KernelUse{.signature = loop::signatureOf(kernel)});
+    const loop::Nest::Form form = kernel.nests.front().form;
+    if (form == loop::Nest::Form::HostCall) continue;
+    const auto [entry, isNew] = positions_.try_emplace(toString(use.signature.kernel), kernels_.size());
+    use.kernel = entry->second;
+    if (!isNew) continue;
+    names_.push_back(fmt::format("{}_{}", name(form), kernels_.size()));
+    kernels_.push_back(use.signature);
+  }
+  return uses;
+}
+
+}  // namespace ingot

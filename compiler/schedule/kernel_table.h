@@ -1,0 +1,33 @@
+// The distinct kernels of all the programs in one artifact.
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/loop/signature.h"
+
+namespace ingot {
+
+/// How one of a program's kernels is run.
+struct KernelUse {
+  loop::Signature signature;
+  /// A position in the table. A host call has none.
+  size_t kernel = 0;
+};
+
+class KernelTable {
+ public:
+  /// Gives one use for each of the program's kernels.
+  std::vector<KernelUse> add(const loop::Program& program);
+
+  const std::vector<loop::Signature>& kernels() const { return kernels_; }
+  const std::vector<std::string>& names() const { return names_; }
+
+ private:
+  std::unordered_map<std::string, size_t> positions_;
+  std::vector<loop::Signature> kernels_;
+  std::vector<std::string> names_;
+};
+
+}  // namespace ingot

@@ -1,0 +1,37 @@
+#include "compiler/schedule/stored_tensors.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "ir/primitives.h"
+
+namespace ingot {
+namespace {
+
+bool haveSameBytes(const Tensor& a, const Tensor& b) {
+  const std::span<const std::byte> first = a.bytes();
+  const std::span<const std::byte> second = b.bytes();
+  return first.size() == second.size() &&
+         (first.empty() || std::memcmp(first.data(), second.data(), first.size()) == 0);
+}
+
+}  // namespace
+
+artifact::BufferRef StoredTensors::weight(const std::string& name, const Tensor& data) {
+  std::vector<artifact::Data>& weights = contents_->weights;
+  for (size_t i = 0; i < earlierWeights_; ++i) {
+    if (haveSameBytes(weights[i].tensor, data)) return {.space = artifact::Space::Weight, .index = i};
+  }
+  weights.push_back({name, data});
+  return {.space = artifact::Space::Weight, .index = weights.size() - 1};
+}
+
+artifact::BufferRef StoredTensors::state(const std::string& name, const Tensor& firstValue) {
+  std::vector<artifact::Data>& states = contents_->states;
+  const size_t index = std::ranges::find(states, name, &artifact::Data::name) - states.begin();
+  if (index == states.size())
+    states.push_back({name, prim::copy(firstValue, contiguousStrides(firstValue.sizes()))});
+  return {.space = artifact::Space::State, .index = index};
+}
+
+}  // namespace ingot
