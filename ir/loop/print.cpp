@@ -107,6 +107,8 @@ std::string_view name(Nest::Form form) {
 
 std::string toString(const Kernel& kernel) {
   std::string text = kernel.sharedAxes > 0 ? fmt::format("  sharing {} axes\n", kernel.sharedAxes) : "";
+  for (const auto& [buffer, elements] : kernel.locals)
+    text += fmt::format("  local b{}:f32[{}]\n", buffer, elements);
   for (const Nest& nest : kernel.nests) text += NestPrinter(nest).print();
   return text;
 }

@@ -99,6 +99,9 @@ struct Nest {
 struct Kernel {
   std::vector<Nest> nests;
   size_t sharedAxes = 0;
+  /// Temporaries that hold nothing from one point of the shared axes to the next, and so live in the memory
+  /// of the thread that works on it. Each has this many f32 elements.
+  std::vector<std::pair<BufferId, int64_t>> locals;
 };
 
 struct Program {

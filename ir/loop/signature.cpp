@@ -35,6 +35,7 @@ Signature signatureOf(Kernel kernel) {
       return Expr::exactly(std::move(node));
     });
   }
+  for (auto& local : kernel.locals) local.first = positionIn(signature.buffers, local.first);
   signature.kernel = std::move(kernel);
   return signature;
 }
