@@ -219,7 +219,10 @@ struct Builder::State {
   mlir::Value loadOperation(const Values& operands, Element element, int lanes) {
     const auto x = unwrap(operands);
     const mlir::Type result = type(element, lanes);
-    if (operands.size() == 1) return make<mlir::LLVM::LoadOp>(result, x[0], alignmentOf(element));
+    if (operands.size() == 1) {
+      const bool isVolatile = keepsOrder && lanes > 1 && element == Element::F32;
+      return make<mlir::LLVM::LoadOp>(result, x[0], alignmentOf(element), isVolatile);
+    }
     if (operands[0].lanes == 1)
       return make<mlir::LLVM::MaskedLoadOp>(result, x[0], x[1], x[2], alignmentOf(element));
     return make<mlir::LLVM::masked_gather>(result, x[0], x[1], mlir::ValueRange(x[2]), alignmentOf(element));
@@ -232,6 +235,7 @@ struct Builder::State {
   mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(location);
   std::vector<Scope> scopes;
   int parts = 0;
+  bool keepsOrder = false;
 };
 
 int bitWidth(Element element) {
@@ -272,11 +276,11 @@ void Builder::function(const std::string& name, const std::function<void(Value, 
   s.make<mlir::LLVM::ReturnOp>(mlir::ValueRange());
 }
 
-Values Builder::loop(Value count, const Values& carried, const LoopBody& body) {
+Values Builder::loop(Value end, const Values& carried, const LoopBody& body, int64_t step) {
   State& s = *state_;
   const mlir::Value zero = unwrap(integer(0));
-  const mlir::Value one = unwrap(integer(1));
-  auto loop = s.make<scf::ForOp>(zero, unwrap(count), one, unwrap(carried));
+  const mlir::Value stride = unwrap(integer(step));
+  auto loop = s.make<scf::ForOp>(zero, unwrap(end), stride, unwrap(carried));
   s.fill(loop, *loop.getBody(), carried, [&] {
     return body(s.wrap(loop.getInductionVar(), Element::I64, 1),
                 s.wrapLike(loop.getRegionIterArgs(), carried));
@@ -334,6 +338,12 @@ void Builder::isolated(const std::function<void()>& body) {
   mlir::LLVM::ReturnOp::create(outside, s.location, mlir::ValueRange());
   branch.erase();
   s.make<mlir::LLVM::CallOp>(part, mlir::ValueRange(arguments));
+}
+
+void Builder::inOrder(const std::function<void()>& body) {
+  const bool before = std::exchange(state_->keepsOrder, true);
+  body();
+  state_->keepsOrder = before;
 }
 
 Value Builder::integer(int64_t value, Element element, int lanes) {

@@ -84,14 +84,17 @@ class Builder {
   /// Adds a function with the signature of abi::Kernel.
   void function(const std::string& name,
                 const std::function<void(Value call, Value tile, Value scratch)>& body);
-  /// Runs `body` for indices in [0, count), and gives the last values carried.
-  Values loop(Value count, const Values& carried, const LoopBody& body);
+  /// Runs `body` for indices in [0, end), `step` apart, and gives the last values carried.
+  Values loop(Value end, const Values& carried, const LoopBody& body, int64_t step = 1);
   /// Gives `body`'s values if `condition` holds and `otherwise` if not. Nothing moves out of the branch.
   Values when(Value condition, const Values& otherwise, const std::function<Values()>& body);
   void when(Value condition, const std::function<void()>& body);
 
   /// Runs `body` as a function of its own, so that nothing around it competes for its registers.
   void isolated(const std::function<void()>& body);
+  /// Keeps the f32 vectors that `body` loads in their place. LLVM would otherwise gather neighbouring loads
+  /// of an unrolled loop at its top, and spill accumulators to hold them.
+  void inOrder(const std::function<void()>& body);
 
   Value integer(int64_t value, Element element = Element::I64, int lanes = 1);
   Value real(double value, Element element = Element::F32, int lanes = 1);

@@ -12,7 +12,8 @@ constexpr int64_t kWantedUnits = 32;
 constexpr int64_t kMostTilesInBlock = 24;
 constexpr int64_t kMostPanels = 4;
 
-TileShape chooseTile(const Sym& rows, int64_t columns, const Target& target) {
+TileShape chooseTile(const Sym& rows, const Sym& allColumns, const Target& target) {
+  const int64_t columns = estimate(allColumns);
   const int64_t vectorsInPanel = kPanelWidth / target.lanes;
   TileShape best;
   double bestCycles = 0;
@@ -26,6 +27,14 @@ TileShape chooseTile(const Sym& rows, int64_t columns, const Target& target) {
     const double cycles = static_cast<double>(groups) * tile.cycles(estimate(rows));
     if (panels == 1 || cycles < bestCycles) std::tie(best, bestCycles) = std::pair(tile, cycles);
   }
+  // A tile that spans all the columns need not end with a panel.
+  const int64_t vectors = std::max<int64_t>(ceilDiv(columns, target.lanes).value(), 1);
+  if (allColumns.isConstant() && 3 * vectors < target.vectorRegisters) {
+    const TileShape tile = TileShape::tallest(target, vectors);
+    if (estimate(rows) > tile.rows && tile.cycles(estimate(rows)) < bestCycles) best = tile;
+  }
+  // Tiles of nearly equal height, because a short last one would wait for its own results.
+  if (rows.isConstant() && rows != 0) best.rows = ceilDiv(rows, ceilDiv(rows, best.rows)).value();
   return best;
 }
 
@@ -49,7 +58,7 @@ ContractionPlan planContraction(const loop::Nest& nest, const Target& target) {
   }
   plan.rows = product(loop::extentsOf(plan.rowAxes));
   plan.columns = nest.axes.back().extent();
-  plan.tile = chooseTile(plan.rows, estimate(plan.columns), target);
+  plan.tile = chooseTile(plan.rows, plan.columns, target);
   const int64_t width = plan.tile.vectors * target.lanes;
   plan.columnGroups = ceilDiv(plan.columns, width);
   plan.rowTiles = ceilDiv(plan.rows, plan.tile.rows);

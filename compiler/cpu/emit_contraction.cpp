@@ -1,5 +1,5 @@
-// Matmul and convolution. Accumulators pass through scratch memory to the epilogue, which is therefore
-// emitted once, as a small loop, whatever the tile's shape.
+// Matmul and convolution. A cheap epilogue takes the accumulators from their registers. They reach any other
+// through scratch memory, so that it is emitted once, as a small loop, whatever the tile's shape.
 #include <algorithm>
 #include <bit>
 
@@ -11,8 +11,10 @@ namespace {
 
 /// How far ahead a panel is prefetched when too few rows share it to fetch the next block meanwhile.
 constexpr int64_t kStreamAheadBytes = 1024;
-/// For an epilogue this cheap, a loop over the few vectors of a row would be most of the work.
+/// For an epilogue this cheap, loops and scratch memory would be most of the work.
 constexpr int64_t kUnrolledEpilogueCost = 12;
+/// With more steps than this in a tile, they are a small part of it all the same.
+constexpr int64_t kShallowDepth = 320;
 
 class ContractionEmitter {
  public:
@@ -23,7 +25,7 @@ class ContractionEmitter {
         plan_(planContraction(nest, evaluator.target())),
         packed_(loop::loadsOf({&nest.operands[1], 1}).front()),
         width_(plan_.tile.vectors * evaluator.lanes()),
-        panels_(width_ / kPanelWidth),
+        panels_(ceilDiv(width_, kPanelWidth).value()),
         sums_(evaluator.reserveScratch((plan_.depthBlocks > 1 ? plan_.tilesInBlock : 1) * plan_.tile.rows *
                                        width_)) {}
 
@@ -102,22 +104,28 @@ class ContractionEmitter {
 
   void emitRowTile(const RowTile& tile) {
     const int64_t full = plan_.tile.rows;
+    if (plan_.rows.isConstant()) {
+      // The tiles after the first few are one row shorter.
+      const Sym tall = plan_.rows - plan_.rowTiles * (full - 1);
+      const Sym firstRow = evaluator_.name(tile.overall * full - max(tile.overall - tall, 0), plan_.rows);
+      const Sym isTall = isLess(tile.overall, tall);
+      evaluator_.when(isTall, [&] { emitProducts(tile, firstRow, 0, full); });
+      evaluator_.when(1 - isTall, [&] { emitProducts(tile, firstRow, 0, full - 1); });
+      emitEpilogue(tile, firstRow, full - 1 + isTall);
+      return;
+    }
     const Sym firstRow = tile.overall * full;
     const Sym wholeTiles = floorDiv(plan_.rows, full);
     const Sym rest = plan_.rows - wholeTiles * full;
     evaluator_.when(isLess(tile.overall, wholeTiles), [&] { emitProducts(tile, firstRow, 0, full); });
     evaluator_.when(isLessEqual(wholeTiles, tile.overall), [&] {
-      if (rest.isConstant()) {
-        if (rest != 0) emitProducts(tile, wholeTiles * full, 0, rest.value());
-        return;
-      }
       for (auto size = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(full - 1))); size > 0;
            size /= 2) {
         const Sym done = evaluator_.name(floorDiv(rest, 2 * size) * (2 * size), full);
         evaluator_.when(isLessEqual(size, rest - done), [&] { emitProducts(tile, firstRow, done, size); });
       }
     });
-    evaluator_.when(isEqual(tile.depthBlock, plan_.depthBlocks - 1), [&] { emitEpilogue(tile, firstRow); });
+    emitEpilogue(tile, firstRow, min(full, plan_.rows - firstRow));
   }
 
   void emitProducts(const RowTile& tile, const Sym& firstRow, const Sym& skipped, int64_t rows) {
@@ -154,8 +162,26 @@ class ContractionEmitter {
             },
         .alongside = [&](const Shape& step) { prefetch(tile, columnPoints, step); }};
     const Values sums = accumulate(evaluator_, products, start);
-    for (int64_t i = 0; i < std::ssize(sums); ++i)
-      evaluator_.storeScratch(position(i / shape.vectors, i % shape.vectors), sums[i]);
+    const bool finishes = finishesInRegisters();
+    for (int64_t i = 0; i < std::ssize(sums); ++i) {
+      if (!finishes) {
+        evaluator_.storeScratch(position(i / shape.vectors, i % shape.vectors), sums[i]);
+        continue;
+      }
+      const Sym vector = tile.unit.columnGroup * shape.vectors + i % shape.vectors;
+      Point point = rowPoints[i / shape.vectors].with(nest_.axes.back(), evaluator_.across(vector));
+      point.reduced = sums[i];
+      evaluator_.runStores(nest_.stores, point);
+    }
+  }
+
+  bool hasCheapEpilogue() const {
+    return exactDiv(plan_.columns, width_) && loop::costOf(nest_.expressions()) <= kUnrolledEpilogueCost;
+  }
+
+  bool finishesInRegisters() const {
+    return hasCheapEpilogue() && plan_.depthBlocks == 1 &&
+           loop::estimatePoints(nest_.serialAxes) <= kShallowDepth;
   }
 
   /// Weights come from memory, so they are asked for long before they are needed.
@@ -177,7 +203,7 @@ class ContractionEmitter {
     const int64_t panelsEach = ceilDiv(panels_, tiles).value();
     const auto parts =
         static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(tiles / panels_, 1, 8)));
-    if (parts > 1 && position.constantTerm() % 2 != 0) return;
+    if (position.constantTerm() * (stepBytes / parts) % 64 != 0) return;
     const Sym panelBytes = product(loop::extentsOf(nest_.serialAxes)) * stepBytes;
     const Sym partStart =
         mod(floorDiv(tile.inBlock, panels_), parts) * product(plan_.depthInBlock) * (stepBytes / parts);
@@ -189,11 +215,16 @@ class ContractionEmitter {
     }
   }
 
-  void emitEpilogue(const RowTile& tile, const Sym& firstRow) {
+  void emitEpilogue(const RowTile& tile, const Sym& firstRow, const Sym& rows) {
+    if (finishesInRegisters()) return;
+    evaluator_.when(isEqual(tile.depthBlock, plan_.depthBlocks - 1),
+                    [&] { finishRows(tile, firstRow, rows); });
+  }
+
+  void finishRows(const RowTile& tile, const Sym& firstRow, const Sym& rows) {
     const Sym firstVector = tile.unit.columnGroup * plan_.tile.vectors;
-    const bool unrolls =
-        exactDiv(plan_.columns, width_) && loop::costOf(nest_.expressions()) <= kUnrolledEpilogueCost;
-    evaluator_.repeat(min(plan_.tile.rows, plan_.rows - firstRow), [&](const Sym& row) {
+    const bool unrolls = hasCheapEpilogue();
+    evaluator_.repeat(rows, [&](const Sym& row) {
       const Point rowPoint = atRow(tile.unit, firstRow + row);
       const auto finishVector = [&](const Sym& vector, Value mask, const Values&) {
         Point point = rowPoint.with(nest_.axes.back(), evaluator_.across(vector), mask);

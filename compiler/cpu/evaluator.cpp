@@ -49,6 +49,7 @@ Evaluator::Evaluator(Builder& builder, const Target& target, const loop::Signatu
     leaves_[signature.symbols[i].asAtom()->name] =
         builder.loadInvariant(advance(sizes, Element::I64, i), Element::I64, 1);
   }
+  for (const auto& [buffer, elements] : signature.kernel.locals) locals_[buffer] = reserveScratch(elements);
   // Read here, because a load inside a branch would not move out of the loops around it.
   for (loop::BufferId id = 0; id < std::ssize(signature.buffers); ++id) bufferPointer(id);
   for (const loop::Nest& nest : signature.kernel.nests) {
@@ -113,8 +114,14 @@ Values Evaluator::termsOf(const Sym& value) {
   Values terms;
   for (const Term& term : value.terms()) {
     Values factors;
-    if (term.coefficient != 1) factors.push_back(builder_.integer(term.coefficient));
-    for (const auto& factor : term.factors) insert(factors, atom(*factor));
+    int64_t coefficient = term.coefficient;
+    for (const auto& factor : term.factors) {
+      const auto counter = counters_.find(factor->name);
+      const bool counted = counter != counters_.end() && coefficient % counter->second.second == 0;
+      if (counted) coefficient /= counter->second.second;
+      insert(factors, counted ? counter->second.first : atom(*factor));
+    }
+    if (coefficient != 1) insert(factors, builder_.integer(coefficient));
     Value total = factors.front();
     for (const Value& factor : std::span(factors).subspan(1)) total = total * factor;
     insert(terms, total);
@@ -138,11 +145,16 @@ Value Evaluator::advance(Value pointer, Element element, const Sym& offset) {
              : builder_.advance(pointer, element, builder_.integer(offset.constantTerm()));
 }
 
-Values Evaluator::repeat(const Sym& count, const Values& carried, const Body& body) {
+Values Evaluator::repeat(const Sym& count, const Values& carried, const Body& body, int64_t stride) {
   if (bounds(count).max <= 0) return carried;
   if (count == 1) return body(0, carried);
-  return builder_.loop(index(count), carried,
-                       [&](Value i, const Values& inner) { return body(bind(i, count), inner); });
+  const auto trip = [&](Value counter, const Values& inner) {
+    if (stride == 1) return body(bind(counter, count), inner);
+    const Sym i = bind(apply(Op::DivUnsigned, {counter, builder_.integer(stride)}), count);
+    counters_[i.asAtom()->name] = {counter, stride};
+    return body(i, inner);
+  };
+  return builder_.loop(index(count * stride), carried, trip, stride);
 }
 
 void Evaluator::repeat(const Sym& count, const std::function<void(const Sym& index)>& body) {
@@ -164,9 +176,8 @@ Values Evaluator::forEachVector(const Sym& extent, const Sym& first, const Sym& 
                                 const VectorBody& body) {
   const Sym whole = floorDiv(extent, lanes());
   const Sym rest = extent - whole * lanes();
-  const Values results = repeat(min(count, whole - first), carried, [&](const Sym& i, const Values& inner) {
-    return body(first + i, {}, inner);
-  });
+  const auto wholeVector = [&](const Sym& i, const Values& inner) { return body(first + i, {}, inner); };
+  const Values results = repeat(min(count, whole - first), carried, wholeVector, lanes());
   const Sym reachesRest = min(isLessEqual(first, whole), isLess(whole, first + count));
   return when(min(isLess(0, rest), reachesRest), results,
               [&] { return body(whole, index(lane_) < index(rest), results); });
@@ -185,6 +196,7 @@ void Evaluator::when(const Sym& condition, const std::function<void()>& body) {
 }
 
 Value Evaluator::bufferPointer(loop::BufferId buffer) {
+  if (locals_.contains(buffer)) return advance(scratch_, Element::F32, locals_.at(buffer));
   return arithmetic_.pointerField(arithmetic_.pointerField(call_, offsetof(abi::KernelCall, buffers)),
                                   buffer * sizeof(void*));
 }

@@ -48,7 +48,8 @@ class Evaluator {
   }
   Value index(const Sym& value);
 
-  Values repeat(const Sym& count, const Values& carried, const Body& body);
+  /// The machine's counter advances by `stride`, so that the index times a multiple of that costs less.
+  Values repeat(const Sym& count, const Values& carried, const Body& body, int64_t stride = 1);
   void repeat(const Sym& count, const std::function<void(const Sym& index)>& body);
   /// Nested loops over `axes`.
   Values sweep(std::span<const Sym> axes, const Point& point, const Values& carried,
@@ -103,6 +104,10 @@ class Evaluator {
   Value call_;
   Value scratch_;
   std::map<std::string, Value> leaves_;
+  /// For an index of a loop with a stride, the loop's counter and that stride.
+  std::map<std::string, std::pair<Value, int64_t>> counters_;
+  /// Positions in scratch memory.
+  std::map<loop::BufferId, int64_t> locals_;
   Sym lane_;
   std::set<loop::BufferId> written_;
   int64_t scratchElements_ = 0;

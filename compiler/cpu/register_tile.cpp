@@ -1,6 +1,7 @@
 #include "compiler/cpu/register_tile.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace ingot::cpu {
 namespace {
@@ -10,20 +11,28 @@ constexpr int64_t kMostRows = 8;
 /// Independent multiply-adds that keep the units busy.
 constexpr int64_t kLatencyCover = 8;
 /// Multiply-adds that one trip of the innermost loop should have.
-constexpr int64_t kLoopBody = 48;
+constexpr int64_t kLoopBody = 96;
 
 int64_t unrollFactor(const RegisterTile& tile) {
-  if (!tile.depth.back().isConstant()) return 1;
+  const int64_t most = std::clamp<int64_t>(kLoopBody / (tile.shape.rows * tile.shape.vectors), 1, 8);
+  const auto rounded = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most)));
+  // These leave steps over, and each copy of the body takes time to compile.
+  const int64_t uneven = std::min<int64_t>(rounded, 4);
+  if (!tile.depth.back().isConstant()) return uneven;
   const int64_t extent = tile.depth.back().value();
-  int64_t factor = std::clamp<int64_t>(kLoopBody / (tile.shape.rows * tile.shape.vectors), 1, 4);
-  if (extent <= 4) return extent;
-  while (extent % factor != 0) --factor;
-  return factor;
+  if (extent <= std::max<int64_t>(most, 4)) return extent;
+  for (int64_t factor = rounded; 2 * factor > uneven; --factor) {
+    if (extent % factor == 0) return factor;
+  }
+  return uneven;
 }
 
 void addStep(Evaluator& evaluator, const RegisterTile& tile, const Shape& step, Values& sums) {
   Values columns;
-  for (int64_t vector = 0; vector < tile.shape.vectors; ++vector) columns.push_back(tile.right(vector, step));
+  evaluator.builder().inOrder([&] {
+    for (int64_t vector = 0; vector < tile.shape.vectors; ++vector)
+      columns.push_back(tile.right(vector, step));
+  });
   if (tile.alongside) tile.alongside(step);
   auto sum = sums.begin();
   for (int64_t row = 0; row < tile.shape.rows; ++row) {
@@ -37,17 +46,28 @@ void addStep(Evaluator& evaluator, const RegisterTile& tile, const Shape& step, 
 
 Values addLoops(Evaluator& evaluator, const RegisterTile& tile, const Shape& outer,
                 const Values& accumulators) {
-  const bool innermost = outer.size() + 1 == tile.depth.size();
-  const int64_t unrolled = innermost ? unrollFactor(tile) : 1;
-  return evaluator.repeat(floorDiv(tile.depth[outer.size()], unrolled), accumulators,
-                          [&](const Sym& i, Values sums) {
-                            Shape step = outer;
-                            step.push_back(i * unrolled);
-                            if (!innermost) return addLoops(evaluator, tile, step, sums);
-                            for (int64_t copy = 0; copy < unrolled; ++copy, step.back() += 1)
-                              addStep(evaluator, tile, step, sums);
-                            return sums;
-                          });
+  const Sym& extent = tile.depth[outer.size()];
+  const auto at = [&](const Sym& position) {
+    Shape step = outer;
+    step.push_back(position);
+    return step;
+  };
+  if (outer.size() + 1 < tile.depth.size()) {
+    return evaluator.repeat(extent, accumulators, [&](const Sym& i, const Values& sums) {
+      return addLoops(evaluator, tile, at(i), sums);
+    });
+  }
+  const auto addSteps = [&](const Sym& first, const Sym& trips, int64_t copies, const Values& start) {
+    const auto trip = [&](const Sym& i, Values sums) {
+      for (int64_t copy = 0; copy < copies; ++copy)
+        addStep(evaluator, tile, at(first + i * copies + copy), sums);
+      return sums;
+    };
+    return evaluator.repeat(trips, start, trip, copies);
+  };
+  const int64_t unrolled = unrollFactor(tile);
+  const Sym trips = floorDiv(extent, unrolled);
+  return addSteps(trips * unrolled, extent - trips * unrolled, 1, addSteps(0, trips, unrolled, accumulators));
 }
 
 }  // namespace
@@ -64,9 +84,10 @@ double TileShape::cycles() const {
 }
 
 double TileShape::cycles(int64_t totalRows) const {
-  const int64_t whole = totalRows / rows;
-  const int64_t rest = totalRows % rows;
-  return static_cast<double>(whole) * cycles() + (rest > 0 ? TileShape{rest, vectors}.cycles() : 0);
+  const int64_t tiles = std::max<int64_t>((totalRows + rows - 1) / rows, 1);
+  const int64_t taller = totalRows % tiles;
+  return static_cast<double>(taller) * TileShape{totalRows / tiles + 1, vectors}.cycles() +
+         static_cast<double>(tiles - taller) * TileShape{totalRows / tiles, vectors}.cycles();
 }
 
 Values accumulate(Evaluator& evaluator, const RegisterTile& tile, const Values& accumulators) {

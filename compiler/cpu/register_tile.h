@@ -13,7 +13,7 @@ struct TileShape {
   static TileShape tallest(const Target& target, int64_t vectors);
   /// Roughly the cycles for each step of the depth.
   double cycles() const;
-  /// The same for a column of tiles that covers `totalRows`.
+  /// The same for a column of tiles that share `totalRows` evenly.
   double cycles(int64_t totalRows) const;
 };
 
