@@ -1,6 +1,7 @@
 """The `ingot` command: its subcommands, streams, exit statuses and tensor files."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -55,7 +56,7 @@ def npz(folder, **arrays):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_an_example(command):
-    assert f"Example:\n  ingot {command}" in ingot(command, "--help").stdout
+    assert re.search(f"Examples?:\n  ingot {command}", ingot(command, "--help").stdout)
     assert command in ingot("--help").stdout
 
 
@@ -77,6 +78,25 @@ def test_help_has_an_example(command):
 def test_a_wrong_command_line_exits_with_2(arguments):
     process = ingot(*arguments.split(), status=2)
     assert (process.stdout, process.stderr[:7]) == ("", "error: ")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "meant"),
+    [
+        ("complie m", "compile"),
+        ("run m --input x", "--inputs"),
+        ("run --treads=2 m", "--threads"),
+        ("compile m -no_cache", "--no-cache"),
+        ("print m --format htm", "html"),
+        ("opt m --passes cse,fold_constant", "fold-constants"),
+    ],
+)
+def test_a_mistyped_word_gets_a_suggestion(arguments, meant):
+    assert f"did you mean '{meant}'?" in ingot(*arguments.split(), status=2).stderr
+
+
+def test_a_word_like_no_other_gets_no_suggestion():
+    assert "there is no flag --zebra\n" in ingot("ops", "--zebra", status=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -108,7 +128,10 @@ def test_run_summarizes_without_outputs(model, tmp_path):
 @pytest.mark.parametrize(
     ("change", "causes"),
     [
-        ({"ids": None, "idz": np.array([1])}, ["input ids is missing", "no input named idz", "ids: i64[s0]"]),
+        (
+            {"ids": None, "idz": np.array([1])},
+            ["input ids is missing", "named idz; did you mean 'ids'?", "ids: i64[s0]"],
+        ),
         ({"ids": np.array([1], np.int32)}, ["input ids has the wrong dtype", "i64[s0]", "i32[1]"]),
         ({"total": np.ones(4, np.float32)}, ["input total has the wrong shape", "f32[3]", "f32[4]"]),
         ({"ids": np.zeros(7, np.int64)}, ["ids", "7", "6"]),

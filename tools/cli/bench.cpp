@@ -6,6 +6,7 @@
 #include "tools/cli/execution.h"
 #include "tools/cli/profile.h"
 #include "tools/cli/report.h"
+#include "tools/cli/shared_flags.h"
 
 namespace ingot::cli {
 namespace {
@@ -67,9 +68,8 @@ std::string formatTime(double milliseconds) {
                           : fmt::format("{:.2f} ms", milliseconds);
 }
 
-}  // namespace
-
 void benchCommand(const Options& options) {
+  checkStandardInput(options);
   Call call = Call::prepare(options, [&](const Signature& signature) {
     return options.inputs.empty() ? seededInputs(options.seed, signature)
                                   : readInputs(options.inputs, signature);
@@ -114,6 +114,24 @@ void benchCommand(const Options& options) {
   } else {
     printResult(text);
   }
+}
+
+}  // namespace
+
+void declareBench(Subcommand& command) {
+  command.describe("Measure the latency of an artifact or a model",
+                   {"ingot bench model.ingot --threads 4 --json"});
+  auto& options = command.keep<Options>();
+  addModelOrArtifact(command, options);
+  addInputsOrSeed(command, options);
+  addThreads(command, options);
+  command.addInteger("--runs", options.runs, 1, 100'000'000,
+                     "The number of timed calls (default: as many as fit in a second)");
+  command.addSwitch("--profile", options.profile, "Also time each step and kernel, in as many calls again");
+  addNoCache(command, options);
+  addRandomWeights(command, options);
+  addJson(command, options);
+  command.onRun([&options] { benchCommand(options); });
 }
 
 }  // namespace ingot::cli

@@ -2,19 +2,14 @@
 #pragma once
 
 #include <cstdint>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "tools/cli/command_line.h"
+
 namespace ingot::cli {
 
-/// A wrong command line.
-class UsageError : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
-
-/// The values of all flags. Each subcommand reads those that it declares.
+/// The values of flags. Each subcommand reads those that it declares, and may keep others to itself.
 struct Options {
   /// The model or artifact.
   std::string file;
@@ -44,16 +39,13 @@ struct Options {
   bool check = false;
 };
 
-void compileCommand(const Options& options);
-void runCommand(const Options& options);
-void printCommand(const Options& options);
-void optCommand(const Options& options);
-void verifyCommand(const Options& options);
-void benchCommand(const Options& options);
-void inspectCommand(const Options& options);
-void opsCommand(const Options& options);
-
-/// Runs the subcommand that the arguments name, or prints the help or the version. Throws UsageError.
-void runCommandLine(int argc, const char* const* argv);
+void declareCompile(Subcommand& command);
+void declareRun(Subcommand& command);
+void declarePrint(Subcommand& command);
+void declareOpt(Subcommand& command);
+void declareVerify(Subcommand& command);
+void declareBench(Subcommand& command);
+void declareInspect(Subcommand& command);
+void declareOps(Subcommand& command);
 
 }  // namespace ingot::cli

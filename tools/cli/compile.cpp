@@ -5,6 +5,7 @@
 #include "compiler/files/output_file.h"
 #include "ir/error.h"
 #include "tools/cli/model.h"
+#include "tools/cli/shared_flags.h"
 
 namespace ingot::cli {
 namespace {
@@ -46,8 +47,6 @@ void checkOutputPath(const std::string& path, const Options& options) {
   if (!std::filesystem::is_other(path, ignored)) const OutputFile probe(path);
 }
 
-}  // namespace
-
 void compileCommand(const Options& options) {
   checkTarget(options);
   const std::optional<EmitStage> stage = stageNamed(options.emit);
@@ -64,6 +63,26 @@ void compileCommand(const Options& options) {
   compiled.write([&](std::span<const std::byte> bytes) { file.write(bytes); });
   file.commit();
   if (compiled.fromCache()) fmt::print(stderr, "{}: served from the cache\n", model.name);
+}
+
+}  // namespace
+
+void declareCompile(Subcommand& command) {
+  command.describe("Compile a model to an artifact",
+                   {"ingot compile model.pt2 -o model.ingot --cpu x86-64-v3"});
+  auto& options = command.keep<Options>();
+  addModel(command, options);
+  command.addText("-o,--output", "OUT", options.output,
+                  "Where to write (default: MODEL as .ingot; standard output for --emit)");
+  command.addChoice("--target", {"cpu", "cuda"}, options.target,
+                    "The kind of device (default: cpu; cuda is not available yet)");
+  command.addList("--cpu", options.cpus, "Processors to compile for, by LLVM's names (default: native)");
+  command.addList("--arch", options.architectures, "GPU architectures, for --target cuda");
+  command.addChoice("--emit", {"loops", "mlir", "llvm", "asm", "cuda", "ptx", "static"}, options.emit,
+                    "Write this stage in place of an artifact");
+  addNoCache(command, options);
+  addRandomWeights(command, options);
+  command.onRun([&options] { compileCommand(options); });
 }
 
 }  // namespace ingot::cli

@@ -7,6 +7,7 @@
 #include "compiler/artifact/writer.h"
 #include "compiler/import/random_tensor.h"
 #include "ir/error_context.h"
+#include "ir/suggestion.h"
 #include "ir/text/sym_syntax.h"
 #include "tools/cli/report.h"
 
@@ -24,13 +25,16 @@ std::string describe(const Signature& signature) {
 
 void checkNames(const NamedTensors& given, const Signature& signature) {
   std::vector<std::string> problems;
+  std::vector<std::string> missing;
   for (const Signature::Input& input : signature.inputs) {
-    if (std::ranges::count(given, input.name, &NamedTensor::name) == 0)
-      problems.push_back(fmt::format("input {} is missing", input.name));
+    if (std::ranges::count(given, input.name, &NamedTensor::name) > 0) continue;
+    problems.push_back(fmt::format("input {} is missing", input.name));
+    missing.push_back(input.name);
   }
   for (const NamedTensor& tensor : given) {
     if (std::ranges::count(signature.inputs, tensor.name, &Signature::Input::name) == 0) {
-      problems.push_back(fmt::format("there is no input named {}", tensor.name));
+      problems.push_back(
+          fmt::format("there is no input named {}{}", tensor.name, didYouMean(tensor.name, missing)));
     }
   }
   constexpr size_t kMostProblems = 8;

@@ -7,8 +7,8 @@
 #include "ir/error_context.h"
 #include "ir/replay.h"
 #include "ir/text/annotation_syntax.h"
-#include "tools/cli/commands.h"
 #include "tools/cli/report.h"
+#include "tools/cli/shared_flags.h"
 
 namespace ingot::cli {
 namespace {
@@ -211,8 +211,6 @@ Report describeFile(const InputFile& file, bool checkWeights) {
   return report;
 }
 
-}  // namespace
-
 void inspectCommand(const Options& options) {
   const Report report = describeFile(InputFile::open(options.file), options.check);
   if (options.json) {
@@ -220,6 +218,18 @@ void inspectCommand(const Options& options) {
   } else {
     printResult(formatTable(report.rows));
   }
+}
+
+}  // namespace
+
+void declareInspect(Subcommand& command) {
+  command.describe("Describe an artifact or a model without running any of it",
+                   {"ingot inspect model.ingot --check"});
+  auto& options = command.keep<Options>();
+  addModelOrArtifact(command, options);
+  command.addSwitch("--check", options.check, "Also read the weights and verify their checksums");
+  addJson(command, options);
+  command.onRun([&options] { inspectCommand(options); });
 }
 
 }  // namespace ingot::cli

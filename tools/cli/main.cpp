@@ -1,12 +1,35 @@
-// Turns each kind of failure into its message and exit status.
+// Lists the subcommands, and turns each kind of failure into its message and exit status.
 #include <cstdio>
 #include <ingot/runtime.hpp>
 #include <new>
 
+#include "compiler/files/output_file.h"
 #include "ir/error.h"
 #include "tools/cli/commands.h"
 
 namespace {
+
+ingot::cli::Tool ingotTool() {
+  using namespace ingot::cli;
+  return {
+      .name = "ingot",
+      .version = ingot_version(),
+      .summary = "Ingot compiles a PyTorch model into one native file, and prints and optimizes its graph.",
+      .notes =
+          "A MODEL is a .pt2 file from torch.export.save, graph text or graph JSON; - is standard input or "
+          "output.",
+      .examples = {"ingot compile model.pt2 -o model.ingot",
+                   "ingot run model.ingot --inputs inputs.safetensors --outputs outputs.safetensors"},
+      .subcommands = {{"compile", declareCompile},
+                      {"run", declareRun},
+                      {"print", declarePrint},
+                      {"opt", declareOpt},
+                      {"verify", declareVerify},
+                      {"bench", declareBench},
+                      {"inspect", declareInspect},
+                      {"ops", declareOps}},
+      .print = [](std::string_view text) { ingot::writeFile("-", text); }};
+}
 
 enum class Status : uint8_t { Refused = 1, Usage = 2, Bug = 3 };
 
@@ -24,7 +47,7 @@ int report(Status status, const char* message) {
 
 int main(int argc, char** argv) {
   try {
-    ingot::cli::runCommandLine(argc, argv);
+    ingot::cli::runCommandLine(ingotTool(), argc, argv);
     return 0;
   } catch (const ingot::cli::UsageError& error) {
     return report(Status::Usage, error.what());

@@ -1,8 +1,9 @@
 #include "ir/operator.h"
-#include "tools/cli/commands.h"
 #include "tools/cli/report.h"
+#include "tools/cli/shared_flags.h"
 
 namespace ingot::cli {
+namespace {
 
 void opsCommand(const Options& options) {
   Table rows;
@@ -16,6 +17,15 @@ void opsCommand(const Options& options) {
   } else {
     printResult(formatTable(rows));
   }
+}
+
+}  // namespace
+
+void declareOps(Subcommand& command) {
+  command.describe("List the supported operators", {"ingot ops | grep conv"});
+  auto& options = command.keep<Options>();
+  addJson(command, options);
+  command.onRun([&options] { opsCommand(options); });
 }
 
 }  // namespace ingot::cli

@@ -6,6 +6,7 @@
 
 #include "tools/cli/execution.h"
 #include "tools/cli/report.h"
+#include "tools/cli/shared_flags.h"
 
 namespace ingot::cli {
 namespace {
@@ -74,9 +75,8 @@ NamedTensors compute(const Options& options) {
   return interpretModel(model, getInputs(Signature::of(model.graph)));
 }
 
-}  // namespace
-
 void runCommand(const Options& options) {
+  checkStandardInput(options);
   if (options.json && options.output == "-")
     throw UsageError("--json and --outputs - cannot share standard output");
   const NamedTensors results = compute(options);
@@ -90,6 +90,24 @@ void runCommand(const Options& options) {
     for (const NamedTensor& result : results) rows.push_back(summaryRow(result));
     printResult(formatTable(rows));
   }
+}
+
+}  // namespace
+
+void declareRun(Subcommand& command) {
+  command.describe("Run an artifact, or compile and run a model",
+                   {"ingot run model.ingot --inputs inputs.safetensors --outputs outputs.npz"});
+  auto& options = command.keep<Options>();
+  addModelOrArtifact(command, options);
+  addInputs(command, options);
+  command.addText("--outputs", "FILE", options.output,
+                  "Where to write the results (default: print a summary)");
+  addThreads(command, options);
+  command.addSwitch("--interpret", options.interpret, "Run a model in the slow reference interpreter");
+  addNoCache(command, options);
+  addRandomWeights(command, options);
+  addJson(command, options);
+  command.onRun([&options] { runCommand(options); });
 }
 
 }  // namespace ingot::cli

@@ -8,6 +8,7 @@
 #include "ir/verifier.h"
 #include "tools/cli/execution.h"
 #include "tools/cli/report.h"
+#include "tools/cli/shared_flags.h"
 
 namespace ingot::cli {
 namespace {
@@ -104,9 +105,8 @@ void printJson(const AnnotationReport& graph, const std::vector<Comparison>& com
                           {"outputs", jsonArrayBlock(outputs)}});
 }
 
-}  // namespace
-
 void verifyCommand(const Options& options) {
+  checkStandardInput(options);
   const Model model = openModel(InputFile::open(options.file), options);
   const AnnotationReport graph = withContext(model.name, [&] { return verifyAnnotations(model.graph); });
   const std::vector<Comparison> comparisons =
@@ -115,6 +115,22 @@ void verifyCommand(const Options& options) {
   const auto failed = std::ranges::find_if_not(comparisons, &Comparison::passes);
   if (failed != comparisons.end())
     bug("{}: the compiled code and the interpreter disagree on {}", model.name, failed->name);
+}
+
+}  // namespace
+
+void declareVerify(Subcommand& command) {
+  command.describe("Check a model's graph, then compare compiled code with the reference interpreter",
+                   {"ingot verify model.pt2 --inputs inputs.safetensors"});
+  auto& options = command.keep<Options>();
+  addModel(command, options);
+  addInputsOrSeed(command, options);
+  command.addSwitch("--graph-only", options.graphOnly,
+                    "Check the graph and its annotations, and run nothing");
+  addNoCache(command, options);
+  addRandomWeights(command, options);
+  addJson(command, options);
+  command.onRun([&options] { verifyCommand(options); });
 }
 
 }  // namespace ingot::cli

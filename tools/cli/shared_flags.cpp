@@ -1,0 +1,47 @@
+#include "tools/cli/shared_flags.h"
+
+namespace ingot::cli {
+
+void addModel(Subcommand& command, Options& options, bool required) {
+  command.addArgument("MODEL", options.file, "A .pt2 file, graph text or graph JSON", required);
+}
+
+void addModelOrArtifact(Subcommand& command, Options& options) {
+  command.addArgument("FILE", options.file, "An artifact or a model", /*required=*/true);
+}
+
+void addJson(Subcommand& command, Options& options) {
+  command.addSwitch("--json", options.json, "Report as JSON");
+}
+
+void addRandomWeights(Subcommand& command, Options& options) {
+  command.addSwitch("--random-weights", options.randomWeights,
+                    "Make up seeded values for weights that the model lacks");
+}
+
+void addNoCache(Subcommand& command, Options& options) {
+  command.addSwitch("--no-cache", options.noCache, "Neither read nor write the compile cache");
+}
+
+void addThreads(Subcommand& command, Options& options) {
+  command.addInteger("--threads", options.threads, 1, 4096,
+                     "The most threads to use (default: all that the process may)");
+}
+
+void addInputs(Subcommand& command, Options& options) {
+  command.addText("--inputs", "FILE", options.inputs, "The inputs by name, as safetensors, .npz or .npy");
+}
+
+void addInputsOrSeed(Subcommand& command, Options& options) {
+  addInputs(command, options);
+  command.addUnsigned("--seed", options.seed,
+                      "Seeds the inputs that are made up without --inputs (default: 0)");
+  command.exclude("--seed", "--inputs");
+}
+
+void checkStandardInput(const Options& options) {
+  if (options.file == "-" && options.inputs == "-")
+    throw UsageError("the model and --inputs cannot both come from standard input");
+}
+
+}  // namespace ingot::cli
