@@ -4,10 +4,13 @@
 #include <array>
 
 #include "compiler/cpu/generate.h"
+#include "compiler/kernel_listing.h"
 #include "compiler/schedule/entry_point.h"
 #include "ir/error.h"
+#include "ir/loop/print.h"
 #include "passes/graph_pipeline.h"
 #include "passes/loop/passes.h"
+#include "passes/origins.h"
 
 namespace ingot {
 namespace {
@@ -56,6 +59,11 @@ std::vector<Sym> generateForCpus(const KernelTable& table, std::vector<cpu::Mach
   return tiles;
 }
 
+cpu::CodeForm codeFormOf(EmitStage stage) {
+  if (stage == EmitStage::Mlir) return cpu::CodeForm::Mlir;
+  return stage == EmitStage::Llvm ? cpu::CodeForm::Llvm : cpu::CodeForm::Assembly;
+}
+
 }  // namespace
 
 artifact::Contents compile(std::span<const EntryGraph> entries, const CompileOptions& options) {
@@ -81,9 +89,32 @@ std::string emit(const Graph& graph, EmitStage stage, const CompileOptions& opti
   KernelTable table;
   const ScheduledEntry entry = scheduleEntry({.graph = &graph}, options, table);
   if (stage == EmitStage::Loops) return toString(entry.programs.front().program);
-  const cpu::CodeForm text = stage == EmitStage::Llvm ? cpu::CodeForm::Llvm : cpu::CodeForm::Assembly;
-  return cpu::generateText(table.kernels(), table.names(), machine,
-                           stage == EmitStage::Mlir ? cpu::CodeForm::Mlir : text);
+  return cpu::generateText(table.kernels(), table.names(), machine, codeFormOf(stage));
+}
+
+KernelListing listKernels(const Graph& marked, const CompileOptions& options, EmitStage code) {
+  const cpu::Machine machine = machinesFor(options).front();
+  KernelTable table;
+  KernelListing listing;
+  const ScheduledEntry entry = scheduleEntry({.graph = &marked}, options, table);
+  for (const ScheduledProgram& scheduled : entry.programs) {
+    const auto nodes = nodesOfKernels(marked, scheduled.program);
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      const loop::Kernel& kernel = scheduled.program.kernels[i];
+      const loop::Nest& first = kernel.nests.front();
+      listing.steps.push_back({.label = first.label,
+                               .kernel = first.form == loop::Nest::Form::HostCall
+                                             ? first.callee
+                                             : table.names()[scheduled.uses[i].kernel],
+                               .nodes = nodes[i],
+                               .loops = describe(scheduled.program, kernel)});
+    }
+  }
+  for (size_t i = 0; code != EmitStage::Loops && i < table.kernels().size(); ++i) {
+    listing.code[table.names()[i]] =
+        cpu::generateText({&table.kernels()[i], 1}, {&table.names()[i], 1}, machine, codeFormOf(code));
+  }
+  return listing;
 }
 
 }  // namespace ingot

@@ -1,9 +1,11 @@
 // The text of the loop IR. A kernel's text says everything about it, so it also tells equal kernels apart.
+#include "ir/loop/print.h"
+
 #include <array>
+#include <set>
 #include <unordered_map>
 
 #include "ir/error.h"
-#include "ir/loop/program.h"
 
 namespace ingot::loop {
 namespace {
@@ -111,6 +113,16 @@ std::string toString(const Kernel& kernel) {
     text += fmt::format("  local b{}:f32[{}]\n", buffer, elements);
   for (const Nest& nest : kernel.nests) text += NestPrinter(nest).print();
   return text;
+}
+
+std::string describe(const Program& program, const Kernel& kernel) {
+  std::set<BufferId> used;
+  for (const Nest& nest : kernel.nests) {
+    for (const Expr& load : loadsOf(nest.expressions())) used.insert(load->buffer);
+  }
+  std::string text;
+  for (const BufferId id : used) text += "  " + bufferText(program.buffers[id], id);
+  return text + toString(kernel);
 }
 
 std::string toString(const Program& program) {
