@@ -1,3 +1,5 @@
+import collections
+
 import pytest
 
 pytest.register_assert_rewrite("harness")
@@ -12,6 +14,14 @@ def pytest_addoption(parser):
         action="store_true",
         help="test every architecture and op_db entry, not a seeded slice",
     )
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Counts the outcomes that passing tests recorded."""
+    reports = terminalreporter.getreports("passed")
+    outcomes = [value for report in reports for key, value in report.user_properties if key == "outcome"]
+    for outcome, count in sorted(collections.Counter(outcomes).items()):
+        terminalreporter.write_line(f"{count:5}  {outcome}")
 
 
 @pytest.fixture(scope="session", autouse=True)

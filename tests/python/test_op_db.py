@@ -1,86 +1,127 @@
-"""PyTorch's own operator samples, exported, compiled and run. `--exhaustive` tests every entry in f32."""
+"""PyTorch's own operator samples, exported, compiled and run.
+
+By default this tests a seeded slice. `--exhaustive` tests every entry: all samples in f32, and a few in each
+other dtype. The outcomes are counted at the end of pytest's report.
+"""
 
 import random
 import re
+import subprocess
 
 import pytest
+import safetensors.torch
 import torch
-from torch.testing._internal.common_methods_invocations import op_db
-from torch.utils import _pytree as pytree
 
 import harness
-from op_db_exceptions import NOT_COMPARABLE, REFUSED
+import op_db_exceptions as exceptions
+from op_db_samples import ENTRIES, exported
 
-# An entry's samples share one export. Some entries have hundreds, and give this many, evenly spaced.
-MOST_SAMPLES = 8
-SLICE_SIZES = {torch.float32: 32} | dict.fromkeys(
-    (torch.float64, torch.float16, torch.bfloat16, torch.int64, torch.uint8, torch.bool), 3
-)
-ENTRIES = {entry.full_name: entry for entry in op_db}
+OTHER_DTYPES = "float64 float16 bfloat16 int64 int32 int16 int8 uint8 bool"
+SLICE_SIZES = {torch.float32: 32} | {getattr(torch, name): 3 for name in OTHER_DTYPES.split()}
+SAMPLES_IN_SLICE = 8
+SAMPLES_IN_OTHER_DTYPES = 3
 
 
 def is_listed(name, reasons):
     return any(re.fullmatch(pattern, name) for patterns in reasons.values() for pattern in patterns.split())
 
 
+def short(dtype):
+    return str(dtype).removeprefix("torch.")
+
+
 def names_for(dtype):
+    left_out = [exceptions.NOT_TESTED]
+    if dtype != torch.float32:
+        left_out += [exceptions.REFUSED, exceptions.PARTLY_REFUSED, exceptions.NOT_EXPORTABLE]
+        left_out += [
+            reasons for names, reasons in exceptions.BY_DTYPE.items() if short(dtype) in names.split()
+        ]
     return [
         name
         for name, entry in ENTRIES.items()
-        if dtype in entry.supported_dtypes("cpu") and not is_listed(name, NOT_COMPARABLE)
+        if dtype in entry.supported_dtypes("cpu") and not any(is_listed(name, each) for each in left_out)
     ]
 
 
 def pytest_generate_tests(metafunc):
     if "dtype" not in metafunc.fixturenames:
         return
+    exhaustive = metafunc.config.getoption("--exhaustive")
     cases = []
     for dtype, count in SLICE_SIZES.items():
         names = names_for(dtype)
-        if dtype != torch.float32:
-            names = [name for name in names if not is_listed(name, REFUSED)]
-        if dtype != torch.float32 or not metafunc.config.getoption("--exhaustive"):
-            names = random.Random(str(dtype)).sample(names, count)
+        most = (
+            (None if exhaustive else SAMPLES_IN_SLICE) if dtype == torch.float32 else SAMPLES_IN_OTHER_DTYPES
+        )
         cases += [
-            pytest.param(name, dtype, id=f"{name}-{str(dtype).removeprefix('torch.')}") for name in names
+            pytest.param(name, dtype, most, id=f"{name}-{short(dtype)}")
+            for name in (names if exhaustive else random.Random(str(dtype)).sample(names, count))
         ]
-    metafunc.parametrize(("name", "dtype"), cases)
+    metafunc.parametrize(("name", "dtype", "most"), cases)
 
 
-def pack_samples(entry, dtype):
-    """Returns a function that runs the entry on its samples, and the samples' tensors as its arguments."""
-    torch.manual_seed(0)
-    samples = list(entry.sample_inputs("cpu", dtype))
-    if len(samples) > MOST_SAMPLES:
-        samples = [samples[i * (len(samples) - 1) // (MOST_SAMPLES - 1)] for i in range(MOST_SAMPLES)]
-    leaves, nesting = pytree.tree_flatten([(sample.input, sample.args, sample.kwargs) for sample in samples])
-
-    def function(*tensors):
-        given = iter(tensors)
-        filled = [next(given) if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
-        results = [entry.op(x, *args, **kwargs) for x, args, kwargs in pytree.tree_unflatten(filled, nesting)]
-        return [leaf for leaf in pytree.tree_leaves(results) if isinstance(leaf, torch.Tensor)]
-
-    tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
-    return function, [tensor.detach().clone(memory_format=torch.contiguous_format) for tensor in tensors]
+def run(batch, folder, *options):
+    """Returns the results and all final inputs, or None if the model is refused for a stated cause."""
+    results = folder / "results.safetensors"
+    command = [harness.INGOT, "run", batch.model, "--inputs", batch.inputs, "--outputs", results, *options]
+    process = subprocess.run([*command, "--no-cache"], capture_output=True, text=True, check=False)
+    if process.returncode == 1 and re.search("unsupported|not supported|must stay within", process.stderr):
+        print(process.stderr)
+        return None
+    assert process.returncode == 0, process.stderr
+    inputs = {f"in.{name}": tensor for name, tensor in safetensors.torch.load_file(batch.inputs).items()}
+    return inputs | safetensors.torch.load(results.read_bytes())
 
 
-def test_entry_matches_eager_or_is_refused(name, dtype, tmp_path):
-    function, tensors = pack_samples(ENTRIES[name], dtype)
-    program = harness.export(function, *tensors)
-    if is_listed(name, REFUSED):
-        path = harness.save(program, tmp_path / "model.pt2")
-        refusal = harness.ingot("compile", path, "-o", tmp_path / "model.ingot", status=1).stderr
-        assert re.search("unsupported|not supported|must stay within", refusal)
-        return
-    inputs = harness.name_inputs(program, *tensors)
-    actual = harness.run(program, inputs)
-    # Some operators write their arguments without counting a version, so every final input is compared.
-    actual = {f"in.{key}": tensor.clone() for key, tensor in inputs.items()} | actual
-    expected = harness.flatten(function(*tensors)) | {f"in.{key}": tensor for key, tensor in inputs.items()}
+def check(batch, actual, folder, *, uninitialized):
+    """Where eager's values say nothing, its dtypes and sizes must match, and the interpreter's values."""
+    expected = batch.expected()
+    if open_names := list(expected) if uninitialized else batch.random_results():
+        interpreted = run(batch, folder, "--interpret")
+        for name in open_names:
+            assert (interpreted[name].dtype, interpreted[name].shape) == (
+                expected[name].dtype,
+                expected[name].shape,
+            )
+            expected[name] = interpreted[name]
     harness.assert_elements_match(actual, expected)
 
 
+def outcome_of(name, dtype, most, folder):
+    in_part = is_listed(name, exceptions.PARTLY_REFUSED)
+    uninitialized = is_listed(name, exceptions.UNINITIALIZED)
+    batches, unexported = exported(
+        name,
+        dtype,
+        most=most,
+        batch_size=1 if in_part else 64,
+        may_draw=is_listed(name, exceptions.RANDOM),
+    )
+    refusals = 0
+    for batch in batches:
+        if (actual := run(batch, folder)) is None:
+            refusals += 1
+        else:
+            check(batch, actual, folder, uninitialized=uninitialized)
+    if in_part or is_listed(name, exceptions.REFUSED):
+        assert refusals > 0 or most is not None
+        return "refused"
+    assert refusals == 0
+    if is_listed(name, exceptions.NOT_EXPORTABLE):
+        return "match on the samples that torch.export takes"
+    assert unexported == 0
+    if uninitialized or any(batch.random_results() for batch in batches):
+        return "random or uninitialized, with eager's dtypes and sizes"
+    return "match eager"
+
+
+def test_entry_matches_eager_or_is_refused(name, dtype, most, tmp_path, record_property):
+    record_property("outcome", f"op_db in {short(dtype)}: {outcome_of(name, dtype, most, tmp_path)}")
+
+
 def test_every_exception_names_an_entry():
-    patterns = " ".join([*REFUSED.values(), *NOT_COMPARABLE.values()]).split()
+    lists = [value for name, value in vars(exceptions).items() if name.isupper() and name != "BY_DTYPE"]
+    texts = [text for reasons in [*lists, *exceptions.BY_DTYPE.values()] for text in reasons.values()]
+    patterns = " ".join(texts).split()
     assert [pattern for pattern in patterns if not any(re.fullmatch(pattern, name) for name in ENTRIES)] == []
