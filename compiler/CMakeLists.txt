@@ -4,7 +4,7 @@ add_subdirectory(artifact)
 add_subdirectory(cpu)
 
 file(GLOB schedule_sources CONFIGURE_DEPENDS schedule/*.cpp)
-add_library(ingot_compiler STATIC driver.cpp ${schedule_sources})
+add_library(ingot_compiler STATIC back_end.cpp driver.cpp ${schedule_sources})
 target_link_libraries(ingot_compiler PUBLIC ingot_ir PRIVATE ingot_passes ingot_cpu)
 
 add_subdirectory(cache)

@@ -83,6 +83,8 @@ struct Attribute {
   std::string whyMissing;
   /// False for a buffer that the module's `state_dict` leaves out. Text and JSON do not store it.
   bool persistent = true;
+  /// If there are any, the tensor has no data, and an artifact takes it at load under one of these names.
+  std::vector<std::string> externalNames;
 };
 
 struct OutputSpec {

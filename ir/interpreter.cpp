@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/control_flow.h"
 #include "ir/dispatch/dispatcher.h"
 #include "ir/error.h"
 #include "ir/kernels/elements.h"
@@ -21,6 +22,12 @@ Tensor asTensor(const Arg& output) {
   return tensor.isNumber() ? prim::full({}, tensor.number(), tensor.dtype()) : tensor;
 }
 
+bool holds(const Arg& predicate) {
+  const Tensor value = asTensor(predicate);
+  if (value.numel() != 1) fail("a condition must have one element, but is {}", value.meta().str());
+  return kernels::readAll<double>(value).front() != 0;
+}
+
 /// A size of an input, or an input that is a number.
 struct Measure {
   const Node* input;
@@ -30,8 +37,11 @@ struct Measure {
 
 class Interpreter : public Replay {
  public:
-  Interpreter(const Graph& graph, const std::vector<Tensor>& inputs)
-      : graph_(&graph), placeholders_(graph.placeholders()), inputs_(inputs) {}
+  Interpreter(const Graph& graph, const std::vector<Tensor>& inputs, Observer observer)
+      : graph_(&graph),
+        placeholders_(graph.placeholders()),
+        inputs_(inputs),
+        observer_(std::move(observer)) {}
 
   std::vector<Tensor> interpret() {
     const HandlerScope scope(denseHandler());
@@ -60,10 +70,29 @@ class Interpreter : public Replay {
     if (!attribute.tensor.hasData()) fail("the weight has no data: {}", attribute.whyMissing);
     return attribute.tensor;
   }
-  Arg evaluate(const Graph& /*owner*/, const Node& node, const Resolver& resolve) override {
-    return callNode(node, resolve);
+  Arg evaluate(const Graph& owner, const Node& node, const Resolver& resolve) override {
+    if (!isControlFlow(node)) return callNode(node, resolve);
+    const Args results = follow(controlCallOf(owner, node), resolve);
+    return node.annotation.kind == Annotation::Kind::Tensor && results.size() == 1 ? results[0]
+                                                                                   : Arg(results);
   }
   bool keepsValues() const override { return false; }
+  void observe(const Node& node, const Arg& value) override {
+    if (observer_) observer_(node, value);
+  }
+
+  Args follow(const ControlCall& call, const Resolver& resolve) {
+    const Args operands = resolve(call.operands).toList();
+    if (call.kind == ControlCall::Kind::Cond)
+      return runApart(holds(resolve(call.predicate)) ? *call.first : *call.second, operands);
+    for (Args carried = resolve(call.carried).toList();;) {
+      Args inputs = carried;
+      inputs.insert(inputs.end(), operands.begin(), operands.end());
+      // Without a trip the results would be the operands themselves.
+      if (!holds(runApart(*call.first, inputs)[0])) return mapTensors(carried, contiguousCopy);
+      carried = runApart(*call.second, inputs);
+    }
+  }
 
   [[noreturn]] void refuse(const Node& input, std::string_view detail = {}) const {
     const Tensor& given = inputs_[std::ranges::find(placeholders_, &input) - placeholders_.begin()];
@@ -197,12 +226,14 @@ class Interpreter : public Replay {
   const Graph* graph_;
   std::vector<Node*> placeholders_;
   std::vector<Tensor> inputs_;
+  Observer observer_;
 };
 
 }  // namespace
 
-std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inputs) {
-  return Interpreter(graph, inputs).interpret();
+std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inputs,
+                              const Observer& observer) {
+  return Interpreter(graph, inputs, observer).interpret();
 }
 
 }  // namespace ingot

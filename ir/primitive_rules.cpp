@@ -313,6 +313,12 @@ TensorMeta inferAssertion(const TensorMeta& condition) {
   return contiguousLike(condition, {});
 }
 
+TensorMeta inferBinding(const TensorMeta& value) {
+  if (value.dtype != DType::I64 || value.rank() != 0)
+    fail("a size must be one int64 without dimensions, but is {}", value.str());
+  return contiguousLike(value, {});
+}
+
 TensorMeta inferHostCall(const Args& args) {
   if (args[0].toString().empty()) fail("the kernel's name is empty");
   Device device;
@@ -352,6 +358,7 @@ TensorMeta inferFresh(Primitive primitive, const Args& args) {
     case Convolution: return inferConvolution(args);
     case Attention: return inferAttention(args);
     case Assert: return inferAssertion(metaOf(args[0]));
+    case BindSize: return inferBinding(metaOf(args[0]));
     case HostCall: return inferHostCall(args);
     default: bug("{} has no fresh result", targetOf(primitive));
   }

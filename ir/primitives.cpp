@@ -40,6 +40,7 @@ constexpr auto kDefinitions = std::to_array<Definition>({
      "(Tensor query, Tensor key, Tensor value, Tensor? bias, float scale, bool causal, Tensor? kept, bool "
      "safe) -> Tensor"},
     {"prim.assert_true", "(Tensor condition, str message) -> Tensor"},
+    {"prim.bind_size", "(Tensor self, SymInt symbol) -> Tensor"},
     {"prim.host_call",
      "(str kernel, Tensor?[] inputs, ScalarType[] dtypes, SymInt[][] sizes, int result) -> Tensor"},
     {"prim.check", "(SymBool condition, str message) -> ()"},
@@ -163,6 +164,16 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, co
 
 Tensor assertTrue(const Tensor& condition, const std::string& message) {
   return apply(Primitive::Assert, {condition, message});
+}
+
+Sym readSize(const Tensor& value, Range range) {
+  Tensor number = value.rank() == 0 ? value : reshape(value, {});
+  if (number.dtype() != DType::I64) number = map(ScalarOp::Cast, {number}, DType::I64);
+  const Tensor readable = handlerOf(number)->readable(number);
+  if (readable.hasData()) return *readable.data<int64_t>();
+  Sym symbol = Sym::symbol(HandlerScope::newSymbol(), range);
+  apply(Primitive::BindSize, {number, symbol});
+  return symbol;
 }
 
 void check(const Sym& condition, const std::string& message) {

@@ -38,6 +38,7 @@ enum class Primitive : uint8_t {
   Convolution,
   Attention,
   Assert,
+  BindSize,
   HostCall,
   Check
 };
@@ -143,6 +144,13 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, co
 /// prim::assert_true(Tensor condition, str message) -> Tensor
 /// A copy of a 0-d Bool, or an error if that is false. It runs even if its result is unused.
 Tensor assertTrue(const Tensor& condition, const std::string& message);
+
+/// prim::bind_size(Tensor self, SymInt symbol) -> Tensor
+/// A copy of a 0-d i64, whose value `symbol` stands for from here on. It runs even if its result is unused.
+///
+/// This function gives the value of a tensor of one integer or Bool: a constant if the tensor has data, and
+/// otherwise a new symbol. An operator must use that as a size of its result unchanged, or not at all.
+Sym readSize(const Tensor& value, Range range = {.min = 0});
 
 // prim::host_call(str kernel, Tensor?[] inputs, ScalarType[] dtypes, SymInt[][] sizes, int result) -> Tensor
 // One of the results that the application's kernel computes from row-major inputs. Calls that differ only in

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/autocast.h"
 #include "ir/dispatch/dispatcher.h"
 #include "ir/error.h"
 #include "ir/shape_rules.h"
+#include "ir/symbols.h"
+#include "ir/text/sym_syntax.h"
 
 namespace ingot {
 namespace {
@@ -35,10 +38,12 @@ bool computesNumber(const Node& node) {
   const std::string& target = node.target;
   return node.kind == Node::Kind::CallFunction && node.annotation.kind != Annotation::Kind::Tensor &&
          target != kGetItem &&
-         (target.starts_with("operator.") || target.starts_with("math.") || target.starts_with("torch.sym_"));
+         (target.starts_with("operator.") || target.starts_with("math.") ||
+          target.starts_with("torch.sym_") || target == "aten.item.default" ||
+          target == "aten._local_scalar_dense.default");
 }
 
-/// A float that depends on symbolic sizes is held in a 0-d f64 tensor. Among the arguments of `user` it must
+/// A float that depends on sizes or data is held in a 0-d f64 tensor. Among the arguments of `user` it must
 /// promote as a number does, so it takes the type in which the tensors beside it compute.
 Arg resolveArgument(const Arg& arg, const Node& user, const Resolver& resolve) {
   Arg value = resolve(arg);
@@ -173,8 +178,6 @@ const Graph* inlinedSubgraph(const Graph& graph, const Node& node) {
   if (node.target != kSetGradEnabled && node.target != kAutocast) return nullptr;
   const size_t position = subgraphPosition(node);
   if (node.args.size() <= position || !node.args[position].is<Node*>()) return nullptr;
-  // Enabled autocasting changes dtypes in ways that the subgraph does not spell out.
-  if (node.target == kAutocast && node.args[2] != Arg(false)) return nullptr;
   const auto found = graph.subgraphs.find(node.args[position].toNode()->target);
   return found == graph.subgraphs.end() ? nullptr : found->second.get();
 }
@@ -182,8 +185,7 @@ const Graph* inlinedSubgraph(const Graph& graph, const Node& node) {
 Arg callNode(const Node& node, const Resolver& resolve) {
   if (node.target == kGetItem) return itemOf(node, resolve);
   const Operator* op = OperatorTable::builtin().find(node.target);
-  if (op == nullptr)
-    fail("{} is not supported", node.target == kAutocast ? "enabled autocasting" : "the operator");
+  if (op == nullptr) fail("the operator is not supported");
   return callNode(*op, node, resolve);
 }
 
@@ -195,8 +197,9 @@ Arg callNode(const Operator& op, const Node& node, const Resolver& resolve) {
   const Args args = boundArguments(op.schema, node, resolve);
   // Where such a float is rounded or compared, the result is recorded as an expression of the sizes.
   const bool isRecorded =
-      node.annotation.kind == Annotation::Kind::Int || node.annotation.kind == Annotation::Kind::Bool;
-  if (isRecorded && computesNumber(node) &&
+      (node.annotation.kind == Annotation::Kind::Int || node.annotation.kind == Annotation::Kind::Bool) &&
+      std::ranges::none_of(symbolsOf(node.annotation.scalar), isDataDependentSymbol);
+  if (isRecorded && computesNumber(node) && !node.target.starts_with("aten.") &&
       std::ranges::any_of(args, [](const Arg& arg) { return arg.is<Tensor>() || arg.is<double>(); }))
     return resolve(node.annotation.scalar);
   return Conformer(resolve, args, !op.primitive).conform(dispatch(op, args), node.annotation);
@@ -208,12 +211,67 @@ Arg inlineNode(const Operator& op, const Node& node, const Resolver& resolve) {
 }
 
 Sym Replay::withBindings(const Sym& value) const {
-  if (symbols_.empty() || value.isConstant()) return value;
+  if (scope_.values.empty() || value.isConstant()) return value;
   return substitute(value, [&](const Atom& leaf) -> std::optional<Sym> {
-    const auto found = symbols_.find(leaf.name);
-    if (found == symbols_.end()) return std::nullopt;
+    const auto found = scope_.values.find(leaf.name);
+    if (found == scope_.values.end()) return std::nullopt;
     return found->second;
   });
+}
+
+void Replay::bind(const std::string& symbol, const Sym& value) {
+  scope_.known.insert(symbol);
+  scope_.values.insert_or_assign(symbol, value);
+}
+
+std::vector<std::string> Replay::newSymbolsOf(const Node& node) const {
+  std::vector<std::string> names;
+  forEachSizePair(node.annotation, node.annotation, [&](const Sym& size, const Sym&) {
+    const Atom* symbol = asSymbol(size);
+    if (symbol != nullptr && !scope_.known.contains(symbol->name) &&
+        std::ranges::count(names, symbol->name) == 0)
+      names.push_back(symbol->name);
+  });
+  return names;
+}
+
+bool Replay::learnSymbols(const Node& node, const Arg& value) {
+  if (node.target == targetOf(Primitive::BindSize) && node.args.size() == 2 && value.is<Tensor>()) {
+    const Sym size = node.args[1].toSym();
+    const Atom* symbol = asSymbol(size);
+    if (symbol == nullptr || !scope_.known.insert(symbol->name).second)
+      failAt(node, fmt::format("{} is not a new symbol", size.str()));
+    if (value.toTensor().hasData()) bind(symbol->name, *value.toTensor().data<int64_t>());
+    return true;
+  }
+  if (value.is<Node*>() || newSymbolsOf(node).empty()) return false;
+  forEachSizePair(node.annotation, Annotation::of(value), [&](const Sym& recorded, const Sym& actual) {
+    const Atom* symbol = asSymbol(recorded);
+    if (symbol != nullptr && !scope_.known.contains(symbol->name)) bind(symbol->name, actual);
+  });
+  return true;
+}
+
+void Replay::checkGuards(std::vector<Guard>& pending) const {
+  std::erase_if(pending, [&](const Guard& guard) {
+    if (!std::ranges::includes(scope_.known, symbolsOf(guard.condition))) return false;
+    prim::check(withBindings(guard.condition), guard.message);
+    return true;
+  });
+}
+
+Args Replay::runApart(const Graph& subgraph, const Args& inputs) {
+  const Scope outer = scope_;
+  const std::vector<Node*> placeholders = subgraph.placeholders();
+  for (size_t i = 0; i < std::min(inputs.size(), placeholders.size()); ++i) {
+    forEachSizePair(placeholders[i]->annotation, Annotation::of(inputs[i]),
+                    [&](const Sym& own, const Sym& given) {
+                      if (const Atom* symbol = asSymbol(own)) bind(symbol->name, given);
+                    });
+  }
+  Args results = run(subgraph, inputs);
+  scope_ = outer;
+  return results;
 }
 
 Args Replay::run(const Graph& graph, const Args& inputs) {
@@ -221,7 +279,9 @@ Args Replay::run(const Graph& graph, const Args& inputs) {
   if (inputs.size() != placeholders.size()) {
     fail("the graph takes {} inputs, but got {}", placeholders.size(), inputs.size());
   }
-  for (const Guard& guard : graph.guards) prim::check(withBindings(guard.condition), guard.message);
+  for (const Node* placeholder : placeholders) addSymbols(placeholder->annotation, scope_.known);
+  std::vector<Guard> pending = graph.guards;
+  checkGuards(pending);
 
   std::unordered_map<const Node*, Arg> values;
   for (size_t i = 0; i < inputs.size(); ++i) values.emplace(placeholders[i], inputs[i]);
@@ -238,12 +298,15 @@ Args Replay::run(const Graph& graph, const Args& inputs) {
   for (const auto& node : graph.nodes()) {
     if (node->kind == Node::Kind::Placeholder || node->kind == Node::Kind::Output) continue;
     Arg value = valueOf(graph, *node, resolve);
+    if (learnSymbols(*node, value)) checkGuards(pending);
+    observe(*node, value);
     if (keepsValues() || lastUses.contains(node.get())) values.emplace(node.get(), std::move(value));
     if (keepsValues()) continue;
     node->forEachInput([&](const Node* input) {
       if (lastUses.at(input) == node.get()) values.erase(input);
     });
   }
+  for (const Guard& guard : pending) prim::check(withBindings(guard.condition), guard.message);
   return resolve(graph.output().args).toList();
 }
 
@@ -260,7 +323,8 @@ Arg Replay::valueOf(const Graph& graph, Node& node, const Resolver& resolve) {
     Args operands;
     for (size_t i = subgraphPosition(node) + 1; i < node.args.size(); ++i)
       operands.push_back(resolve(node.args[i]));
-    const Args results = run(*subgraph, operands);
+    const bool casts = node.target == kAutocast && node.args[2] != Arg(false);
+    const Args results = casts ? run(spellOutAutocast(*subgraph), operands) : run(*subgraph, operands);
     return node.annotation.kind == Annotation::Kind::Tensor && results.size() == 1 ? results[0]
                                                                                    : Arg(results);
   } catch (const NodeError&) {

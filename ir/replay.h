@@ -7,6 +7,7 @@
 #include <string>
 #include <unordered_map>
 
+#include <set>
 #include "ir/graph.h"
 
 namespace ingot {
@@ -59,14 +60,31 @@ class Replay {
   /// Whether a value must outlive its last use.
   virtual bool keepsValues() const = 0;
 
+  /// Sees each value as soon as it is known.
+  virtual void observe(const Node& /*node*/, const Arg& /*value*/) {}
+
+  /// Runs a branch or a loop's body, whose inputs bind its symbols only while it runs.
+  Args runApart(const Graph& subgraph, const Args& inputs);
   /// Gives a size symbol a value for the rest of the run.
-  void bind(const std::string& symbol, int64_t value) { symbols_.emplace(symbol, value); }
+  void bind(const std::string& symbol, const Sym& value);
   Sym withBindings(const Sym& value) const;
+  /// The symbols that the node's result is the first to have as sizes. They depend on data.
+  std::vector<std::string> newSymbolsOf(const Node& node) const;
 
  private:
-  Arg valueOf(const Graph& graph, Node& node, const Resolver& resolve);
+  struct Scope {
+    std::set<std::string> known;
+    /// A known symbol without one stands for itself.
+    std::unordered_map<std::string, Sym> values;
+  };
 
-  std::unordered_map<std::string, int64_t> symbols_;
+  Arg valueOf(const Graph& graph, Node& node, const Resolver& resolve);
+  /// Returns whether there were any.
+  bool learnSymbols(const Node& node, const Arg& value);
+  /// Takes out those whose symbols are known.
+  void checkGuards(std::vector<Guard>& pending) const;
+
+  Scope scope_;
 };
 
 }  // namespace ingot

@@ -1,6 +1,7 @@
 #include "ir/retrace.h"
 
 #include "ir/error.h"
+#include "ir/symbols.h"
 
 namespace ingot {
 namespace {
@@ -22,6 +23,7 @@ Retrace::Retrace(const Graph& graph, Tracer::Level level, NodeRewriter rewriter)
   tracer_.graph().attributes = graph.attributes;
   tracer_.graph().outputs = graph.outputs;
   tracer_.graph().convention = graph.convention;
+  tracer_.reserveSymbols(symbolsOf(graph));
 }
 
 Graph Retrace::trace() {
@@ -48,6 +50,7 @@ Tensor Retrace::attribute(const Node& node, const Attribute& attribute) {
 Arg Retrace::evaluate(const Graph& owner, const Node& node, const Resolver& resolve) {
   tracer_.setSource(node.source);
   if (mustStayOpaque(node, resolve)) return copyOpaque(withResolvedArgs(owner, node, resolve));
+  tracer_.suggestSymbols(newSymbolsOf(node));
   const std::optional<Arg> replacement = rewriter_ ? rewriter_(node, resolve) : std::nullopt;
   Arg result = replacement ? mapTensors(*replacement,
                                         [&](const Tensor& tensor) { return tracer_.lift(tensor, node.name); })
@@ -66,6 +69,7 @@ Node Retrace::withResolvedArgs(const Graph& owner, const Node& node, const Resol
     return tracer_.subgraph(name, found->second);
   };
   Node copy = node;
+  copy.annotation = mapSizes(node.annotation, [&](const Sym& size) { return withBindings(size); });
   for (Arg& arg : copy.args) arg = arg.mapLeaves(resolveLeaf);
   for (Keyword& keyword : copy.keywords) keyword.value = keyword.value.mapLeaves(resolveLeaf);
   return copy;

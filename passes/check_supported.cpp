@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/control_flow.h"
 #include "ir/dispatch/subclass.h"
 #include "ir/error.h"
+#include "ir/error_context.h"
 #include "ir/replay.h"
 
 namespace ingot {
@@ -23,6 +25,8 @@ class Problems {
       if (node->kind != Node::Kind::CallFunction) continue;
       if (const Graph* subgraph = inlinedSubgraph(graph, *node)) {
         visit(*subgraph);
+      } else if (isControlFlow(*node)) {
+        visitControlFlow(graph, *node);
       } else if (node->target == kWrapTarget || node->target == kInnerTarget) {
         add("subclass whose rules are in C++: save `unwrapped()` of the traced graph, and compile that",
             placeOf(*node));
@@ -33,8 +37,8 @@ class Problems {
   }
 
   void visitInput(const Node& input) {
-    if (input.annotation.kind != Annotation::Kind::Tensor)
-      add("input that is not annotated as a tensor", input.target);
+    if (input.annotation.kind != Annotation::Kind::Tensor && input.annotation.kind != Annotation::Kind::Int)
+      add("input that is not annotated as a tensor or an integer", input.target);
   }
 
   void report() const {
@@ -82,9 +86,19 @@ class Problems {
       add(fmt::format("unsupported tensor subclass {}", meta.subclass), placeOf(node));
   }
 
+  void visitControlFlow(const Graph& graph, const Node& node) {
+    if (node.annotation.kind != Annotation::Kind::Tensor && node.annotation.kind != Annotation::Kind::List)
+      add("branch or loop whose results are not annotated", placeOf(node));
+    const ControlCall call = withContext(placeOf(node), [&] { return controlCallOf(graph, node); });
+    visit(*call.first);
+    visit(*call.second);
+  }
+
   void visitAttribute(const Graph& graph, const Node& node) {
     const auto found = graph.attributes.find(node.target);
-    if (found == graph.attributes.end() || found->second.tensor.hasData()) return;
+    if (found == graph.attributes.end() || found->second.tensor.hasData() ||
+        !found->second.externalNames.empty())
+      return;
     const std::string& reason = found->second.whyMissing;
     add(reason.empty() ? "weight without data" : "weight without data: " + reason, node.target);
   }

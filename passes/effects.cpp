@@ -16,7 +16,10 @@ bool isFunctionalPrimitive(const Node& node) {
   return primitive && primitive != Primitive::Write && primitive != Primitive::Check;
 }
 
-bool isAssertion(const Node& node) { return node.target == targetOf(Primitive::Assert); }
+/// The primitives that matter even if nothing uses their result.
+bool isAssertion(const Node& node) {
+  return node.target == targetOf(Primitive::Assert) || node.target == targetOf(Primitive::BindSize);
+}
 
 /// When each storage was last written. Storages that an unknown operator may have joined count as one.
 class WriteTimes {
@@ -63,10 +66,13 @@ class MetaRun {
     const std::vector<Storage*> arguments = storagesOf(node, false);
     std::vector<uint64_t> versions;
     for (const Storage* storage : arguments) versions.push_back(storage->version);
+    const uint64_t symbols = HandlerScope::symbolsNamed();
+    const uint64_t draws = metaHandler().generator().storage()->version;
     const std::optional<Arg> result = tryCall(node);
     values_[&node] = result ? *result : standIn(node.annotation);
     if (!result) return assumeTheWorst(node, time);
-    bool writes = false;
+    bool writes =
+        HandlerScope::symbolsNamed() != symbols || metaHandler().generator().storage()->version != draws;
     for (size_t i = 0; i < arguments.size(); ++i) {
       if (arguments[i]->version == versions[i]) continue;
       writeTimes.write(arguments[i], time);

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include <algorithm>
 #include "passes/check_supported.h"
 #include "passes/cse.h"
 #include "passes/dce.h"
@@ -12,6 +13,7 @@
 #include "passes/fuse_attention.h"
 #include "passes/simplify.h"
 #include "passes/simplify_attention.h"
+#include "passes/split_control.h"
 #include "passes/tensor_outputs.h"
 
 namespace ingot {
@@ -31,29 +33,44 @@ std::span<const GraphPass> graphPasses() {
   return kPasses;
 }
 
-Graph reduceToPrimitives(const Graph& graph) {
+namespace {
+
+Graph runPasses(Graph graph, std::initializer_list<std::string_view> names, const PassObserver& observer) {
+  for (const std::string_view name : names) {
+    graph = std::ranges::find(graphPasses(), name, &GraphPass::name)->run(graph);
+    if (observer) observer(name, graph);
+  }
+  return graph;
+}
+
+}  // namespace
+
+Graph toFunctionalPrimitives(const Graph& graph, const PassObserver& observer) {
   // First, so that one error can list everything.
   checkSupported(graph);
-
   // Decomposing comes before functionalizing because an operator's body may write to its own temporaries, and
   // because an error here still names the user's node. The recorded strides decide what aliases, so the
   // copies that state them stay until the writes are gone.
-  Graph result = makeOutputsTensors(decompose(graph));
-  result = functionalize(result);
+  return runPasses(makeOutputsTensors(runPasses(graph.clone(), {"decompose"}, observer)), {"functionalize"},
+                   observer);
+}
 
-  // From here on, strides and aliasing mean nothing. Merging comes before folding, so that a mask which every
-  // layer rebuilds is computed and stored once.
-  result = mergeCommonCalls(simplify(result));
-  result = foldConstants(result);
+Graph optimizePrimitives(const Graph& graph, const PassObserver& observer) {
+  return runPasses(graph.clone(),
+                   {// From here on, strides and aliasing mean nothing. Merging comes before folding, so that
+                    // a mask which every layer rebuilds is computed and stored once.
+                    "simplify", "cse", "fold-constants",
+                    // Folding turns constant conditions and factors into fills, which simplify again. That
+                    // also clears away the copies and casts that would hide the patterns that follow.
+                    "simplify", "fold-batch-norm", "fuse-attention", "simplify-attention",
+                    // Those leave reshapes behind, some of them on constants.
+                    "simplify", "fold-constants", "cse"},
+                   observer);
+}
 
-  // Folding turns constant conditions and factors into fills, which simplify again. That also clears away the
-  // copies and casts that would hide the patterns that follow.
-  result = simplify(result);
-  result = foldBatchNorm(result);
-  result = simplifyAttention(fuseAttention(result));
-
-  // Those leave reshapes behind, some of them on constants.
-  return mergeCommonCalls(foldConstants(simplify(result)));
+Graph reduceToPrimitives(const Graph& graph, const PassObserver& observer) {
+  Graph functional = toFunctionalPrimitives(graph, observer);
+  return hasControlFlow(functional) ? std::move(functional) : optimizePrimitives(functional, observer);
 }
 
 }  // namespace ingot

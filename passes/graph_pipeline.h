@@ -14,15 +14,26 @@ struct GraphPass {
   Graph (*run)(const Graph&);
 };
 
+/// Sees the graph after each pass.
+using PassObserver = std::function<void(std::string_view pass, const Graph& graph)>;
+
 /// Every pass that `ingot opt --passes` can name.
 std::span<const GraphPass> graphPasses();
 
 /// Throws one Error that lists every unsupported operator and dtype and every missing weight, if there are
-/// any. Otherwise gives a flat, functional graph whose calls are all primitives other than Write and Check:
-/// - Placeholders are the original tensor inputs, and every output is a tensor node.
+/// any. Otherwise gives a functional graph whose calls are control flow, or primitives other than Write and
+/// Check:
+/// - Placeholders are the original inputs, and every output is a tensor node.
 /// - No size is a node: symbolic sizes stand in arguments as Syms.
-/// - Every attribute has data, but may be a strided view. Those that `outputs` lists as written are state.
-/// - Nothing is computed from constant attributes alone, unless storing the result would be wasteful.
-Graph reduceToPrimitives(const Graph& graph);
+/// - Every attribute has data or is external, and may be a strided view. Those that `outputs` lists as
+///   written are state.
+Graph toFunctionalPrimitives(const Graph& graph, const PassObserver& observer = nullptr);
+
+/// Takes such a graph without control flow. Afterwards nothing is computed from constant attributes alone,
+/// unless storing the result would be wasteful.
+Graph optimizePrimitives(const Graph& graph, const PassObserver& observer = nullptr);
+
+/// Both of the above, as far as the graph allows.
+Graph reduceToPrimitives(const Graph& graph, const PassObserver& observer = nullptr);
 
 }  // namespace ingot

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "runtime/failure.h"
+#include "runtime/strided.h"
 
 namespace ingot::rt {
 namespace {
@@ -27,10 +28,8 @@ void checkIndex(const char* kind, size_t index, size_t count) {
     fail(INGOT_ERROR_ARGUMENT, "there is no %s %zu; the entry point has %zu", kind, index, count);
 }
 
-void checkAlignment(const char* kind, const ingot_port_info& port, const void* data) {
-  const size_t size = ingot_dtype_size(port.dtype);
-  if ((reinterpret_cast<uintptr_t>(data) & (size - 1)) == 0) return;
-  fail(INGOT_ERROR_ARGUMENT, "the data of %s '%s' is not aligned to %zu bytes", kind, port.name, size);
+bool isAligned(const void* data, ingot_dtype dtype) {
+  return (reinterpret_cast<uintptr_t>(data) & (ingot_dtype_size(dtype) - 1)) == 0;
 }
 
 [[noreturn]] void refuseRank(const ingot_port_info& port, size_t rank) {
@@ -74,7 +73,14 @@ Bindings::Bindings(const Manifest& manifest, const format::Entry& entry, const i
       sizes_(manifest, entry),
       inputs_(info.input_count),
       outputs_(info.output_count) {
-  for (size_t i = 0; i < outputs_.size(); ++i) outputs_[i].sizes.resize(info.outputs[i]->rank);
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    outputs_[i].sizes.resize(info.outputs[i]->rank);
+    outputs_[i].dependsOnData = info.outputs[i]->depends_on_data != 0;
+  }
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if ((format::part(manifest.ports, entry.inputs)[i].flags & format::Port::kNumber) != 0)
+      numbers_.push_back(i);
+  }
   extents_.reserve(inputs_.size() + outputs_.size() + 1);
 }
 
@@ -86,14 +92,22 @@ size_t Bindings::outputIndex(const char* name) const {
   return findPort({info_.outputs, outputs_.size()}, "output", name);
 }
 
-void Bindings::bindInput(size_t index, const ingot_tensor& tensor) {
+void Bindings::bindInput(size_t index, const ingot_tensor& tensor, const int64_t* strides) {
   checkIndex("input", index, inputs_.size());
   Input& input = inputs_[index];
   const bool wasSolved = std::exchange(solved_, false);
   const bool wasPlaced = std::exchange(placed_, false);
   input.bound = false;
   checkType(*info_.inputs[index], tensor);
-  checkAlignment("input", *info_.inputs[index], tensor.data);
+  const bool wasStaged = input.isStaged;
+  input.isStaged =
+      !isAligned(tensor.data, tensor.dtype) || (strides != nullptr && !isRowMajor(tensor, strides));
+  stagedCount_ = stagedCount_ + (input.isStaged ? 1 : 0) - (wasStaged ? 1 : 0);
+  input.strides.assign(strides, input.isStaged && strides != nullptr ? strides + tensor.rank : strides);
+  if (!input.strides.empty() && info_.inputs[index]->written != 0 && mayOverlapItself(tensor, strides)) {
+    fail(INGOT_ERROR_ARGUMENT, "input '%s' is written by the call, but its elements may share memory",
+         info_.inputs[index]->name);
+  }
 
   const std::span<int64_t> sizes = sizes_.input(index);
   bool sameSizes = true;
@@ -101,7 +115,7 @@ void Bindings::bindInput(size_t index, const ingot_tensor& tensor) {
     if (std::exchange(sizes[i], tensor.sizes[i]) != tensor.sizes[i]) sameSizes = false;
   }
   solved_ = wasSolved && sameSizes;
-  placed_ = wasPlaced && sameSizes && input.data == tensor.data;
+  placed_ = wasPlaced && sameSizes && input.data == tensor.data && !input.isStaged && !wasStaged;
   input.data = tensor.data;
   input.bound = true;
 }
@@ -113,20 +127,73 @@ void Bindings::bindOutput(size_t index, void* data, size_t capacity) {
   placed_ = false;
   // Likewise a refused buffer must not leave the earlier one bound.
   output.given = nullptr;
-  checkAlignment("output", *info_.outputs[index], data);
+  const ingot_port_info& port = *info_.outputs[index];
+  if (!isAligned(data, port.dtype)) {
+    fail(INGOT_ERROR_ARGUMENT, "the data of output '%s' is not aligned to %zu bytes", port.name,
+         ingot_dtype_size(port.dtype));
+  }
   output.given = data;
   output.capacity = capacity;
 }
 
 ingot_tensor Bindings::output(size_t index) {
   checkIndex("output", index, outputs_.size());
+  // After a call, a number may have changed or be gone, and an output that depends on data must still be
+  // seen.
+  if (!numbers_.empty() && !outputs_[index].dependsOnData) readNumbers();
   if (!solved_) solve();
   const Output& output = outputs_[index];
-  const bool exists = output.given != nullptr || output.owned.size() >= output.bytes;
+  const bool exists = output.given != nullptr ||
+                      (output.owned.size() >= output.bytes && std::ranges::count(output.sizes, -1) == 0);
   return {.data = exists ? outputData(index) : nullptr,
           .dtype = info_.outputs[index]->dtype,
           .rank = output.sizes.size(),
           .sizes = output.sizes.data()};
+}
+
+ingot_tensor Bindings::input(size_t index) {
+  return {.data = inputData(index),
+          .dtype = info_.inputs[index]->dtype,
+          .rank = info_.inputs[index]->rank,
+          .sizes = sizes_.input(index).data()};
+}
+
+void Bindings::readNumbers() {
+  for (const size_t index : numbers_) {
+    if (!inputs_[index].bound || inputs_[index].data == nullptr) continue;
+    int64_t value = 0;
+    std::memcpy(&value, inputs_[index].data, sizeof value);
+    if (std::exchange(sizes_.number(index), value) != value) solved_ = placed_ = false;
+  }
+}
+
+void Bindings::copyStaged(bool inward) {
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const Input& given = inputs_[i];
+    if (!given.isStaged || given.bytes == 0 || (!inward && info_.inputs[i]->written == 0)) continue;
+    copyStrided(input(i), given.data, given.strides, inward);
+  }
+}
+
+void Bindings::checkCapacity(size_t index) const {
+  const Output& output = outputs_[index];
+  if (output.given == nullptr || output.capacity >= output.bytes) return;
+  fail(INGOT_ERROR_ARGUMENT, "output '%s' needs %zu bytes, but its buffer holds %zu",
+       info_.outputs[index]->name, output.bytes, output.capacity);
+}
+
+std::span<std::byte> Bindings::settleOutput(size_t index, const ingot_tensor& like,
+                                            std::span<const std::byte> state) {
+  Output& output = outputs_[index];
+  if (like.dtype != info_.outputs[index]->dtype || like.rank != output.sizes.size())
+    fail(INGOT_ERROR_ARTIFACT, "the artifact is damaged: a part gives output '%s' another type",
+         info_.outputs[index]->name);
+  std::copy_n(like.sizes, like.rank, output.sizes.begin());
+  output.bytes = byteSize("output", *info_.outputs[index], output.sizes);
+  checkCapacity(index);
+  if (output.dependsOnData) checkOverlap(state);
+  if (output.given == nullptr) output.owned.reserve(output.bytes);
+  return {static_cast<std::byte*>(outputData(index)), output.bytes};
 }
 
 void Bindings::solve() {
@@ -141,7 +208,8 @@ void Bindings::solve() {
     const format::Port& port = format::part(manifest_.ports, entry_.outputs)[i];
     std::ranges::transform(format::part(manifest_.dimensions, port.dimensions), outputs_[i].sizes.begin(),
                            [&](const format::Dimension& dimension) { return sizes_[dimension.value]; });
-    outputs_[i].bytes = byteSize("output", *info_.outputs[i], outputs_[i].sizes);
+    outputs_[i].bytes =
+        outputs_[i].dependsOnData ? 0 : byteSize("output", *info_.outputs[i], outputs_[i].sizes);
   }
   solved_ = true;
 }
@@ -153,14 +221,16 @@ void Bindings::place(std::span<const std::byte> state) {
     fail(INGOT_ERROR_ARGUMENT, "the data of input '%s' is null", info_.inputs[i]->name);
   }
   for (size_t i = 0; i < outputs_.size(); ++i) {
-    if (outputs_[i].given == nullptr || outputs_[i].capacity >= outputs_[i].bytes) continue;
-    fail(INGOT_ERROR_ARGUMENT, "output '%s' needs %zu bytes, but its buffer holds %zu",
-         info_.outputs[i]->name, outputs_[i].bytes, outputs_[i].capacity);
+    if (outputs_[i].dependsOnData) outputs_[i].bytes = 0;
+    checkCapacity(i);
   }
   // Before an owned output grows, since an input may point into the memory that this frees.
   checkOverlap(state);
   for (Output& output : outputs_) {
     if (output.given == nullptr) output.owned.reserve(output.bytes);
+  }
+  for (Input& input : inputs_) {
+    if (input.isStaged) input.staged.reserve(input.bytes);
   }
   placed_ = true;
 }
@@ -173,7 +243,12 @@ void Bindings::checkOverlap(std::span<const std::byte> state) {
   };
   add(state.data(), state.size(), true, "the state of", info_.name);
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    add(inputs_[i].data, inputs_[i].bytes, info_.inputs[i]->written != 0, "input", info_.inputs[i]->name);
+    const Input& given = inputs_[i];
+    const std::span<const std::byte> reach =
+        given.strides.empty() || given.bytes == 0
+            ? std::span<const std::byte>(static_cast<const std::byte*>(given.data), given.bytes)
+            : reachOf(input(i), given.data, given.strides);
+    add(reach.data(), reach.size(), info_.inputs[i]->written != 0, "input", info_.inputs[i]->name);
   }
   for (size_t i = 0; i < outputs_.size(); ++i) {
     const Output& output = outputs_[i];

@@ -20,20 +20,33 @@ class Bindings {
   size_t inputIndex(const char* name) const;
   size_t outputIndex(const char* name) const;
   /// A refused tensor leaves the input unbound, so that an earlier one is not used by mistake.
-  void bindInput(size_t index, const ingot_tensor& tensor);
+  /// `strides` may be null.
+  void bindInput(size_t index, const ingot_tensor& tensor, const int64_t* strides = nullptr);
   void bindOutput(size_t index, void* data, size_t capacity);
   ingot_tensor output(size_t index);
+  /// The dense tensor that kernels see. Valid after `prepare`.
+  ingot_tensor input(size_t index);
 
   /// Checks everything and allocates the outputs that the caller does not own. Nothing may overlap `state`.
   void prepare(std::span<const std::byte> state) {
+    if (!numbers_.empty()) readNumbers();
     if (!placed_) place(state);
+    if (stagedCount_ != 0) copyStaged(true);
   }
+  /// After a call, brings its writes to the inputs that it had to copy.
+  void finish() {
+    if (stagedCount_ != 0) copyStaged(false);
+  }
+  /// Gives an output whose sizes depend on data those of `like`, and its memory.
+  std::span<std::byte> settleOutput(size_t index, const ingot_tensor& like, std::span<const std::byte> state);
 
   // What follows is valid after `prepare`.
   const Sizes& sizes() const { return sizes_; }
   /// Changes whenever `sizes` may have, and is never 0.
   uint64_t sizesVersion() const { return sizesVersion_; }
-  void* inputData(size_t index) const { return inputs_[index].data; }
+  void* inputData(size_t index) const {
+    return inputs_[index].isStaged ? inputs_[index].staged.data() : inputs_[index].data;
+  }
   void* outputData(size_t index) const {
     const Output& output = outputs_[index];
     return output.given != nullptr ? output.given : output.owned.data();
@@ -44,6 +57,10 @@ class Bindings {
     void* data = nullptr;
     size_t bytes = 0;
     bool bound = false;
+    /// Whether it is strided or unaligned, so that kernels get a dense copy.
+    bool isStaged = false;
+    std::vector<int64_t> strides;
+    Memory staged;
   };
   struct Output {
     void* given = nullptr;
@@ -51,6 +68,7 @@ class Bindings {
     Memory owned;
     std::vector<int64_t> sizes;
     size_t bytes = 0;
+    bool dependsOnData = false;
   };
   struct Extent {
     uintptr_t start = 0;
@@ -60,6 +78,9 @@ class Bindings {
     const char* name = nullptr;
   };
 
+  void readNumbers();
+  void copyStaged(bool inward);
+  void checkCapacity(size_t index) const;
   void solve();
   void place(std::span<const std::byte> state);
   void checkOverlap(std::span<const std::byte> state);
@@ -71,6 +92,9 @@ class Bindings {
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;
   std::vector<Extent> extents_;
+  /// The inputs that are numbers.
+  std::vector<size_t> numbers_;
+  size_t stagedCount_ = 0;
   uint64_t sizesVersion_ = 0;
   bool solved_ = false;
   bool placed_ = false;

@@ -97,8 +97,9 @@ ingot_status load(const char* path, uint32_t flags, ingot_program** program, cha
       fail(INGOT_ERROR_ARGUMENT, "unknown load flags 0x%x", flags);
     }
     Source source = open();
-    *program = new ingot_program{std::make_shared<Program>(source.bytes, std::move(source.storage),
-                                                           (flags & INGOT_LOAD_CHECK_WEIGHTS) != 0)};
+    *program = new ingot_program{
+        std::make_shared<Program>(source.bytes, std::make_shared<Memory>(std::move(source.storage)),
+                                  (flags & INGOT_LOAD_CHECK_WEIGHTS) != 0)};
     return INGOT_OK;
   } catch (const std::exception&) {
     return reportException(text, path);
@@ -132,6 +133,21 @@ ingot_status ingot_program_load_memory(const void* bytes, size_t size, uint32_t 
     std::ranges::copy(given, copy.data());
     return Source{.bytes = copy.bytes(), .storage = std::move(copy)};
   });
+}
+
+ingot_status ingot_program_with_weights(const ingot_program* program, const ingot_named_tensor* weights,
+                                        size_t count, ingot_program** result, char* message,
+                                        size_t capacity) {
+  const std::span<char> text(message, message != nullptr ? capacity : 0);
+  if (!text.empty()) text[0] = '\0';
+  try {
+    required(result, "result") = nullptr;
+    if (count != 0) required(weights, "weights");
+    *result = new ingot_program{required(program, "program").shared->withWeights({weights, count})};
+    return INGOT_OK;
+  } catch (const std::exception&) {
+    return reportException(text, nullptr);
+  }
 }
 
 void ingot_program_free(ingot_program* program) { delete program; }
@@ -181,6 +197,10 @@ void ingot_context_reset(ingot_context* context) {
   if (context != nullptr) context->context.reset();
 }
 
+void ingot_context_seed(ingot_context* context, uint64_t seed) {
+  if (context != nullptr) context->context.seed(seed);
+}
+
 ingot_status ingot_context_state(ingot_context* context, size_t index, ingot_tensor* state) {
   return attempt(context, [&](const Context& self) { required(state, "state") = self.state(index); });
 }
@@ -190,12 +210,17 @@ void ingot_context_set_profiling(ingot_context* context, int enabled) {
 }
 
 const ingot_step_info* ingot_context_step(const ingot_context* context, size_t index) {
-  if (context == nullptr || index >= context->context.profile().size()) return nullptr;
-  return &context->context.profile()[index];
+  return context != nullptr ? context->context.step(index) : nullptr;
 }
 
 ingot_status ingot_bind_input(ingot_context* context, size_t index, const ingot_tensor* input) {
   return attempt(context, [&](Context& self) { self.bindings().bindInput(index, required(input, "input")); });
+}
+
+ingot_status ingot_bind_input_strided(ingot_context* context, size_t index, const ingot_tensor* input,
+                                      const int64_t* strides) {
+  return attempt(context,
+                 [&](Context& self) { self.bindings().bindInput(index, required(input, "input"), strides); });
 }
 
 ingot_status ingot_bind_input_named(ingot_context* context, const char* name, const ingot_tensor* input) {

@@ -4,20 +4,37 @@
 #include <cstring>
 #include <string>
 
+#include <string_view>
 #include "runtime/failure.h"
 #include "runtime/processor.h"
 
 namespace ingot::rt {
 
-Context::Entry::Entry(const Program& program, size_t index, std::span<std::byte* const> states,
-                      std::span<const HostKernel> kernels)
-    : bindings(program.manifest(), program.manifest().entries[index], *program.info().entries[index]),
-      schedule(program, program.manifest().entries[index], states, kernels) {}
+namespace {
+
+/// As ir/dispatch/generator.h has it: two i64 values, the seed and the count of draws.
+bool isGenerator(const ingot_port_info& state) {
+  return std::string_view(state.name).starts_with("_random_generator") && state.dtype == INGOT_I64 &&
+         state.rank == 1 && state.min_sizes[0] == 2;
+}
+
+}  // namespace
+
+Routine::Routine(const Program& program, size_t index, std::span<std::byte* const> states,
+                 std::span<const HostKernel> kernels)
+    : entry(program.manifest().entries[index]),
+      bindings(program.manifest(), entry, program.entryInfo(index)) {
+  if (entry.controls()) {
+    control.emplace(program.manifest(), entry);
+  } else {
+    schedule.emplace(program, entry, states, kernels);
+  }
+}
 
 Context::Context(std::shared_ptr<const Program> program)
     : program_(std::move(program)),
       scratch_(Memory::allocate(program_->scratchBytes())),
-      entries_(program_->info().entry_count) {
+      routines_(program_->manifest().entries.size()) {
   for (size_t i = 0; i < program_->info().host_kernel_count; ++i)
     kernels_.push_back({.name = program_->info().host_kernels[i]});
   allocateState();
@@ -41,14 +58,24 @@ void Context::allocateState() {
   }
 }
 
+void Context::resetState(size_t index) {
+  const format::Data& state = program_->manifest().states[index];
+  if (state.isStored()) {
+    std::memcpy(stateTensors_[index], program_->bytesOf(state), state.bytes);
+  } else {
+    std::memset(stateTensors_[index], 0, state.bytes);
+  }
+  if (isGenerator(*program_->info().states[index])) std::memcpy(stateTensors_[index], &seed_, sizeof seed_);
+}
+
 void Context::reset() {
+  for (size_t i = 0; i < stateTensors_.size(); ++i) resetState(i);
+}
+
+void Context::seed(uint64_t seed) {
+  seed_ = seed;
   for (size_t i = 0; i < stateTensors_.size(); ++i) {
-    const format::Data& state = program_->manifest().states[i];
-    if ((state.flags & format::Data::kZeros) != 0) {
-      std::memset(stateTensors_[i], 0, state.bytes);
-    } else {
-      std::memcpy(stateTensors_[i], program_->bytesOf(state), state.bytes);
-    }
+    if (isGenerator(*program_->info().states[i])) resetState(i);
   }
 }
 
@@ -63,7 +90,7 @@ ingot_tensor Context::state(size_t index) const {
 
 void Context::select(const char* name) {
   if (name == nullptr) fail(INGOT_ERROR_ARGUMENT, "the entry point's name is null");
-  const std::span entries(program_->info().entries, entries_.size());
+  const std::span entries(program_->info().entries, program_->info().entry_count);
   for (size_t index = 0; index < entries.size(); ++index) {
     if (std::strcmp(entries[index]->name, name) != 0) continue;
     selectIndex(index);
@@ -75,9 +102,19 @@ void Context::select(const char* name) {
        known.c_str());
 }
 
+Routine& Context::routine(size_t index) {
+  if (!routines_[index])
+    routines_[index] = std::make_unique<Routine>(*program_, index, stateTensors_, kernels_);
+  return *routines_[index];
+}
+
 void Context::selectIndex(size_t index) {
-  if (!entries_[index]) entries_[index] = std::make_unique<Entry>(*program_, index, stateTensors_, kernels_);
-  selected_ = entries_[index].get();
+  Routine& chosen = routine(index);
+  // So that a profile lists the parts that no call has reached, too.
+  for (const format::Step& step : format::part(program_->manifest().steps, chosen.entry.steps)) {
+    if (step.kind == format::Step::Kind::Call) routine(step.kernel);
+  }
+  selected_ = &chosen;
 }
 
 void Context::setThreads(int count) {
@@ -98,25 +135,45 @@ void Context::setKernel(const char* name, ingot_kernel function, void* user) {
 void Context::setProfiling(bool enabled) {
   profiling_ = enabled;
   if (!enabled) return;
-  for (const std::unique_ptr<Entry>& entry : entries_) {
-    if (entry) entry->schedule.clearProfile();
+  for (const std::unique_ptr<Routine>& routine : routines_) {
+    if (routine && routine->schedule) routine->schedule->clearProfile();
   }
 }
 
-void Context::run() {
-  Schedule& schedule = selected_->schedule;
-  selected_->bindings.prepare(state_.bytes());
-  schedule.update(selected_->bindings, arena_);
-
-  const int64_t widest = schedule.widestStep();
-  Team team(widest > 1 ? static_cast<int>(std::min<int64_t>(threads(), widest)) : 1, scratch_.data(),
-            scratch_.size());
-  const DefaultFloatMode mode;
-  if (profiling_) {
-    schedule.runTimed(team);
-  } else {
-    schedule.run(team);
+const ingot_step_info* Context::step(size_t index) const {
+  if (selected_->schedule)
+    return index < selected_->schedule->profile().size() ? &selected_->schedule->profile()[index] : nullptr;
+  for (const format::Step& step : format::part(program_->manifest().steps, selected_->entry.steps)) {
+    if (step.kind != format::Step::Kind::Call) continue;
+    const std::span profile = routines_[step.kernel]->schedule->profile();
+    if (index < profile.size()) return &profile[index];
+    index -= profile.size();
   }
+  return nullptr;
+}
+
+void Context::run() {
+  if (program_->lacksWeights()) {
+    fail(INGOT_ERROR_ARGUMENT, "the program's weights are external and have not been given, such as '%s'",
+         program_->info().external_weights[0]->name);
+  }
+  execute(*selected_);
+}
+
+void Context::execute(Routine& routine) {
+  routine.bindings.prepare(state_.bytes());
+  if (routine.control) {
+    routine.control->run(*this, routine.bindings);
+  } else {
+    Schedule& schedule = *routine.schedule;
+    schedule.update(routine.bindings, arena_);
+    const int64_t widest = schedule.widestStep();
+    Team team(widest > 1 ? static_cast<int>(std::min<int64_t>(threads(), widest)) : 1, scratch_.data(),
+              scratch_.size());
+    const DefaultFloatMode mode;
+    profiling_ ? schedule.runTimed(team, routine.bindings.sizes()) : schedule.run(team);
+  }
+  routine.bindings.finish();
 }
 
 }  // namespace ingot::rt

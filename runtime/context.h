@@ -4,11 +4,23 @@
 #include <memory>
 #include <vector>
 
+#include <optional>
 #include "runtime/bindings.h"
+#include "runtime/control_flow.h"
 #include "runtime/program.h"
 #include "runtime/schedule.h"
 
 namespace ingot::rt {
+
+/// What a context keeps for one entry point: a schedule, or control flow.
+struct Routine {
+  Routine(const Program& program, size_t index, std::span<std::byte* const> states,
+          std::span<const HostKernel> kernels);
+  const format::Entry& entry;
+  Bindings bindings;
+  std::optional<Schedule> schedule;
+  std::optional<ControlFlow> control;
+};
 
 /// <ingot/runtime.h> says what each function does. They throw Failure.
 class Context {
@@ -23,19 +35,19 @@ class Context {
   int threads() const { return threads_ != 0 ? threads_ : defaultThreads(); }
   void setKernel(const char* name, ingot_kernel function, void* user);
   void reset();
+  void seed(uint64_t seed);
   ingot_tensor state(size_t index) const;
   void setProfiling(bool enabled);
-  std::span<const ingot_step_info> profile() const { return selected_->schedule.profile(); }
+  const ingot_step_info* step(size_t index) const;
+
+  // For control flow and preparations.
+  Routine& routine(size_t index);
+  void execute(Routine& routine);
+  std::span<const std::byte> stateBytes() const { return state_.bytes(); }
 
  private:
-  struct Entry {
-    Entry(const Program& program, size_t index, std::span<std::byte* const> states,
-          std::span<const HostKernel> kernels);
-    Bindings bindings;
-    Schedule schedule;
-  };
-
   void allocateState();
+  void resetState(size_t index);
   void selectIndex(size_t index);
 
   std::shared_ptr<const Program> program_;
@@ -47,8 +59,9 @@ class Context {
   /// One for each name that the program calls.
   std::vector<HostKernel> kernels_;
   /// Each is made when it is first selected.
-  std::vector<std::unique_ptr<Entry>> entries_;
-  Entry* selected_ = nullptr;
+  std::vector<std::unique_ptr<Routine>> routines_;
+  Routine* selected_ = nullptr;
+  uint64_t seed_ = 0;
   int threads_ = 0;
   bool profiling_ = false;
 };

@@ -58,7 +58,8 @@ struct TableLocation {
 
 /// Operands come before their uses, so one pass evaluates an entry point's expressions.
 struct Expression {
-  /// InputSize is dimension `b` of input `a`. NonNegative and Zero test `a`, and give 0 or 1.
+  /// InputSize is dimension `b` of input `a`, and InputValue the number that input `a` holds. NonNegative and
+  /// Zero test `a`, and give 0 or 1.
   enum class Op : uint32_t {
     Constant,
     InputSize,
@@ -69,6 +70,7 @@ struct Expression {
     Max,
     NonNegative,
     Zero,
+    InputValue,
     Count
   };
   int64_t constant = 0;
@@ -79,6 +81,8 @@ struct Expression {
 };
 
 struct Dimension {
+  /// An output's size that only running tells. Its `value` is -1.
+  static constexpr uint32_t kDependsOnData = 1;
   int64_t min = 0;
   int64_t max = 0;
   /// Unused for weights and state, whose `min` and `max` are equal.
@@ -86,30 +90,38 @@ struct Dimension {
   Text formula = 0;
   /// For errors, which other dimensions decide this one: "s0 comes from dimension 0 of input 'x'".
   Text origin = 0;
-  uint32_t reserved = 0;
+  uint32_t flags = 0;
 };
 
 struct Port {
   static constexpr uint32_t kWritten = 1;
   /// A host call's argument that is None. It has no buffer.
   static constexpr uint32_t kAbsent = 2;
+  /// An i64 without dimensions, whose value expressions may read.
+  static constexpr uint32_t kNumber = 4;
   Text name = 0;
   uint32_t dtype = 0;
   uint32_t flags = 0;
   uint32_t device = 0;
   Slice dimensions;
+  /// Of `texts`: other names for an external weight.
+  Slice aliases;
 };
 
 /// A weight, or the first value of a state tensor.
 struct Data {
   /// State that starts as zeros, which are not stored.
   static constexpr uint32_t kZeros = 1;
+  /// A weight that a preparation computes at load.
+  static constexpr uint32_t kPrepared = 2;
   uint32_t port = 0;
   uint32_t flags = 0;
   /// From the start of the weight section.
   uint64_t offset = 0;
   uint64_t bytes = 0;
   uint64_t checksum = 0;
+
+  bool isStored() const { return (flags & (kZeros | kPrepared)) == 0; }
 };
 
 struct Guard {
@@ -118,19 +130,20 @@ struct Guard {
 };
 
 struct Buffer {
-  enum class Space : uint32_t { Arena, Weight, State, Input, Output, Count };
+  enum class Space : uint32_t { Arena, Weight, State, Input, Output, Value, Count };
   Space space = Space::Arena;
   /// For the arena, the Formula of a byte offset; elsewhere a position among the space's tensors.
   uint32_t index = 0;
 };
 
 struct Step {
-  /// The kinds other than Kernel and HostCall are reserved, and an artifact that has one is refused.
-  enum class Kind : uint32_t { Kernel, LibraryCall, HostCall, Allocate, Check, Branch, Loop };
+  /// The last four are control steps. Call runs a part on its inputs and outputs, Swap exchanges two values,
+  /// and Branch jumps if its one buffer is zero.
+  enum class Kind : uint32_t { Kernel, LibraryCall, HostCall, Call, Swap, Branch, Jump, Count };
   Kind kind = Kind::Kernel;
   uint32_t device = 0;
   Text label = 0;
-  /// Of `kernels` or `hostCalls`.
+  /// Of `kernels`, `hostCalls` or `entries`, or the step to jump to.
   uint32_t kernel = 0;
   Formula tiles = 0;
   Text tilesFormula = 0;
@@ -139,9 +152,17 @@ struct Step {
   Slice sizeArguments;
   /// Of `texts`.
   Slice faults;
+  /// For profiles.
+  Text module = 0;
+  Formula flops = 0;
+  Formula bytes = 0;
 };
 
 struct Entry {
+  /// Public ones come first. A preparation takes external weights and writes prepared ones.
+  enum class Kind : uint32_t { Public, Part, Preparation, Count };
+  /// All its steps are control steps. Otherwise none is.
+  static constexpr uint32_t kControls = 1;
   Text name = 0;
   Text inputTree = 0;
   Text outputTree = 0;
@@ -155,6 +176,12 @@ struct Entry {
   Slice steps;
   Slice buffers;
   Slice sizeArguments;
+  Kind kind = Kind::Public;
+  uint32_t flags = 0;
+  /// The tensors that control steps pass between parts.
+  uint32_t valueCount = 0;
+
+  bool controls() const { return (flags & kControls) != 0; }
 };
 
 struct Variant {
@@ -221,6 +248,19 @@ struct Tables {
   const char* kernelName(const Step& step) const {
     return text(step.kind == Step::Kind::HostCall ? hostCalls[step.kernel].kernel
                                                   : kernels[step.kernel].name);
+  }
+  /// The port of each external weight, once.
+  std::vector<uint32_t> externalWeights() const {
+    std::vector<uint32_t> found;
+    std::vector<bool> isNamed(strings.size());
+    for (const Entry& entry : entries) {
+      if (entry.kind != Entry::Kind::Preparation) continue;
+      for (uint32_t port = entry.inputs.first; port < entry.inputs.first + entry.inputs.count; ++port) {
+        if (!isNamed[ports[port].name]) found.push_back(port);
+        isNamed[ports[port].name] = true;
+      }
+    }
+    return found;
   }
   /// The name of each kernel that host calls use, once.
   std::vector<const char*> hostKernels() const {

@@ -91,10 +91,15 @@ class Validator {
       texts({call.kernel});
       require(inside(call.inputs, m_.ports.size()) && inside(call.outputs, m_.ports.size()), "host call");
     }
-    for (const format::Data& weight : m_.weights) data(weight, false);
-    for (const format::Data& state : m_.states) data(state, (state.flags & format::Data::kZeros) != 0);
+    for (const format::Data& weight : m_.weights) data(weight, format::Data::kPrepared);
+    for (const format::Data& state : m_.states) data(state, format::Data::kZeros);
     for (const format::Variant& record : m_.variants) variant(record);
     require(!m_.entries.empty() && (m_.kernels.empty() || !m_.variants.empty()), "table count");
+    const auto isPublic = [](const format::Entry& record) {
+      return record.kind == format::Entry::Kind::Public;
+    };
+    require(isPublic(m_.entries.front()) && std::ranges::is_partitioned(m_.entries, isPublic),
+            "order of entry points");
     for (const format::Entry& record : m_.entries) entry(record);
   }
 
@@ -110,10 +115,15 @@ class Validator {
   void port(const format::Port& port) const {
     texts({port.name});
     if (port.dtype > INGOT_F64) needsNewerRuntime("dtype", port.dtype);
-    require(port.device < m_.devices.size() && inside(port.dimensions, m_.dimensions.size()), "tensor");
+    require(port.device < m_.devices.size() && inside(port.dimensions, m_.dimensions.size()) &&
+                inside(port.aliases, m_.texts.size()),
+            "tensor");
+    if ((port.flags & format::Port::kNumber) != 0)
+      require(port.dtype == INGOT_I64 && port.dimensions.count == 0, "number");
   }
 
-  void data(const format::Data& data, bool zeros) const {
+  void data(const format::Data& data, uint32_t allowedFlags) const {
+    require((data.flags & ~allowedFlags) == 0, "tensor flags");
     require(data.port < m_.ports.size(), "tensor index");
     const format::Port& port = m_.ports[data.port];
     auto bytes = static_cast<int64_t>(ingot_dtype_size(static_cast<ingot_dtype>(port.dtype)));
@@ -121,7 +131,7 @@ class Validator {
       require(!__builtin_mul_overflow(bytes, dimension.min, &bytes), "weight size");
     }
     require(static_cast<uint64_t>(bytes) == data.bytes, "weight size");
-    if (zeros) return;
+    if (!data.isStored()) return;
     require(data.offset % abi::kAlignment == 0 &&
                 inside(data.offset, data.bytes, m_.header.fileBytes - m_.header.weightsOffset),
             "weight offset");
@@ -149,6 +159,11 @@ class Validator {
                 inside(entry.steps, m_.steps.size()) && inside(entry.buffers, m_.buffers.size()) &&
                 inside(entry.sizeArguments, m_.sizeArguments.size()),
             "entry point");
+    if (entry.kind >= format::Entry::Kind::Count)
+      needsNewerRuntime("entry point kind", static_cast<uint32_t>(entry.kind));
+    require(entry.valueCount <= entry.buffers.count &&
+                (!entry.controls() || entry.kind == format::Entry::Kind::Public),
+            "entry point");
     formula(entry, entry.arenaBytes);
     for (uint32_t index = 0; index < entry.expressions.count; ++index) expression(entry, index);
     for (const format::Slice ports : {entry.inputs, entry.outputs}) {
@@ -173,6 +188,10 @@ class Validator {
       require(expression.a < entry.inputs.count &&
                   expression.b < part(m_.ports, entry.inputs)[expression.a].dimensions.count,
               "size expression");
+    } else if (expression.op == Op::InputValue) {
+      require(expression.a < entry.inputs.count &&
+                  (part(m_.ports, entry.inputs)[expression.a].flags & format::Port::kNumber) != 0,
+              "size expression");
     } else if (expression.op != Op::Constant) {
       require(expression.a < index && expression.b < index, "size expression");
     }
@@ -182,23 +201,50 @@ class Validator {
     const auto space = static_cast<uint32_t>(buffer.space);
     if (buffer.space >= format::Buffer::Space::Count) needsNewerRuntime("memory space", space);
     const std::array<size_t, static_cast<size_t>(format::Buffer::Space::Count)> limits = {
-        entry.expressions.count, m_.weights.size(), m_.states.size(), entry.inputs.count,
-        entry.outputs.count};
+        entry.expressions.count, m_.weights.size(),   m_.states.size(),
+        entry.inputs.count,      entry.outputs.count, entry.controls() ? entry.valueCount : 0};
     require(buffer.index < limits[space], "buffer index");
   }
 
   void step(const format::Entry& entry, const format::Step& step) const {
     const bool callsHost = step.kind == format::Step::Kind::HostCall;
-    if (step.kind != format::Step::Kind::Kernel && !callsHost)
+    if (step.kind >= format::Step::Kind::Count || step.kind == format::Step::Kind::LibraryCall)
       needsNewerRuntime("step kind", static_cast<uint32_t>(step.kind));
-    texts({step.label, step.tilesFormula});
-    formula(entry, step.tiles);
+    require((step.kind >= format::Step::Kind::Call) == entry.controls(), "step kind");
+    if (entry.controls()) {
+      controlStep(entry, step);
+      return;
+    }
+    texts({step.label, step.tilesFormula, step.module});
+    for (const format::Formula index : {step.tiles, step.flops, step.bytes}) formula(entry, index);
     require(step.device < m_.devices.size() &&
                 step.kernel < (callsHost ? m_.hostCalls.size() : m_.kernels.size()) &&
                 inside(step.buffers, entry.buffers.count) &&
                 inside(step.sizeArguments, entry.sizeArguments.count) && inside(step.faults, m_.texts.size()),
             "step");
     if (callsHost) hostCall(entry, step);
+  }
+
+  void controlStep(const format::Entry& entry, const format::Step& step) const {
+    using Kind = format::Step::Kind;
+    using Space = format::Buffer::Space;
+    require(inside(step.buffers, entry.buffers.count), "step");
+    const auto buffers = part(m_.buffers, entry.buffers).subspan(step.buffers.first, step.buffers.count);
+    uint64_t read = step.kind == Kind::Branch ? 1 : 0;
+    uint64_t written = step.kind == Kind::Swap ? 2 : 0;
+    if (step.kind == Kind::Call) {
+      require(step.kernel < m_.entries.size() && m_.entries[step.kernel].kind == format::Entry::Kind::Part,
+              "call");
+      read = m_.entries[step.kernel].inputs.count;
+      written = m_.entries[step.kernel].outputs.count;
+    }
+    require(buffers.size() == read + written && (step.kind == Kind::Call || step.kernel <= entry.steps.count),
+            "step");
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      const Space other = i < read ? Space::Input : Space::Output;
+      require(buffers[i].space == Space::Value || (buffers[i].space == other && step.kind != Kind::Swap),
+              "step");
+    }
   }
 
   void hostCall(const format::Entry& entry, const format::Step& step) const {
@@ -242,17 +288,15 @@ Manifest readManifest(Bytes file) {
 
 void checkWeights(const Manifest& manifest, Bytes file) {
   const auto check = [&](const format::Data& data) {
-    if (data.checksum ==
-        format::checksum(file.subspan(manifest.header.weightsOffset + data.offset, data.bytes))) {
+    if (!data.isStored() || data.checksum == format::checksum(file.subspan(
+                                                 manifest.header.weightsOffset + data.offset, data.bytes))) {
       return;
     }
     fail(INGOT_ERROR_ARTIFACT, "the artifact is damaged: bad checksum of weight '%s'",
          manifest.text(manifest.ports[data.port].name));
   };
   std::ranges::for_each(manifest.weights, check);
-  for (const format::Data& state : manifest.states) {
-    if ((state.flags & format::Data::kZeros) == 0) check(state);
-  }
+  std::ranges::for_each(manifest.states, check);
 }
 
 }  // namespace ingot::rt

@@ -2,7 +2,9 @@
 
 #include <string>
 
+#include <algorithm>
 #include "runtime/failure.h"
+#include "runtime/perf_map.h"
 #include "runtime/processor.h"
 
 namespace ingot::rt {
@@ -25,11 +27,13 @@ const format::Variant& chooseVariant(const Manifest& manifest) {
 
 }  // namespace
 
-Program::Program(std::span<const std::byte> file, Memory storage, bool withWeightCheck)
-    : storage_(std::move(storage)), file_(file), manifest_(readManifest(file)) {
+Program::Program(std::span<const std::byte> file, std::shared_ptr<const void> owner, bool withWeightCheck)
+    : owner_(std::move(owner)), file_(file), manifest_(readManifest(file)) {
   if (withWeightCheck) checkWeights(manifest_, file);
   info_.cpu = "";
   if (!manifest_.variants.empty()) loadCode();
+  for (const format::Data& weight : manifest_.weights)
+    weights_.push_back(weight.isStored() ? const_cast<std::byte*>(bytesOf(weight)) : nullptr);
   describePorts();
   describeEntries();
   hostKernels_ = manifest_.hostKernels();
@@ -44,6 +48,7 @@ void Program::loadCode() {
   for (const uint64_t offset : format::part(manifest_.kernelOffsets, variant.kernelOffsets)) {
     kernels_.push_back(reinterpret_cast<abi::Kernel>(code_.data() + offset));
   }
+  announceToPerf(manifest_, variant, code_.data());
   scratchBytes_ = variant.scratchBytes;
   info_.cpu = manifest_.text(variant.cpu);
 }
@@ -61,10 +66,20 @@ void Program::describePorts() {
                       .min_sizes = minSizes_.data() + port.dimensions.first,
                       .max_sizes = maxSizes_.data() + port.dimensions.first,
                       .size_formulas = sizeFormulas_.data() + port.dimensions.first,
-                      .written = (port.flags & format::Port::kWritten) != 0 ? 1 : 0});
+                      .written = (port.flags & format::Port::kWritten) != 0 ? 1 : 0,
+                      .depends_on_data =
+                          std::ranges::any_of(format::part(manifest_.dimensions, port.dimensions),
+                                              [](const format::Dimension& size) {
+                                                return (size.flags & format::Dimension::kDependsOnData) != 0;
+                                              })
+                              ? 1
+                              : 0});
   }
   for (const ingot_port_info& port : ports_) portPointers_.push_back(&port);
   for (const format::Data& state : manifest_.states) statePointers_.push_back(&ports_[state.port]);
+  for (const uint32_t port : manifest_.externalWeights()) externalPointers_.push_back(&ports_[port]);
+  info_.external_weight_count = externalPointers_.size();
+  info_.external_weights = externalPointers_.data();
   info_.state_count = statePointers_.size();
   info_.states = statePointers_.data();
 }
@@ -80,7 +95,8 @@ void Program::describeEntries() {
                         .output_tree = manifest_.text(entry.outputTree)});
   }
   for (const ingot_entry_info& entry : entries_) entryPointers_.push_back(&entry);
-  info_.entry_count = entryPointers_.size();
+  info_.entry_count =
+      std::ranges::count(manifest_.entries, format::Entry::Kind::Public, &format::Entry::kind);
   info_.entries = entryPointers_.data();
 }
 

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include <memory>
 #include "runtime/kernel_abi.h"
 #include "runtime/manifest.h"
 #include "runtime/memory.h"
@@ -14,14 +15,21 @@ namespace ingot::rt {
 
 class Program {
  public:
-  /// `storage` holds `file`, unless the caller keeps that alive. Throws Failure.
-  Program(std::span<const std::byte> file, Memory storage, bool withWeightCheck);
+  /// `owner` keeps `file` alive, unless the caller does. Throws Failure.
+  Program(std::span<const std::byte> file, std::shared_ptr<const void> owner, bool withWeightCheck);
+  /// The same artifact, with its external weights given. Throws Failure.
+  std::shared_ptr<const Program> withWeights(std::span<const ingot_named_tensor> weights) const;
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
   ~Program() = default;
 
   const Manifest& manifest() const { return manifest_; }
   const ingot_program_info& info() const { return info_; }
+  /// For entry points that are not public, too.
+  const ingot_entry_info& entryInfo(size_t index) const { return entries_[index]; }
+  bool lacksWeights() const { return !externalPointers_.empty() && prepared_.data() == nullptr; }
+  /// Only a preparation writes to it.
+  std::byte* weight(size_t index) const { return weights_[index]; }
   size_t scratchBytes() const { return scratchBytes_; }
   abi::Kernel kernel(size_t index) const { return kernels_[index]; }
   const std::byte* bytesOf(const format::Data& data) const {
@@ -30,15 +38,18 @@ class Program {
 
  private:
   void loadCode();
+  void placePreparedWeights();
   void describePorts();
   void describeEntries();
 
-  Memory storage_;
+  std::shared_ptr<const void> owner_;
   std::span<const std::byte> file_;
   Manifest manifest_;
   Memory code_;
   std::vector<abi::Kernel> kernels_;
   size_t scratchBytes_ = 0;
+  Memory prepared_;
+  std::vector<std::byte*> weights_;
 
   // What `info_` points into.
   std::vector<int64_t> minSizes_;
@@ -47,6 +58,7 @@ class Program {
   std::vector<ingot_port_info> ports_;
   std::vector<const ingot_port_info*> portPointers_;
   std::vector<const ingot_port_info*> statePointers_;
+  std::vector<const ingot_port_info*> externalPointers_;
   std::vector<ingot_entry_info> entries_;
   std::vector<const ingot_entry_info*> entryPointers_;
   std::vector<const char*> hostKernels_;

@@ -19,7 +19,7 @@ Schedule::Schedule(const Program& program, const format::Entry& entry, std::span
   for (uint32_t i = 0; i < buffers_.size(); ++i) {
     const format::Buffer& buffer = part(manifest_.buffers, entry.buffers)[i];
     if (buffer.space == Space::Weight) {
-      buffers_[i] = const_cast<std::byte*>(program.bytesOf(manifest_.weights[buffer.index]));
+      buffers_[i] = program.weight(buffer.index);
     } else if (buffer.space == Space::State) {
       buffers_[i] = states[buffer.index];
     } else if (buffer.space != Space::Arena) {
@@ -35,7 +35,9 @@ Schedule::Schedule(const Program& program, const format::Entry& entry, std::span
                                .owner = &faults_},
                       .hostCall = hostCalls_.size()});
     if (callsHost) hostCalls_.emplace_back(manifest_, step, kernels);
-    profile_.push_back({.label = manifest_.text(step.label), .kernel = manifest_.kernelName(step)});
+    profile_.push_back({.label = manifest_.text(step.label),
+                        .kernel = manifest_.kernelName(step),
+                        .module = manifest_.text(step.module)});
   }
 }
 
@@ -96,7 +98,7 @@ void Schedule::run(Team& team) {
   for (size_t index = 0; index < steps_.size(); ++index) runStep(team, index);
 }
 
-void Schedule::runTimed(Team& team) {
+void Schedule::runTimed(Team& team, const Sizes& sizes) {
   using Clock = std::chrono::steady_clock;
   Clock::time_point start = Clock::now();
   for (size_t index = 0; index < steps_.size(); ++index) {
@@ -104,6 +106,8 @@ void Schedule::runTimed(Team& team) {
     const Clock::time_point end = Clock::now();
     ingot_step_info& record = profile_[index];
     record.tiles = steps_[index].tiles;
+    record.flops = sizes[part(manifest_.steps, entry_.steps)[index].flops];
+    record.bytes = sizes[part(manifest_.steps, entry_.steps)[index].bytes];
     record.calls += 1;
     record.nanoseconds += static_cast<uint64_t>(std::chrono::nanoseconds(end - start).count());
     start = end;
@@ -111,7 +115,8 @@ void Schedule::runTimed(Team& team) {
 }
 
 void Schedule::clearProfile() {
-  for (ingot_step_info& record : profile_) record = {.label = record.label, .kernel = record.kernel};
+  for (ingot_step_info& record : profile_)
+    record = {.label = record.label, .kernel = record.kernel, .module = record.module};
 }
 
 }  // namespace ingot::rt

@@ -28,7 +28,7 @@ class Schedule {
 
   /// Both throw Failure after a step that reports a fault or whose kernel fails.
   void run(Team& team);
-  void runTimed(Team& team);
+  void runTimed(Team& team, const Sizes& sizes);
 
   void clearProfile();
   std::span<const ingot_step_info> profile() const { return profile_; }

@@ -29,7 +29,7 @@ int64_t floorDiv(int64_t a, int64_t b) {
 }  // namespace
 
 Sizes::Sizes(const Manifest& manifest, const format::Entry& entry)
-    : manifest_(manifest), entry_(entry), values_(entry.expressions.count) {
+    : manifest_(manifest), entry_(entry), numbers_(entry.inputs.count), values_(entry.expressions.count) {
   for (const format::Port& port : part(manifest.ports, entry.inputs))
     inputs_.emplace_back(port.dimensions.count);
 }
@@ -40,7 +40,8 @@ void Sizes::solve() {
   checkAgreement();
   for (const format::Guard& guard : part(manifest_.guards, entry_.guards)) {
     if (evaluateThrough(guard.condition) != 0) continue;
-    fail(INGOT_ERROR_ARGUMENT, "the inputs' sizes break a condition of the program: %s",
+    fail(INGOT_ERROR_ARGUMENT, "%s a condition of the program: %s",
+         entry_.kind == format::Entry::Kind::Part ? "the data breaks" : "the inputs' sizes break",
          manifest_.text(guard.message));
   }
   evaluateThrough(entry_.expressions.count - 1);
@@ -92,6 +93,7 @@ int64_t Sizes::evaluate(const format::Expression& expression) const {
   using Op = format::Expression::Op;
   if (expression.op == Op::Constant) return expression.constant;
   if (expression.op == Op::InputSize) return inputs_[expression.a][expression.b];
+  if (expression.op == Op::InputValue) return numbers_[expression.a];
   const int64_t a = values_[expression.a];
   const int64_t b = values_[expression.b];
   int64_t result = 0;

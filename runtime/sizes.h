@@ -16,6 +16,8 @@ class Sizes {
   /// The sizes of an input, to be filled in before `solve`.
   std::span<int64_t> input(size_t index) { return inputs_[index]; }
 
+  /// Likewise the value of an input that is a number.
+  int64_t& number(size_t index) { return numbers_[index]; }
   /// Throws Failure unless the inputs' sizes are in range, agree with each other and meet the guards.
   void solve();
   int64_t operator[](format::Formula formula) const { return values_[formula]; }
@@ -30,6 +32,7 @@ class Sizes {
   const Manifest& manifest_;
   const format::Entry& entry_;
   std::vector<std::vector<int64_t>> inputs_;
+  std::vector<int64_t> numbers_;
   std::vector<int64_t> values_;
   size_t evaluated_ = 0;
 };

@@ -19,19 +19,24 @@ struct Port {
   Shape sizes;
   /// An input that the program changes in the caller's memory.
   bool written = false;
+  /// For an i64 input without dimensions that is an integer of the program, that integer.
+  std::optional<Sym> number;
+  /// The other names under which an external weight may be given.
+  std::vector<std::string> aliases;
 };
 
-/// A weight, or the first value of a state tensor: the bytes of a contiguous dense tensor.
+/// A weight, or the first value of a state tensor: the bytes of a contiguous dense tensor. A weight without
+/// data is computed at load.
 struct Data {
   std::string name;
   Tensor tensor;
 };
 
-enum class Space : uint8_t { Arena, Weight, State, Input, Output };
+enum class Space : uint8_t { Arena, Weight, State, Input, Output, Value };
 
 struct BufferRef {
   Space space = Space::Arena;
-  /// Position among the weights, states, inputs or outputs.
+  /// Position among the weights, states, inputs, outputs or values.
   size_t index = 0;
   /// Bytes from the start of the arena; zero elsewhere.
   Sym offset;
@@ -57,11 +62,28 @@ struct KernelStep {
   std::string label;
   /// Takes the place of `kernel`.
   std::optional<HostCall> hostCall;
+  /// For profiles.
+  std::string module;
+  Sym flops;
+  Sym bytes;
+};
+
+struct ControlStep {
+  /// As in ControlPlan.
+  enum class Kind : uint8_t { Call, Swap, Branch, Jump };
+  Kind kind = Kind::Call;
+  /// An entry point, or a step.
+  size_t target = 0;
+  std::vector<BufferRef> buffers;
 };
 
 struct EntryPoint {
+  /// Applications see only public ones, which come first. Control steps call parts, and loading runs
+  /// preparations.
+  enum class Kind : uint8_t { Public, Part, Preparation };
   std::string name = "forward";
-  /// Every size symbol that the entry point uses appears in an input's sizes, alone or as `a * symbol + b`.
+  /// Every size symbol that the entry point uses appears in an input's sizes or number, alone or as
+  /// `a * symbol + b`. Only with control steps may the outputs have others.
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<Guard> guards;
@@ -70,6 +92,10 @@ struct EntryPoint {
   /// CallingConvention's two trees, for language bindings. Empty where the graph has none.
   std::string inputTree;
   std::string outputTree;
+  Kind kind = Kind::Public;
+  /// In place of `steps`, with how many tensors they pass between parts.
+  std::vector<ControlStep> control;
+  size_t valueCount = 0;
 };
 
 /// All kernels for one instruction set.

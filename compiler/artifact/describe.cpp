@@ -36,10 +36,17 @@ Description::Entry describeEntry(const rt::Manifest& m, const format::Entry& rec
     entry.outputs.push_back(describePort(m, port));
   for (const format::Guard& guard : part(m.guards, record.guards))
     entry.guards.emplace_back(m.text(guard.message));
+  const auto addSteps = [&](const format::Entry& straight) {
+    for (const format::Step& step : part(m.steps, straight.steps)) {
+      entry.steps.push_back(
+          {.label = m.text(step.label), .kernel = m.kernelName(step), .tiles = m.text(step.tilesFormula)});
+    }
+  };
+  if (!record.controls()) addSteps(record);
   for (const format::Step& step : part(m.steps, record.steps)) {
-    entry.steps.push_back(
-        {.label = m.text(step.label), .kernel = m.kernelName(step), .tiles = m.text(step.tilesFormula)});
+    if (step.kind == format::Step::Kind::Call) addSteps(m.entries[step.kernel]);
   }
+  if (record.controls()) entry.arenaBytes = "(depends on the data)";
   return entry;
 }
 
@@ -75,7 +82,11 @@ Description describe(std::span<const std::byte> bytes, bool checkWeights) {
                      .fileBytes = m.header.fileBytes,
                      .weightBytes = m.header.fileBytes - m.header.weightsOffset};
   for (const format::Device& device : m.devices) all.devices.emplace_back(m.text(device.type));
-  for (const format::Entry& entry : m.entries) all.entries.push_back(describeEntry(m, entry));
+  for (const format::Entry& entry : m.entries) {
+    if (entry.kind == format::Entry::Kind::Public) all.entries.push_back(describeEntry(m, entry));
+  }
+  for (const uint32_t port : m.externalWeights())
+    all.externalWeights.push_back(describePort(m, m.ports[port]));
   for (const format::Variant& variant : m.variants) all.variants.push_back(describeVariant(m, variant));
   for (const format::Kernel& kernel : m.kernels) all.kernels.emplace_back(m.text(kernel.name));
   for (const char* name : m.hostKernels()) all.hostKernels.emplace_back(name);

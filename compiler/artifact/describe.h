@@ -67,6 +67,8 @@ struct Description {
   std::vector<std::string> hostKernels;
   std::vector<Value> weights;
   std::vector<Value> states;
+  /// What the application gives at load.
+  std::vector<Value> externalWeights;
 };
 
 /// Whether the bytes begin as an artifact does.

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "ir/error.h"
+#include "ir/symbols.h"
 
 namespace ingot::artifact {
 namespace {
@@ -11,25 +12,31 @@ namespace {
 /// Arena sizes nest maxima of sums, and written out they can grow exponentially.
 constexpr uint32_t kLongestSummary = 64;
 
-/// The symbol in `a * symbol + b`, or null if the size has another form.
-const Atom* loneSymbol(const Sym& size) {
-  if (size.terms().size() != 1 || size.terms()[0].factors.size() != 1) return nullptr;
-  const Atom* atom = size.terms()[0].factors[0].get();
-  return atom->kind == Atom::Kind::Symbol ? atom : nullptr;
-}
-
 }  // namespace
 
 Formulas::Formulas(std::span<const Port> inputs) : inputs_(inputs) {
   for (uint32_t input = 0; input < inputs.size(); ++input) {
     for (uint32_t dimension = 0; dimension < inputs[input].sizes.size(); ++dimension) {
       const Sym& size = inputs[input].sizes[dimension];
-      if (const Atom* symbol = loneSymbol(size)) {
+      if (const Atom* symbol = determinedSymbol(size)) {
         sources_.try_emplace(symbol->name,
                              Source{input, dimension, size.terms()[0].coefficient, size.constantTerm()});
       }
     }
+    const std::optional<Sym>& number = inputs[input].number;
+    if (!number) continue;
+    sources_.try_emplace(valueOf(inputs[input]).str(), Source{.input = input, .isNumber = true});
+    if (const Atom* symbol = determinedSymbol(*number))
+      sources_.try_emplace(symbol->name,
+                           Source{input, 0, number->terms()[0].coefficient, number->constantTerm(), true});
   }
+}
+
+Sym Formulas::valueOf(const Port& number) { return Sym::symbol("the value of " + number.name, {}); }
+
+bool Formulas::knows(const Sym& value) const {
+  return std::ranges::all_of(symbolsOf(value),
+                             [&](const std::string& name) { return sources_.contains(name); });
 }
 
 format::Formula Formulas::add(const Sym& value) {
@@ -72,7 +79,8 @@ format::Formula Formulas::addSymbol(const std::string& name) {
     fail("the size {} cannot be worked out from any one dimension of an input", name);
   const Source& source = found->second;
   // A remainder is dropped here, and found when the runtime checks the dimension against its formula.
-  format::Formula value = intern({.op = Op::InputSize, .a = source.input, .b = source.dimension}, 1);
+  format::Formula value = intern(
+      {.op = source.isNumber ? Op::InputValue : Op::InputSize, .a = source.input, .b = source.dimension}, 1);
   if (source.shift != 0) value = apply(Op::Add, value, constant(-source.shift));
   if (source.scale != 1) value = apply(Op::FloorDiv, value, constant(source.scale));
   return value;
@@ -106,7 +114,7 @@ std::string Formulas::origin(size_t input, size_t dimension) const {
   std::string text;
   for (const std::string& name : names) {
     const Source& source = sources_.at(name);
-    if (source.input == input && source.dimension == dimension) continue;
+    if (source.isNumber || (source.input == input && source.dimension == dimension)) continue;
     text += fmt::format("{}{} comes from dimension {} of input '{}'", text.empty() ? "" : "; ", name,
                         source.dimension, inputs_[source.input].name);
   }

@@ -20,6 +20,10 @@ class Formulas {
 
   /// Equal subexpressions share a record. Throws Error for a symbol that no input decides.
   format::Formula add(const Sym& value);
+  /// A symbol for what the caller gives as an input that is a number.
+  static Sym valueOf(const Port& number);
+  /// Whether the inputs decide all its symbols.
+  bool knows(const Sym& value) const;
   /// The size as text for reports, unless that would be too long to read.
   std::string summary(const Sym& value);
   /// Names the dimensions that decide this one. Empty if it is constant, or decides its own symbol.
@@ -36,6 +40,8 @@ class Formulas {
     uint32_t dimension = 0;
     int64_t scale = 1;
     int64_t shift = 0;
+    /// The input's value takes the place of a dimension.
+    bool isNumber = false;
   };
 
   format::Formula addTerm(const Term& term);

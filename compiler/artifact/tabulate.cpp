@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include <array>
 #include "compiler/artifact/formulas.h"
 #include "compiler/artifact/writer.h"
 #include "ir/error.h"
@@ -77,10 +78,16 @@ class Tabulator {
     const format::Slice dimensions = append(m_.dimensions, data.tensor.sizes(), [&](const Sym& size) {
       return format::Dimension{.min = size.value(), .max = size.value(), .formula = text(size.str())};
     });
-    const std::span<const std::byte> bytes = data.tensor.bytes();
-    format::Data record = {.port = narrow(m_.ports.size()), .bytes = bytes.size()};
+    format::Data record = {
+        .port = narrow(m_.ports.size()),
+        .bytes = static_cast<uint64_t>((data.tensor.numel() * byteSize(data.tensor.dtype())).value())};
     m_.ports.push_back(
         {.name = text(data.name), .dtype = toRuntime(data.tensor.dtype()), .dimensions = dimensions});
+    if (!data.tensor.hasData()) {
+      record.flags = format::Data::kPrepared;
+      return record;
+    }
+    const std::span<const std::byte> bytes = data.tensor.bytes();
     if (isState && std::ranges::all_of(bytes, [](std::byte byte) { return byte == std::byte{0}; })) {
       record.flags = format::Data::kZeros;
     } else {
@@ -91,18 +98,21 @@ class Tabulator {
     return record;
   }
 
-  format::Port port(const Port& port, Formulas& formulas) {
+  format::Port port(const Port& port, Formulas& formulas, bool mayDependOnData = false) {
     const format::Slice dimensions = append(m_.dimensions, port.sizes, [&](const Sym& size) {
       const Range range = bounds(size);
+      const bool isOpen = mayDependOnData && !formulas.knows(size);
       return format::Dimension{.min = std::max<int64_t>(range.min, 0),
                                .max = std::max<int64_t>(range.max, 0),
-                               .value = formulas.add(size),
-                               .formula = text(size.str())};
+                               .value = formulas.add(isOpen ? -1 : size),
+                               .formula = text(size.str()),
+                               .flags = isOpen ? format::Dimension::kDependsOnData : 0};
     });
     return {.name = text(port.name),
             .dtype = toRuntime(port.dtype),
-            .flags = port.written ? format::Port::kWritten : 0,
-            .dimensions = dimensions};
+            .flags = (port.written ? format::Port::kWritten : 0) | (port.number ? format::Port::kNumber : 0),
+            .dimensions = dimensions,
+            .aliases = texts(port.aliases)};
   }
 
   format::Slice inputs(const std::vector<Port>& ports, Formulas& formulas) {
@@ -126,6 +136,7 @@ class Tabulator {
       case Space::State: return {Stored::State, narrow(buffer.index)};
       case Space::Input: return {Stored::Input, narrow(buffer.index)};
       case Space::Output: return {Stored::Output, narrow(buffer.index)};
+      case Space::Value: return {Stored::Value, narrow(buffer.index)};
     }
     bug("a buffer is in no known space");
   }
@@ -152,7 +163,38 @@ class Tabulator {
             .tilesFormula = text(formulas.summary(step.tiles)),
             .buffers = relativeTo(buffers, entry.buffers),
             .sizeArguments = relativeTo(sizes, entry.sizeArguments),
-            .faults = texts(step.faults)};
+            .faults = texts(step.faults),
+            .module = text(step.module),
+            .flops = formulas.add(step.flops),
+            .bytes = formulas.add(step.bytes)};
+  }
+
+  format::Step step(const ControlStep& step, const format::Entry& entry, Formulas& formulas) {
+    using Kind = format::Step::Kind;
+    constexpr std::array kKinds = {Kind::Call, Kind::Swap, Kind::Branch, Kind::Jump};
+    const format::Slice buffers =
+        append(m_.buffers, step.buffers, [&](const BufferRef& item) { return buffer(item, formulas); });
+    return {.kind = kKinds[static_cast<size_t>(step.kind)],
+            .kernel = narrow(step.target),
+            .buffers = relativeTo(buffers, entry.buffers)};
+  }
+
+  /// A symbol's range is assumed wherever it is used, so the check is on the value as given.
+  static std::vector<Guard> guardsOf(const EntryPoint& entry) {
+    std::vector<Guard> guards;
+    for (const Port& input : entry.inputs) {
+      if (!input.number) continue;
+      const Sym given = Formulas::valueOf(input);
+      const auto require = [&](const Sym& condition, std::string_view relation, const Sym& limit) {
+        guards.push_back({condition, fmt::format("{} must be {}{}", input.name, relation, limit.str())});
+      };
+      const Range range = bounds(*input.number);
+      if (range.min > -kUnbounded) require(isLessEqual(range.min, given), "at least ", range.min);
+      if (range.max < kUnbounded) require(isLessEqual(given, range.max), "at most ", range.max);
+      require(isEqual(given, *input.number), "", *input.number);
+    }
+    guards.insert(guards.end(), entry.guards.begin(), entry.guards.end());
+    return guards;
   }
 
   /// Inputs and guards come first among the expressions, so they are checked before the rest is evaluated.
@@ -162,14 +204,19 @@ class Tabulator {
                            .inputTree = text(source.inputTree),
                            .outputTree = text(source.outputTree)};
     entry.inputs = inputs(source.inputs, formulas);
-    entry.guards = append(m_.guards, source.guards, [&](const Guard& guard) {
+    entry.guards = append(m_.guards, guardsOf(source), [&](const Guard& guard) {
       return format::Guard{.condition = formulas.add(guard.condition), .message = text(guard.message)};
     });
-    entry.outputs = append(m_.ports, source.outputs, [&](const Port& item) { return port(item, formulas); });
+    entry.outputs = append(m_.ports, source.outputs,
+                           [&](const Port& item) { return port(item, formulas, !source.control.empty()); });
     entry.buffers.first = narrow(m_.buffers.size());
     entry.sizeArguments.first = narrow(m_.sizeArguments.size());
-    entry.steps =
-        append(m_.steps, source.steps, [&](const KernelStep& item) { return step(item, entry, formulas); });
+    const auto addStep = [&](const auto& item) { return step(item, entry, formulas); };
+    entry.steps = source.control.empty() ? append(m_.steps, source.steps, addStep)
+                                         : append(m_.steps, source.control, addStep);
+    entry.kind = static_cast<format::Entry::Kind>(source.kind);
+    entry.flags = source.control.empty() ? 0 : format::Entry::kControls;
+    entry.valueCount = narrow(source.valueCount);
     entry.buffers.count = narrow(m_.buffers.size()) - entry.buffers.first;
     entry.sizeArguments.count = narrow(m_.sizeArguments.size()) - entry.sizeArguments.first;
     entry.arenaBytes = formulas.add(source.arenaBytes);

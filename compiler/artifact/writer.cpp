@@ -91,7 +91,7 @@ class Layout {
     const uint64_t section = take(0, none ? abi::kAlignment : format::kWeightSectionAlignment);
     const auto place = [&](const std::vector<Data>& tensors, const std::vector<format::Data>& records) {
       for (size_t i = 0; i < tensors.size(); ++i) {
-        if ((records[i].flags & format::Data::kZeros) != 0) continue;
+        if (!records[i].isStored()) continue;
         pieces_.push_back({section + records[i].offset, tensors[i].tensor.bytes()});
         end_ = section + records[i].offset + roundUp(records[i].bytes, abi::kAlignment);
       }

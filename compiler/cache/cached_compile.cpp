@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <array>
 #include "compiler/cache/build_identity.h"
 #include "compiler/cpu/machine.h"
 #include "ir/digest.h"
@@ -22,14 +23,21 @@ std::string describeProcessor(std::string_view name) {
                      machine.target.cacheBytes);
 }
 
-std::string keyOf(const Graph& graph, const CompileOptions& options, const std::string& build) {
+std::string keyOf(std::span<const EntryGraph> entries, const CompileOptions& options,
+                  const std::string& build) {
   // A new option stops this from compiling until it is given its place in the key.
-  const auto& [cpus, progress] = options;
-  if (progress) progress("looking in the cache");
+  const auto& [cpus, progress, device, architectures, allowsTf32, externalWeights, quantization, change] =
+      options;
+  options.announce("looking in the cache");
   Hasher hasher;
   hasher.addField(ingot_version());
   hasher.addField(build);
-  hasher.addField(digest(graph));
+  for (const auto& [name, graph] : entries) {
+    hasher.addField(name);
+    hasher.addField(digest(*graph));
+  }
+  hasher.addField(fmt::format("{} {} {} {}", fmt::underlying(device), fmt::join(architectures, ","),
+                              allowsTf32, fmt::underlying(quantization)));
   if (cpus.empty()) hasher.addField(describeProcessor("native"));
   for (const std::string& name : cpus) hasher.addField(describeProcessor(name));
   return hasher.finish();
@@ -63,15 +71,22 @@ runtime::Program CompileResult::load() const {
   return runtime::Program::fromMemory(memory->bytes(), memory);
 }
 
-CompileResult compileCached(const Graph& graph, const CompileOptions& options,
+CompileResult compileCached(std::span<const EntryGraph> entries, const CompileOptions& options,
                             const std::optional<CacheFolder>& cache) {
   const std::optional<std::string> build = buildIdentity();
-  if (!cache || !build) return CompileResult(compile(graph, options));
-  const std::string key = keyOf(graph, options, *build);
+  // A digest does not say which weights a checkpoint holds, and under which names.
+  if (!cache || !build || options.changeProgram || options.externalWeights)
+    return CompileResult(compile(entries, options));
+  const std::string key = keyOf(entries, options, *build);
   if (std::optional<InputFile> entry = cache->find(key)) return CompileResult(std::move(*entry));
-  CompileResult compiled(compile(graph, options));
+  CompileResult compiled(compile(entries, options));
   cache->store(key, [&](const artifact::ByteSink& sink) { compiled.write(sink); });
   return compiled;
+}
+
+CompileResult compileCached(const Graph& graph, const CompileOptions& options,
+                            const std::optional<CacheFolder>& cache) {
+  return compileCached(std::array{EntryGraph{.graph = &graph}}, options, cache);
 }
 
 }  // namespace ingot

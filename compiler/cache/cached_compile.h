@@ -26,6 +26,8 @@ class CompileResult {
 };
 
 /// Without a cache it only compiles.
+CompileResult compileCached(std::span<const EntryGraph> entries, const CompileOptions& options,
+                            const std::optional<CacheFolder>& cache);
 CompileResult compileCached(const Graph& graph, const CompileOptions& options,
                             const std::optional<CacheFolder>& cache);
 

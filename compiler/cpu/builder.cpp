@@ -318,7 +318,9 @@ void Builder::isolated(const std::function<void()>& body) {
   }
 
   auto caller = branch->getParentOfType<mlir::LLVM::LLVMFuncOp>();
+  // After the kernel, where a profiler counts it as part of that.
   mlir::OpBuilder outside(caller);
+  outside.setInsertionPointAfter(caller);
   const auto type = mlir::LLVM::LLVMFunctionType::get(
       mlir::LLVM::LLVMVoidType::get(&s.context), llvm::to_vector(mlir::ValueRange(arguments).getTypes()));
   const std::string name = fmt::format("{}.part{}", caller.getName().str(), s.parts++);

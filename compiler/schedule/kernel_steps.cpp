@@ -1,6 +1,7 @@
 #include "compiler/schedule/kernel_steps.h"
 
 #include "ir/error.h"
+#include "ir/loop/work.h"
 
 namespace ingot {
 namespace {
@@ -45,6 +46,10 @@ std::vector<artifact::KernelStep> kernelSteps(const ScheduledProgram& scheduled,
     steps.push_back(nest.form == loop::Nest::Form::HostCall
                         ? hostCallStep(nest, program, placement)
                         : generatedStep(uses[i], tiles[uses[i].kernel], program, placement));
+    const loop::Work work = loop::workOf(program, program.kernels[i]);
+    steps.back().module = nest.module;
+    steps.back().flops = work.flops;
+    steps.back().bytes = work.bytes;
   }
   return steps;
 }

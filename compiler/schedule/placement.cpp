@@ -8,17 +8,14 @@ namespace ingot {
 using loop::Buffer;
 using loop::BufferId;
 
-Placement::Placement(const loop::Program& program, std::span<const artifact::BufferRef> inputs,
-                     std::span<const artifact::BufferRef> outputs, StoredTensors& stored)
+Placement::Placement(const loop::Program& program, StoredTensors& stored)
     : program_(&program), stored_(&stored), plan_(loop::planMemory(program, abi::kAlignment)) {
-  stored.nextProgram();
+  size_t inputs = 0;
+  size_t outputs = 0;
   for (BufferId id = 0; id < std::ssize(program.buffers); ++id) {
     const Buffer::Role role = program.buffers[id].role;
-    if (role != Buffer::Role::Input && role != Buffer::Role::Output) continue;
-    std::span<const artifact::BufferRef>& left = role == Buffer::Role::Input ? inputs : outputs;
-    INGOT_ASSERT(!left.empty());
-    places_.emplace(id, left.front());
-    left = left.subspan(1);
+    if (role == Buffer::Role::Input) places_[id] = {.space = artifact::Space::Input, .index = inputs++};
+    if (role == Buffer::Role::Output) places_[id] = {.space = artifact::Space::Output, .index = outputs++};
   }
 }
 
@@ -29,7 +26,8 @@ const artifact::BufferRef& Placement::of(BufferId id) {
 
 artifact::BufferRef Placement::place(BufferId id) {
   const Buffer& buffer = program_->buffers[id];
-  if (buffer.role == Buffer::Role::Weight) return stored_->weight(buffer.name, buffer.data);
+  if (buffer.role == Buffer::Role::Weight)
+    return buffer.data.defined() ? stored_->weight(buffer.name, buffer.data) : stored_->prepared(id, buffer);
   if (buffer.role == Buffer::Role::State) return stored_->state(buffer.name, buffer.data);
   return {.space = artifact::Space::Arena, .offset = plan_.offsets[id]};
 }

@@ -11,9 +11,7 @@ namespace ingot {
 
 class Placement {
  public:
-  /// `inputs` and `outputs` place the program's buffers of those roles, in order.
-  Placement(const loop::Program& program, std::span<const artifact::BufferRef> inputs,
-            std::span<const artifact::BufferRef> outputs, StoredTensors& stored);
+  Placement(const loop::Program& program, StoredTensors& stored);
 
   /// A weight is stored only when its place is asked for.
   const artifact::BufferRef& of(loop::BufferId id);

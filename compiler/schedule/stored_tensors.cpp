@@ -17,9 +17,26 @@ bool haveSameBytes(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
+void StoredTensors::nextProgram() {
+  prepared_.clear();
+  for (; indexedWeights_ < contents_->weights.size(); ++indexedWeights_) {
+    const Tensor& tensor = contents_->weights[indexedWeights_].tensor;
+    if (tensor.hasData()) earlierWeights_.emplace(tensor.bytes().size(), indexedWeights_);
+  }
+}
+
+artifact::BufferRef StoredTensors::prepared(loop::BufferId id, const loop::Buffer& buffer) {
+  const auto [place, isNew] = prepared_.try_emplace(id, contents_->weights.size());
+  if (isNew)
+    contents_->weights.push_back(
+        {buffer.name, Tensor::withoutData(TensorMeta::contiguous(buffer.dtype, {buffer.span()}))});
+  return {.space = artifact::Space::Weight, .index = place->second};
+}
+
 artifact::BufferRef StoredTensors::weight(const std::string& name, const Tensor& data) {
   std::vector<artifact::Data>& weights = contents_->weights;
-  for (size_t i = 0; i < earlierWeights_; ++i) {
+  for (auto [earlier, end] = earlierWeights_.equal_range(data.bytes().size()); earlier != end; ++earlier) {
+    const size_t i = earlier->second;
     if (haveSameBytes(weights[i].tensor, data)) return {.space = artifact::Space::Weight, .index = i};
   }
   weights.push_back({name, data});

@@ -3,7 +3,9 @@
 
 #include <string>
 
+#include <map>
 #include "compiler/artifact/contents.h"
+#include "ir/loop/program.h"
 
 namespace ingot {
 
@@ -12,15 +14,20 @@ class StoredTensors {
   explicit StoredTensors(artifact::Contents& contents) : contents_(&contents) {}
 
   /// Starts on another program, which reuses the weights of earlier ones that have the same bytes.
-  void nextProgram() { earlierWeights_ = contents_->weights.size(); }
+  void nextProgram();
   /// `data` is contiguous.
   artifact::BufferRef weight(const std::string& name, const Tensor& data);
+  /// The weight that the current program and its preparation both know as buffer `id`.
+  artifact::BufferRef prepared(loop::BufferId id, const loop::Buffer& buffer);
   /// The name alone identifies a state. It is stored row-major.
   artifact::BufferRef state(const std::string& name, const Tensor& firstValue);
 
  private:
   artifact::Contents* contents_;
-  size_t earlierWeights_ = 0;
+  /// Those of earlier programs, by their size in bytes.
+  std::multimap<size_t, size_t> earlierWeights_;
+  size_t indexedWeights_ = 0;
+  std::map<loop::BufferId, size_t> prepared_;
 };
 
 }  // namespace ingot

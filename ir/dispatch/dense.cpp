@@ -21,6 +21,7 @@ void compute(Primitive primitive, const Args& args, const Tensor& result) {
     case Reduce: kernels::reduce(result, tensor(0), toCombiner(args[1]), args[2].toDims()); break;
     case Scan: kernels::scan(result, tensor(0), toCombiner(args[1]), args[2].toInt()); break;
     case Sort: kernels::sort(result, tensor(0), args[1].toInt(), args[2].toBool()); break;
+    case BindSize:
     case Copy: kernels::copy(result, tensor(0)); break;
     case Reshape: kernels::reshape(result, tensor(0)); break;
     case Overwrite: kernels::overwrite(result, tensor(0), tensor(1), overwrittenRegion(args)); break;

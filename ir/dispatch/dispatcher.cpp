@@ -9,6 +9,7 @@ namespace {
 
 // The only ambient state: a factory has no argument that could carry its keys.
 thread_local const HandlerScope* innermostScope = nullptr;
+thread_local uint64_t symbolCount = 0;
 
 Handler& chooseHandler(std::string_view caller, const Args& args) {
   Tensor highest;
@@ -100,6 +101,16 @@ void HandlerScope::require(const Guard& guard) {
   const HandlerScope* scope = innermostScope;
   while (scope != nullptr && !scope->handler_->addGuard(guard)) scope = scope->outer_;
 }
+
+std::string HandlerScope::newSymbol() {
+  ++symbolCount;
+  for (const HandlerScope* scope = innermostScope; scope != nullptr; scope = scope->outer_) {
+    if (std::optional<std::string> name = scope->handler_->newSymbol()) return *name;
+  }
+  return fmt::format("untraced{}", symbolCount);
+}
+
+uint64_t HandlerScope::symbolsNamed() { return symbolCount; }
 
 void HandlerScope::noteCall(const std::source_location& where) {
   if (innermostScope == nullptr || innermostScope->insideCall_ || where.line() == 0) return;

@@ -20,6 +20,8 @@ class Handler {
   virtual Arg call(const Operator& op, const Args& args) = 0;
   /// Takes a condition on size symbols, or returns false to leave it to the enclosing scope.
   virtual bool addGuard(const Guard& /*guard*/) { return false; }
+  /// A name for a size that depends on data, or nothing to leave that to the enclosing scope.
+  virtual std::optional<std::string> newSymbol() { return std::nullopt; }
   /// The values of `fresh`, a result that nothing has used yet, laid out with other strides.
   virtual Tensor withStrides(const Tensor& fresh, const Shape& strides) { return prim::copy(fresh, strides); }
   /// What `resize_` makes of `self`: the first elements of its storage, contiguous. `self` keeps its sizes.
@@ -69,6 +71,10 @@ class HandlerScope {
   static Handler& current();
   /// Hands the guard to the innermost handler that keeps guards. Without one it is taken to hold.
   static void require(const Guard& guard);
+  /// Asks the innermost handler that names sizes, and makes a name up if there is none.
+  static std::string newSymbol();
+  /// How often this thread has called `newSymbol`.
+  static uint64_t symbolsNamed();
   /// Ignores the calls that operators and subclass rules make, which are not the user's.
   static void noteCall(const std::source_location& where);
 
@@ -98,7 +104,7 @@ struct Probe {
   /// Its tensors have no data, and those that alias an argument have that argument's storage.
   Arg result;
   bool writes = false;
-  /// It takes tensors and gives nothing, so it is there for the errors that it may raise.
+  /// It matters apart from its tensors: for the errors that it may raise, or for a size that it reads.
   bool checks = false;
   int tensorCount = 0;
   int aliasCount = 0;

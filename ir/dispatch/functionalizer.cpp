@@ -113,6 +113,8 @@ Arg Functionalizer::call(const Operator& op, const Args& args) {
   return op.primitive ? callPrimitive(op, wrapped) : callComposite(op, wrapped);
 }
 
+Tensor Functionalizer::generator() { return inner_->generator(); }
+
 Tensor Functionalizer::withStrides(const Tensor& fresh, const Shape& strides) {
   const Tensor value = unwrap(fresh);
   const HandlerScope scope(*inner_);
@@ -137,7 +139,7 @@ Arg Functionalizer::callPrimitive(const Operator& op, const Args& args) {
 Arg Functionalizer::callComposite(const Operator& op, const Args& args) {
   const Probe found = probe(op, args);
   if (found.writes) return op.body(args);
-  if (found.checks) return callInner(op, args);
+  if (found.checks && found.tensorCount == 0) return callInner(op, args);
   if (found.tensorCount == 0) return found.result;
 
   // An operator, unlike a primitive, may depend on strides: `view` can fail and `as_strided` reads by them.

@@ -55,11 +55,12 @@ Probe probe(const Operator& op, const Args& args) {
   const Args metaArgs =
       mapTensors(args, [&](const Tensor& tensor) { return mapPlainTensors(tensor, withoutData); });
   const HandlerScope scope(metaHandler());
+  const uint64_t symbols = HandlerScope::symbolsNamed();
   Probe found{.result = dispatch(op, metaArgs)};
   found.returnsSelf = found.result.is<Tensor>() && !args.empty() && found.result == metaArgs[0];
   found.writes =
       std::ranges::any_of(versions, [](const auto& old) { return old.first->version != old.second; });
-  found.checks = found.result.isNone() && !versions.empty();
+  found.checks = (found.result.isNone() && !versions.empty()) || HandlerScope::symbolsNamed() != symbols;
   forEachPlainTensor({found.result}, [&](const Tensor& tensor) {
     ++found.tensorCount;
     if (versions.contains(tensor.storage().get())) ++found.aliasCount;

@@ -5,6 +5,7 @@
 #include "ir/dispatch/generator.h"
 #include "ir/dispatch/subclass.h"
 #include "ir/error.h"
+#include "ir/symbols.h"
 
 namespace ingot {
 namespace {
@@ -160,6 +161,7 @@ Node* Tracer::subgraph(const std::string& name, const std::shared_ptr<const Grap
 
 Arg Tracer::record(Node node) {
   Node* added = add(std::move(node));
+  addSymbols(*added, takenSymbols_);
   return valueOf(added, describedBy(added->annotation, added), false);
 }
 
@@ -178,6 +180,7 @@ Graph Tracer::finish(const Args& results) {
   add({.kind = Node::Kind::Output, .name = "output", .target = "output", .args = results});
   dropUnwantedItems(nodes_);
   nameTheRest(nodes_);
+  dropGuardsOnInnerSymbols();
   std::unordered_map<const Node*, Node*> appended;
   for (const bool placeholders : {true, false}) {
     for (const auto& node : nodes_) {
@@ -207,6 +210,31 @@ Arg Tracer::recordCall(const Operator& op, const Args& args, const Probe& found)
 bool Tracer::addGuard(const Guard& guard) {
   if (guarded_.insert(guard.condition).second) graph_.guards.push_back(guard);
   return true;
+}
+
+std::optional<std::string> Tracer::newSymbol() {
+  std::string name;
+  if (suggestedSymbols_.empty()) {
+    size_t number = madeSymbols_.size();
+    while (!takenSymbols_.insert(name = fmt::format("u{}", number)).second) ++number;
+  } else {
+    name = suggestedSymbols_.front();
+    suggestedSymbols_.erase(suggestedSymbols_.begin());
+  }
+  madeSymbols_.insert(name);
+  return name;
+}
+
+/// A size that only an operator's body sees has its guards again when that operator is decomposed.
+void Tracer::dropGuardsOnInnerSymbols() {
+  if (madeSymbols_.empty()) return;
+  std::set<std::string> visible;
+  for (const auto& node : nodes_) addSymbols(*node, visible);
+  std::erase_if(graph_.guards, [&](const Guard& guard) {
+    return std::ranges::any_of(symbolsOf(guard.condition), [&](const std::string& name) {
+      return madeSymbols_.contains(name) && !visible.contains(name);
+    });
+  });
 }
 
 Tensor Tracer::generator() {

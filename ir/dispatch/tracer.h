@@ -7,6 +7,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include <set>
 #include "ir/dispatch/dispatcher.h"
 #include "ir/graph.h"
 
@@ -29,6 +30,12 @@ class Tracer : public Handler {
   /// Marks the nodes recorded from now on.
   void setSource(SourceInfo source) { source_ = std::move(source); }
 
+  /// The names that sizes read from data take first, and those that they must not take.
+  void suggestSymbols(std::vector<std::string> names) { suggestedSymbols_ = std::move(names); }
+  void reserveSymbols(const std::set<std::string>& names) {
+    takenSymbols_.insert(names.begin(), names.end());
+  }
+
   Tensor input(const std::string& name, TensorMeta meta);
   /// Adds the attribute if the graph lacks it, under another name if `name` is taken.
   Tensor attribute(const std::string& name, const Attribute& attribute);
@@ -47,6 +54,7 @@ class Tracer : public Handler {
 
   Arg call(const Operator& op, const Args& args) override;
   bool addGuard(const Guard& guard) override;
+  std::optional<std::string> newSymbol() override;
   Tensor generator() override;
   Tensor withStrides(const Tensor& fresh, const Shape& strides) override;
 
@@ -61,6 +69,7 @@ class Tracer : public Handler {
 
  private:
   Arg withNodes(const Arg& value);
+  void dropGuardsOnInnerSymbols();
 
   Level level_;
   Graph graph_;
@@ -72,6 +81,9 @@ class Tracer : public Handler {
   /// Tracing a write must not count as a write to the real storage.
   std::unordered_map<const Storage*, std::shared_ptr<Storage>> standIns_;
   std::unordered_set<Sym, SymHash> guarded_;
+  std::vector<std::string> suggestedSymbols_;
+  std::set<std::string> takenSymbols_;
+  std::set<std::string> madeSymbols_;
 };
 
 }  // namespace ingot

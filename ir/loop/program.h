@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include <memory>
 #include "ir/loop/expr.h"
 #include "ir/tensor.h"
 
@@ -19,8 +20,12 @@ struct Buffer {
   Shape sizes;
   /// The physical layout, which passes choose for temporaries and weights. The rest are row-major.
   std::optional<Shape> strides;
-  /// A weight's values, or a state's first values.
+  /// A weight's values, or a state's first values. A weight that is prepared at load has none.
   Tensor data;
+  /// The names under which a weight, or a preparation's input, is given at load.
+  std::vector<std::string> externalNames;
+  /// For an input that is an integer and not a tensor, that integer.
+  std::optional<Sym> number;
   /// The input or state whose final value this is. Until re-inplacing, nothing writes those directly, so
   /// that nests can be reordered freely.
   std::optional<BufferId> finalValueOf;
@@ -77,6 +82,8 @@ struct Nest {
   std::string callee;
   /// The graph node that this came from.
   std::string label;
+  /// The module that that node was in.
+  std::string module;
   /// The `SourceInfo::origin` of each node whose work this does, if the graph has them.
   std::vector<std::string> origins;
 
@@ -113,6 +120,8 @@ struct Program {
   /// The messages of run-time checks, with `{value}` and `{limit}` to be filled in.
   std::vector<std::string> faults;
   std::vector<Guard> guards;
+  /// Computes the weights without data, once, from external ones. It numbers them as this program does.
+  std::shared_ptr<Program> preparation;
 
   BufferId add(Buffer buffer);
   Expr load(BufferId buffer, Shape indices) const;

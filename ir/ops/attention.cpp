@@ -34,15 +34,37 @@ bool takesFusedKernel(const Tensor& query, const Tensor& key, const Tensor& valu
   return true;
 }
 
+/// Repeats each head of a key or a value for the query's heads that share it.
+Tensor forEachHead(const Tensor& x, const Tensor& query) {
+  if (x.rank() < 3 || query.rank() < 3 || x.size(-3) == query.size(-3) || query.size(-3) == 1)
+    return widen(x);
+  return call("aten.repeat_interleave.self_int", {widen(x), floorDiv(query.size(-3), x.size(-3)), -3})
+      .toTensor();
+}
+
+Tensor scoresOf(const Tensor& query, const Tensor& key, const Tensor& mask, bool causal,
+                std::optional<double> scale) {
+  Tensor scores = matmul(widen(query), transpose(forEachHead(key, query), -2, -1)) * scaleOf(query, scale);
+  if (mask.defined()) scores = scores + biasOf(mask, scores.dtype());
+  return causal ? where(le(coordinate(scores, -1), coordinate(scores, -2)), scores, -kInfinity) : scores;
+}
+
+Tensor attendWithDropout(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask,
+                         double dropout, bool causal, std::optional<double> scale) {
+  const Arg weights = call("aten._safe_softmax.default", {scoresOf(query, key, mask, causal, scale), -1});
+  const Tensor kept = call("aten.dropout.default", {weights, dropout, true}).toTensor();
+  return convert(matmul(kept, forEachHead(value, query)), query.dtype());
+}
+
 Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask, double dropout,
               bool causal, std::optional<double> scale, bool grouped) {
-  if (dropout != 0) fail("dropout in training mode is not supported");
   requireFloat(query, "the query");
   requireMinRank(query, 2, "the query");
   requireMinRank(key, 2, "the key");
   requireMinRank(value, 2, "the value");
   requireSameType(query, "the query", key, "the key");
   requireSameType(query, "the query", value, "the value");
+  if (dropout != 0) return attendWithDropout(query, key, value, mask, dropout, causal, scale);
   const int64_t resultRank = std::max({query.rank(), key.rank(), value.rank()});
   const int64_t rank = std::max<int64_t>(resultRank, 4);
   const Tensor q = withRank(query, rank);
@@ -71,12 +93,7 @@ Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, const
 /// The logarithm of each row's softmax denominator, and zero for a row that is all masked.
 Tensor logDenominators(const Tensor& query, const Tensor& key, const Tensor& mask, bool causal,
                        std::optional<double> scale) {
-  const Tensor keys =
-      call("aten.repeat_interleave.self_int", {widen(key), floorDiv(query.size(1), key.size(1)), 1})
-          .toTensor();
-  Tensor scores = matmul(widen(query), transpose(keys, -2, -1)) * scaleOf(query, scale);
-  if (mask.defined()) scores = scores + biasOf(mask, scores.dtype());
-  if (causal) scores = where(le(coordinate(scores, -1), coordinate(scores, -2)), scores, -kInfinity);
+  const Tensor scores = scoresOf(query, key, mask, causal, scale);
   const Tensor logarithms = call("aten.logsumexp.default", {scores, Dims{-1}}).toTensor();
   return withStrides(where(eq(logarithms, -kInfinity), 0, logarithms),
                      stridesInOrder(logarithms.sizes(), Dims{0, 2, 1}));

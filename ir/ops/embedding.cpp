@@ -39,8 +39,8 @@ Tensors embeddingBag(const Tensor& weight, const Tensor& indices, const Tensor& 
   return {convert(result, weight.dtype()), {}, {}, {}};
 }
 
-Tensor oneHot(const Tensor& self, int64_t classCount) {
-  if (classCount < 1) fail("without num_classes the sizes depend on the data, which is not supported");
+Tensor oneHot(const Tensor& self, Sym classCount) {
+  if (provenLess(classCount, 0)) classCount = prim::readSize(maximum(amax(self) + 1, 1), {.min = 1});
   const Tensor classes = arange(classCount, self.device());
   // Looking the values up refuses those that are out of range.
   const Tensor checked = prim::gather(classes, {self}, false);

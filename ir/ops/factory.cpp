@@ -1,52 +1,22 @@
 // Operators that make a tensor from sizes and numbers. Uninitialized tensors are zeros.
 #include <cmath>
 
-#include "ir/ops/families.h"
+#include "ir/ops/factory.h"
 
 namespace ingot::ops {
 namespace {
 
-constexpr std::string_view kOptions =
-    "ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None";
-
-/// The keyword arguments that every factory takes.
-struct Options {
-  std::optional<DType> dtype;
-  Device device;
-  std::optional<MemoryFormat> format;
-};
-
-using Factory = std::function<Tensor(const Args& args, const Options& options)>;
-enum class TakesFormat : uint8_t { No, Yes };
-
-/// `head` is the schema up to its options. A leading tensor argument supplies the default dtype and device.
-void addFactory(OperatorTable& table, std::string_view head, Factory factory,
-                TakesFormat takesFormat = TakesFormat::No) {
-  const bool hasFormat = takesFormat == TakesFormat::Yes;
-  const std::string schema = fmt::format("aten::{}, *, {}{}) -> Tensor", head, kOptions,
-                                         hasFormat ? ", MemoryFormat? memory_format=None" : "");
-  table.addUntyped(schema, [hasFormat, factory = std::move(factory)](const Args& args) {
-    const auto given = std::span(args).last(hasFormat ? 5 : 4);
-    Options options;
-    if (const auto* like = args[0].getIf<Tensor>())
-      options = {.dtype = like->dtype(), .device = like->device()};
-    if (!given[0].isNone()) options.dtype = given[0].toDType();
-    if (!given[1].isNone() && given[1].toLayout() != Layout::Strided)
-      fail("only the strided layout is supported");
-    if (!given[2].isNone()) options.device = given[2].toDevice();
-    if (hasFormat && !given[4].isNone()) options.format = given[4].toMemoryFormat();
-    return factory(args, options);
-  });
-}
-
-Tensor full(const Shape& sizes, const Scalar& value, const Options& options) {
-  const DType type = options.dtype.value_or(resultType({value}));
-  requireFits(value, type);
-  return inFormat(prim::full(sizes, value, type, options.device),
+/// `value` is a number, or a float that depends on sizes or data, which is a tensor.
+Tensor full(const Shape& sizes, const Tensor& value, const Options& options) {
+  const DType type = options.dtype.value_or(value.isNumber() ? resultType({value}) : DType::F32);
+  if (!value.isNumber())
+    return fresh(expanded(convert(value, type), sizes), options.format.value_or(MemoryFormat::Contiguous));
+  requireFits(value.number(), type);
+  return inFormat(prim::full(sizes, value.number(), type, options.device),
                   options.format.value_or(MemoryFormat::Contiguous));
 }
 
-Tensor fullLikeWith(const Tensor& self, const Scalar& value, const Options& options) {
+Tensor fullLikeWith(const Tensor& self, const Tensor& value, const Options& options) {
   const Tensor filled = full(self.sizes(), value, {.dtype = options.dtype, .device = options.device});
   return withStrides(filled, stridesLike(self, options.format.value_or(MemoryFormat::Preserve)));
 }
@@ -118,9 +88,16 @@ Tensor evenlySpaced(const Tensor& start, const Tensor& end, const Sym& count, co
 Tensor linearSpace(const Args& args, const Options& options) {
   const DType type = options.dtype.value_or(DType::F32);
   const auto bound = [&](const Arg& arg) {
-    return isFloat(type) ? arg.toTensor() : Tensor(arg.toScalar().toSym());
+    if (isFloat(type)) return arg.toTensor();
+    return arg.is<Tensor>() ? convert(arg.toTensor(), DType::I64) : Tensor(arg.toScalar().toSym());
   };
   return convert(evenlySpaced(bound(args[0]), bound(args[1]), args[2].toSym(), options.device), type);
+}
+
+Tensor logarithmicSpace(const Args& args, const Options& options) {
+  const Tensor exponents =
+      evenlySpaced(args[0].toTensor(), args[1].toTensor(), args[2].toSym(), options.device);
+  return convert(pow(args[3].toTensor(), exponents), options.dtype.value_or(DType::F32));
 }
 
 Tensor identity(const Sym& rows, const Sym& columns, const Options& options) {
@@ -134,20 +111,20 @@ void addFills(OperatorTable& table) {
   addConstant(table, "zeros", 0);
   addConstant(table, "ones", 1);
   addFactory(table, "full(SymInt[] size, Scalar fill_value", [](const Args& args, const Options& options) {
-    return full(args[0].toShape(), args[1].toScalar(), options);
+    return full(args[0].toShape(), args[1].toTensor(), options);
   });
   addFactory(table, "new_full(Tensor self, SymInt[] size, Scalar fill_value",
              [](const Args& args, const Options& options) {
-               return full(args[1].toShape(), args[2].toScalar(), options);
+               return full(args[1].toShape(), args[2].toTensor(), options);
              });
   addFactory(
       table, "full_like(Tensor self, Scalar fill_value",
       [](const Args& args, const Options& options) {
-        return fullLikeWith(args[0].toTensor(), args[1].toScalar(), options);
+        return fullLikeWith(args[0].toTensor(), args[1].toTensor(), options);
       },
       TakesFormat::Yes);
   addFactory(table, "scalar_tensor(Scalar s", [](const Args& args, const Options& options) {
-    return full({}, args[0].toScalar(),
+    return full({}, args[0].toTensor(),
                 {.dtype = options.dtype.value_or(DType::F32), .device = options.device});
   });
   addFactory(table, "empty_permuted(SymInt[] size, int[] physical_layout",
@@ -178,13 +155,12 @@ void addRanges(OperatorTable& table) {
              [](const Args& args, const Options& options) {
                return range(args[0].toScalar(), args[1].toScalar(), args[2].toScalar(), options);
              });
-  addFactory(table, "linspace(Scalar start, Scalar end, int steps", linearSpace);
-  addFactory(table, "logspace(Scalar start, Scalar end, int steps, float base=10.0",
-             [](const Args& args, const Options& options) {
-               const Tensor exponents =
-                   evenlySpaced(args[0].toTensor(), args[1].toTensor(), args[2].toSym(), options.device);
-               return convert(pow(args[3].toTensor(), exponents), options.dtype.value_or(DType::F32));
-             });
+  for (const std::string_view bounds :
+       {"(Scalar start, Scalar end", ".Tensor_Tensor(Tensor start, Tensor end",
+        ".Tensor_Scalar(Tensor start, Scalar end", ".Scalar_Tensor(Scalar start, Tensor end"}) {
+    addFactory(table, fmt::format("linspace{}, int steps", bounds), linearSpace);
+    addFactory(table, fmt::format("logspace{}, int steps, float base=10.0", bounds), logarithmicSpace);
+  }
   addFactory(table, "eye(SymInt n", [](const Args& args, const Options& options) {
     return identity(args[0].toSym(), args[0].toSym(), options);
   });
@@ -207,6 +183,29 @@ Tensor triangleIndices(int64_t rows, int64_t columns, int64_t offset, std::optio
 }
 
 }  // namespace
+
+void addFactory(OperatorTable& table, std::string_view head, Factory factory, TakesFormat takesFormat,
+                std::string_view defaultType) {
+  const bool hasFormat = takesFormat == TakesFormat::Yes;
+  const std::string schema = fmt::format(
+      "aten::{}, {}ScalarType? dtype={}, Layout? layout=None, Device? device=None, bool? pin_memory=None{}) "
+      "-> Tensor",
+      head, head.find('*') == std::string_view::npos ? "*, " : "", defaultType,
+      hasFormat ? ", MemoryFormat? memory_format=None" : "");
+  table.addUntyped(schema, [hasFormat, hasModel = head.find("(Tensor self") != std::string_view::npos,
+                            factory = std::move(factory)](const Args& args) {
+    const auto given = std::span(args).last(hasFormat ? 5 : 4);
+    Options options;
+    if (const auto* like = args[0].getIf<Tensor>(); like != nullptr && hasModel)
+      options = {.dtype = like->dtype(), .device = like->device()};
+    if (!given[0].isNone()) options.dtype = given[0].toDType();
+    if (!given[1].isNone() && given[1].toLayout() != Layout::Strided)
+      fail("only the strided layout is supported");
+    if (!given[2].isNone()) options.device = given[2].toDevice();
+    if (hasFormat && !given[4].isNone()) options.format = given[4].toMemoryFormat();
+    return factory(args, options);
+  });
+}
 
 void addFactoryOperators(OperatorTable& table) {
   addFills(table);

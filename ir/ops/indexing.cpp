@@ -1,20 +1,33 @@
 // Reading and writing the elements that index tensors name.
 #include <algorithm>
 
-#include "ir/ops/families.h"
+#include "ir/ops/data_dependent.h"
 #include "ir/shape_rules.h"
 
 namespace ingot::ops {
 namespace {
 
 Tensor asIndex(const Tensor& index) {
-  if (isUnsigned(index.dtype())) {
-    fail("indexing with a {} mask gives sizes that depend on the data, which is not supported",
-         torchName(index.dtype()));
-  }
   if (!isInteger(index.dtype()))
     fail("an index must be an integer tensor but is {}", torchName(index.dtype()));
   return convert(index, DType::I64);
+}
+
+/// Replaces each mask by the coordinates that it selects.
+Tensors withoutMasks(const Tensor& self, const Tensors& indices) {
+  Tensors result;
+  for (const Tensor& index : indices) {
+    if (!index.defined() || !isUnsigned(index.dtype())) {
+      result.push_back(index);
+      continue;
+    }
+    const int64_t first = std::ssize(result);
+    if (index.rank() == 0 || first + index.rank() > self.rank())
+      fail("a mask of sizes {} does not fit sizes {}", toString(index.sizes()), toString(self.sizes()));
+    requireSizes(index, sizesAt(self, dimRange(first, first + index.rank())), "the mask");
+    for (const Tensor& coordinates : nonzeroCoordinates(index)) result.push_back(coordinates);
+  }
+  return result;
 }
 
 /// One coordinate tensor for each dimension of the indexed tensor, and the sizes they broadcast to.
@@ -78,7 +91,7 @@ Selection elementsOf(const Tensor& self, int64_t dim, const Tensor& given) {
 }
 
 Tensor index(const Tensor& self, const Tensors& indices) {
-  return prim::gather(self, selectionOf(self, indices).coordinates, true);
+  return prim::gather(self, selectionOf(self, withoutMasks(self, indices)).coordinates, true);
 }
 
 Tensor lookUp(const Tensor& weight, const Tensor& indices, Ignored /*paddingIndex*/,
@@ -119,16 +132,14 @@ Tensor assignable(const Tensor& values, const Shape& sizes) {
 }
 
 /// `self[:, mask] = values` needs no count of the mask as long as every selected place gets the same values.
+/// Otherwise this gives nothing.
 Tensor putMasked(const Tensor& self, int64_t dim, const Tensor& mask, const Tensor& values, bool accumulate) {
   const int64_t after = self.rank() - dim - mask.rank();
   if (after < 0)
     fail("a mask of sizes {} has too many dimensions for sizes {}", toString(mask.sizes()),
          toString(self.sizes()));
   requireSizes(mask, sizesAt(self, dimRange(dim, dim + mask.rank())), "the mask");
-  if (values.rank() > after && product(leadingSizes(values, values.rank() - after)) != 1) {
-    fail("assigning sizes {} through a mask depends on the data, which is not supported",
-         toString(values.sizes()));
-  }
+  if (values.rank() > after && product(leadingSizes(values, values.rank() - after)) != 1) return {};
   const Tensor update = assignable(values, trailingSizes(self, after));
   const Tensor chosen = reshaped(mask, joined(mask.sizes(), Shape(after, 1)));
   return withStrides(where(chosen, accumulate ? self + update : update, self), stridesLike(self));
@@ -139,9 +150,11 @@ Tensor put(const Tensor& self, const Tensors& indices, const Tensor& given, bool
   const Tensor values = convert(given, self.dtype());
   const auto first = std::ranges::find_if(indices, &Tensor::defined);
   if (std::ranges::count_if(indices, &Tensor::defined) == 1 && isUnsigned(first->dtype())) {
-    return putMasked(self, first - indices.begin(), *first, values, accumulate);
+    if (Tensor result = putMasked(self, first - indices.begin(), *first, values, accumulate);
+        result.defined())
+      return result;
   }
-  const Selection selection = selectionOf(self, indices);
+  const Selection selection = selectionOf(self, withoutMasks(self, indices));
   const std::optional<Combiner> combiner = accumulate ? std::optional(Combiner::Sum) : std::nullopt;
   return prim::scatter(self, selection.coordinates, assignable(values, selection.sizes), combiner, true);
 }
@@ -338,6 +351,13 @@ Tensor putFlat(const Tensor& self, const Tensor& index, const Tensor& source, bo
   return withStrides(reshaped(result, self.sizes()), stridesLike(self));
 }
 
+Tensors clamped(const Tensor& self, Tensors indices) {
+  for (int64_t dim = 0; dim < std::ssize(indices); ++dim) {
+    if (indices[dim].defined()) indices[dim] = clamp(indices[dim], -self.size(dim), self.size(dim) - 1);
+  }
+  return indices;
+}
+
 /// The coordinates of the first `count` elements that are not zero, followed by `fill`.
 Tensor firstNonzero(const Tensor& self, const Sym& count, int64_t fill) {
   if (self.rank() == 0 || self.numel() == 0)
@@ -356,6 +376,31 @@ Tensor firstNonzero(const Tensor& self, const Sym& count, int64_t fill) {
 }  // namespace
 
 void addIndexingOperators(OperatorTable& table) {
+  table.add("aten::_unsafe_masked_index(Tensor self, Tensor mask, Tensor?[] indices, Scalar fill) -> Tensor",
+            [](const Tensor& x, const Tensor& mask, const Tensors& indices, const Scalar& fill) {
+              if (x.numel() == 0)
+                return prim::full(selectionOf(x, indices).sizes, fill, x.dtype(), x.device());
+              return pointwise(ScalarOp::Where, {mask, index(x, clamped(x, indices)), fill}, x.dtype());
+            });
+  table.add(
+      "aten::_unsafe_masked_index_put_accumulate(Tensor self, Tensor mask, Tensor?[] indices, Tensor values) "
+      "-> Tensor",
+      [](const Tensor& x, const Tensor& mask, const Tensors& indices, const Tensor& values) {
+        if (x.numel() == 0) return fresh(x);
+        return put(x, clamped(x, indices), pointwise(ScalarOp::Where, {mask, values, 0}, x.dtype()), true);
+      });
+  table.add(
+      "aten::as_strided_scatter(Tensor self, Tensor src, SymInt[] size, SymInt[] stride, SymInt? "
+      "storage_offset=None) -> Tensor",
+      [](const Tensor& x, const Tensor& source, const Shape& sizes, const Shape& strides,
+         const std::optional<Sym>& offset) {
+        if (!isDense(x.meta()) || x.meta().offset != 0)
+          fail("as_strided_scatter must stay within a dense argument");
+        Tensor result = fresh(x);
+        prim::write(call("aten.as_strided.default", {result, sizes, strides, offset}).toTensor(),
+                    convert(source, x.dtype()));
+        return result;
+      });
   table.add("aten::index.Tensor(Tensor self, Tensor?[] indices) -> Tensor", index);
   table.add("aten::_unsafe_index.Tensor(Tensor self, Tensor?[] indices) -> Tensor", index);
   table.add(

@@ -154,8 +154,8 @@ Tensor channelShuffle(const Tensor& x, const Sym& groups) {
 }
 
 /// Repeats each position as often as `counts` says.
-Tensor repeatedPositions(const Tensor& counts, const std::optional<Sym>& total) {
-  if (!total) fail("without output_size the sizes depend on the data, which is not supported");
+Tensor repeatedPositions(const Tensor& counts, std::optional<Sym> total) {
+  if (!total) total = prim::readSize(sum(maximum(counts, 0)));
   requireRank(counts, 1, "the repeats");
   prim::assertTrue(eq(sum(counts), *total) & eq(sum(lt(counts, 0)), 0),
                    "the repeats must not be negative, and must add up to output_size");

@@ -96,7 +96,6 @@ template <Cell kCell>
 Tensors layers(const Tensor& input, const Arg& given, const Tensors& parameters, bool hasBiases,
                int64_t layerCount, double dropout, bool training, bool bidirectional, bool batchFirst) {
   requireRank(input, 3);
-  if (dropout != 0 && training && layerCount > 1) fail("dropout in training mode is not supported");
   const size_t directions = bidirectional ? 2 : 1;
   const std::vector<Weights> groups =
       groupWeights(parameters, bidirectional ? 2 * layerCount : layerCount, hasBiases);
@@ -104,6 +103,7 @@ Tensors layers(const Tensor& input, const Arg& given, const Tensors& parameters,
   std::vector<Tensors> finals(initial.size());
   Tensor x = batchFirst ? transpose(input, 0, 1) : input;
   for (size_t first = 0; first < groups.size(); first += directions) {
+    if (first > 0) x = call("aten.dropout.default", {x, dropout, training}).toTensor();
     Tensors outputs;
     for (size_t i = first; i < first + directions; ++i) {
       Tensors state;

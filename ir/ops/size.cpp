@@ -27,11 +27,7 @@ bool eitherFloat(const Args& args) {
   return std::ranges::any_of(args, [](const Arg& value) { return isFloat(value.toTensor().dtype()); });
 }
 
-double floatOf(const Arg& value) {
-  if (varies(value))
-    fail("cannot follow this floating-point arithmetic on a symbolic size back to an integer");
-  return value.toScalar().toDouble();
-}
+double floatOf(const Arg& value) { return value.toScalar().toDouble(); }
 
 /// Runs the ATen operator `target`, on a float tensor if an argument varies, and otherwise `onFloats`.
 Arg floatArithmetic(const Args& args, std::string_view target, double (*onFloats)(double, double)) {
@@ -52,8 +48,11 @@ void addArithmetic(OperatorTable& table, std::string_view name, std::string_view
 void addComparison(OperatorTable& table, std::string_view name, OnIntegers onIntegers,
                    bool (*onFloats)(double, double)) {
   table.addUntyped(fmt::format("operator::{}(Scalar a, Scalar b) -> SymBool", name), [=](const Args& args) {
-    return eitherFloat(args) ? Arg(onFloats(floatOf(args[0]), floatOf(args[1])))
-                             : condition(onIntegers(args[0].toScalar().toSym(), args[1].toScalar().toSym()));
+    if (!eitherFloat(args))
+      return condition(onIntegers(args[0].toScalar().toSym(), args[1].toScalar().toSym()));
+    if (std::ranges::none_of(args, varies)) return Arg(onFloats(floatOf(args[0]), floatOf(args[1])));
+    const Arg holds = call(fmt::format("aten.{}.Tensor", name), {floatTensor(args[0]), floatTensor(args[1])});
+    return condition(prim::readSize(holds.toTensor(), {.min = 0, .max = 1}));
   });
 }
 
@@ -64,8 +63,9 @@ Sym integerPower(const Sym& base, const Sym& exponent) {
   return product(Shape(exponent.value(), base));
 }
 
-void addRounding(OperatorTable& table, std::string_view name, double (*onFloat)(double)) {
-  table.addUntyped(fmt::format("{}(Scalar a) -> SymInt", name), [onFloat](const Args& args) {
+void addRounding(OperatorTable& table, std::string_view name, ScalarOp op, double (*onFloat)(double)) {
+  table.addUntyped(fmt::format("{}(Scalar a) -> SymInt", name), [op, onFloat](const Args& args) {
+    if (args[0].is<Tensor>()) return prim::readSize(prim::map(op, {floatTensor(args[0])}, DType::F64), {});
     return (eitherFloat(args) ? Scalar(onFloat(floatOf(args[0]))) : args[0].toScalar()).toSym();
   });
 }
@@ -98,15 +98,17 @@ void addNumberArithmetic(OperatorTable& table) {
   table.add("operator::rshift(SymInt a, SymInt b) -> SymInt",
             [](const Sym& a, const Sym& b) { return floorDiv(a, integerPower(2, b)); });
   table.add("operator::neg(Scalar a) -> Scalar", [](const Arg& a) { return call("operator.mul", {a, -1}); });
+  table.add("operator::abs(Scalar a) -> Scalar",
+            [](const Arg& a) { return call("torch.sym_max", {a, call("operator.neg", {a})}); });
   table.add("operator::pos(Scalar a) -> Scalar", [](const Arg& a) { return a; });
   table.add("torch::sym_float(Scalar a) -> float",
             [](const Arg& a) { return varies(a) ? Arg(floatTensor(a)) : Arg(floatOf(a)); });
   table.add("torch::sym_sqrt(Scalar a) -> float",
             [](const Arg& a) { return varies(a) ? Arg(sqrt(floatTensor(a))) : Arg(std::sqrt(floatOf(a))); });
-  addRounding(table, "torch::sym_int", [](double a) { return std::trunc(a); });
-  addRounding(table, "math::trunc", [](double a) { return std::trunc(a); });
-  addRounding(table, "math::floor", [](double a) { return std::floor(a); });
-  addRounding(table, "math::ceil", [](double a) { return std::ceil(a); });
+  addRounding(table, "torch::sym_int", ScalarOp::Trunc, [](double a) { return std::trunc(a); });
+  addRounding(table, "math::trunc", ScalarOp::Trunc, [](double a) { return std::trunc(a); });
+  addRounding(table, "math::floor", ScalarOp::Floor, [](double a) { return std::floor(a); });
+  addRounding(table, "math::ceil", ScalarOp::Ceil, [](double a) { return std::ceil(a); });
 }
 
 /// Python's `&` and `|` are supported on conditions only, where they are the minimum and the maximum.

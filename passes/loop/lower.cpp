@@ -188,12 +188,15 @@ class GraphLowering {
   Lowered lowerNode(const Node& node) {
     if (node.kind == Node::Kind::CallFunction) return lowerCall(lowering_);
     if (node.kind == Node::Kind::GetAttr) return lowering_.contentsOf(attribute(node.target));
-    const TensorMeta& meta = node.meta();
-    inputs_[node.target] = lowering_.program.add({.role = Buffer::Role::Input,
-                                                  .name = node.target,
-                                                  .dtype = meta.dtype,
-                                                  .sizes = meta.sizes,
-                                                  .strides = contiguousStrides(meta.sizes)});
+    const bool isNumber = node.annotation.kind != Annotation::Kind::Tensor;
+    const TensorMeta meta = isNumber ? TensorMeta::contiguous(DType::I64, {}) : node.meta();
+    inputs_[node.target] =
+        lowering_.program.add({.role = Buffer::Role::Input,
+                               .name = node.target,
+                               .dtype = meta.dtype,
+                               .sizes = meta.sizes,
+                               .strides = contiguousStrides(meta.sizes),
+                               .number = isNumber ? std::optional(node.annotation.scalar) : std::nullopt});
     return lowering_.contentsOf(inputs_[node.target]);
   }
 
@@ -204,7 +207,8 @@ class GraphLowering {
                   .name = name,
                   .dtype = data.dtype(),
                   .sizes = data.sizes(),
-                  .data = data};
+                  .data = data.hasData() ? data : Tensor(),
+                  .externalNames = graph_.attributes.at(name).externalNames};
     if (std::ranges::count(graph_.outputs, OutputSpec{OutputSpec::Kind::AttributeWrite, name}) > 0) {
       buffer.role = Buffer::Role::State;
       buffer.strides = contiguousStrides(buffer.sizes);
@@ -225,6 +229,7 @@ class GraphLowering {
     const BufferId written =
         spec.kind == OutputSpec::Kind::InputWrite ? inputs_.at(spec.name) : attribute(spec.name);
     auto id = value.wholeBuffer(lowering_.program);
+    if (id == written && spec.kind == OutputSpec::Kind::AttributeWrite) return;
     if (!id || buffers[*id].role != Buffer::Role::Temporary || buffers[*id].finalValueOf)
       id = lowering_.copy(value);
     buffers[*id].finalValueOf = written;

@@ -17,7 +17,7 @@ BufferId inputBuffer(Lowering& lowering, const Lowered& value) {
   if (const auto whole = value.wholeBuffer(lowering.program)) {
     Buffer buffer = lowering.program.buffers[*whole];
     if (buffer.role == Buffer::Role::Input || buffer.role == Buffer::Role::State) return *whole;
-    if (buffer.role == Buffer::Role::Weight) {
+    if (buffer.role == Buffer::Role::Weight && buffer.data.defined()) {
       // A buffer of its own, since the weight's other readers may want it in another order.
       if (!buffer.data.meta().isContiguous())
         buffer.data = prim::copy(buffer.data, contiguousStrides(buffer.sizes));

@@ -148,7 +148,8 @@ std::optional<Lowered> lowerWinograd(Lowering& lowering) {
   const Dims ones = {1, 1};
   if (args[2].toDims() != ones || args[3].toDims() != ones || args[4].toInt() != 1 ||
       weight.dtype() != DType::F32 || !weightBuffer || !lowering.isWeight(weight) ||
-      weight.sizes()[2] != kWindow || weight.sizes()[3] != kWindow) {
+      !program.buffers[*weightBuffer].data.defined() || weight.sizes()[2] != kWindow ||
+      weight.sizes()[3] != kWindow) {
     return std::nullopt;
   }
   const Sym& channels = weight.sizes()[1];

@@ -51,6 +51,7 @@ void Lowering::add(Nest nest) {
     if (!keepsSerialAxis) std::erase_if(nest.serialAxes, isUnit);
   }
   nest.label = node->name;
+  nest.module = node->source.module;
   if (!node->source.origin.empty()) nest.origins = {node->source.origin};
   program.nests.push_back(std::move(nest));
 }

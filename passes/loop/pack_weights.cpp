@@ -65,11 +65,11 @@ Shape panelIndices(Shape indices, size_t columnDim) {
 
 class Packer {
  public:
-  explicit Packer(Program& program) : program_(program) {}
+  Packer(Program& program, const Preferences& preferences) : program_(program), preferences_(preferences) {}
 
-  void run(bool inPanels) {
+  void run() {
     for (Nest& nest : std::exchange(program_.nests, {})) {
-      if (inPanels && nest.form == Nest::Form::Contraction) packSecondOperand(nest);
+      if (preferences_.readsPanels && nest.form == Nest::Form::Contraction) packSecondOperand(nest);
       program_.nests.push_back(std::move(nest));
     }
     for (Nest& nest : program_.nests) {
@@ -104,7 +104,8 @@ class Packer {
                         isHalf(operand->operands[0]->dtype);
     const Expr load = widens ? operand->operands[0] : operand;
     std::optional<Tensor> view;
-    if (load.isDirectLoad() && program_.buffers[load->buffer].role == Buffer::Role::Weight) {
+    if (load.isDirectLoad() && program_.buffers[load->buffer].role == Buffer::Role::Weight &&
+        program_.buffers[load->buffer].data.defined()) {
       view = viewOver(load, program_.buffers[load->buffer].data, axes);
     }
     const BufferId packed = view ? packNow(*view, columnDim, rows, program_.buffers[load->buffer].name)
@@ -118,7 +119,7 @@ class Packer {
       if (entry.view.meta() == view.meta() && entry.columnDim == columnDim) return entry.buffer;
     }
     Tensor data = toPanels(view, static_cast<int64_t>(columnDim));
-    if (rows <= kMemoryBoundRows) data = narrowedIfExact(data);
+    if (rows <= kMemoryBoundRows || preferences_.alwaysNarrows) data = narrowedIfExact(data);
     const BufferId buffer = program_.add({.role = Buffer::Role::Weight,
                                           .name = std::move(name),
                                           .dtype = data.dtype(),
@@ -139,6 +140,7 @@ class Packer {
     Nest pack{.axes = axes,
               .stores = {{program_.load(buffer, panelIndices(axes, columnDim)), nest.operands[1]}},
               .label = nest.label,
+              .module = nest.module,
               .origins = nest.origins};
     std::rotate(pack.axes.begin() + columnDim, pack.axes.begin() + columnDim + 1, pack.axes.end());
     program_.nests.push_back(std::move(pack));
@@ -147,7 +149,9 @@ class Packer {
 
   /// Lets an embedding that is tied to a matmul read the packed copy, so that the artifact holds one.
   Expr readPackedCopy(const Expr& node) const {
-    if (!node.isLoad() || program_.buffers[node->buffer].strides) return node;
+    if (!node.isLoad() || program_.buffers[node->buffer].strides ||
+        !program_.buffers[node->buffer].data.defined())
+      return node;
     const Tensor& data = program_.buffers[node->buffer].data;
     const auto known = packed_.find(data.storage().get());
     if (known == packed_.end()) return node;
@@ -172,16 +176,17 @@ class Packer {
       if (buffer.strides) continue;
       const Dims order = dimensionOrder(load, axes);
       buffer.strides = stridesInOrder(buffer.sizes, order);
-      buffer.data = contiguous(prim::permute(buffer.data, order));
+      if (buffer.data.defined()) buffer.data = contiguous(prim::permute(buffer.data, order));
     }
   }
 
   Program& program_;
+  const Preferences& preferences_;
   std::map<const Storage*, std::vector<Packed>> packed_;
 };
 
 }  // namespace
 
-void packWeights(Program& program, const Preferences& preferences) { Packer(program).run(preferences.readsPanels); }
+void packWeights(Program& program, const Preferences& preferences) { Packer(program, preferences).run(); }
 
 }  // namespace ingot::loop

@@ -24,6 +24,9 @@ void reinplace(Program& program);
 void assignLayouts(Program& program, const Preferences& preferences);
 /// Lays out weights for their readers, and perhaps the second operand of each contraction in panels.
 void packWeights(Program& program, const Preferences& preferences);
+/// Moves the nests that depend on external weights alone into the program's preparation.
+void hoistWeightWork(Program& program);
+
 /// Turns nests into kernels, joining those that work on the same rows, as the stages of a softmax do.
 void groupKernels(Program& program, const Preferences& preferences);
 /// Replaces the indices of each access by one offset, and joins axes that are then always walked together.

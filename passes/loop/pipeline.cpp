@@ -14,9 +14,14 @@ Program schedule(const Graph& graph, const Preferences& preferences) {
   assignLayouts(program, preferences);
   // Weights follow the order of the axes that read them.
   packWeights(program, preferences);
-  // Compares indices dimension by dimension, which flattening ends.
-  groupKernels(program, preferences);
-  flattenAccesses(program);
+  // After packing, which is such work too.
+  hoistWeightWork(program);
+  for (Program* part : {&program, program.preparation.get()}) {
+    if (part == nullptr) continue;
+    // Compares indices dimension by dimension, which flattening ends.
+    groupKernels(*part, preferences);
+    flattenAccesses(*part);
+  }
   return program;
 }
 

@@ -6,7 +6,14 @@
 
 namespace ingot::loop {
 
+enum class Quantization : uint8_t { None, Int8, Int4 };
+
 struct Preferences {
+  /// How the weights of matrix products are stored.
+  Quantization quantization = Quantization::None;
+  /// Whether weights that fit 16 bits exactly are stored so however many rows use them. Then entry points
+  /// with few rows and with many can share them.
+  bool alwaysNarrows = false;
   /// Whether tiled kernels read their operands in place: as f32 from memory, a contraction's second operand
   /// in panels, and an attention's bias with queries innermost. Otherwise they stage their operands, which
   /// are then plain loads of any layout, perhaps widened from a half type.

@@ -15,6 +15,12 @@ REFUSED = {
         linalg\.(det|slogdet|cond|eig.*|householder_product|qr|polar|lstsq.*)
         linalg\.(cholesky|ldl_|lu|inv|solve|pinv|svd|tensor|matrix_rank|matrix_sqrth).*""",
     "backward operators": "_softmax_backward_data max_pool2d_with_indices_backward native_dropout_backward",
+    "it needs a loop whose length depends on the values": r"""
+        igammac? matrix_exp gcd lcm special\.(airy_ai|(hermite|laguerre|legendre)_polynomial.*)""",
+    "a rare operator without an entry": r"""
+        histogram(dd)? _segment_reduce\..*
+        nn\.functional\.(linear_cross_entropy\.chunked.*|interpolate\.inter-area|multilabel_margin_loss)
+        nn\.functional\.fractional_.*""",
 }
 
 # Ingot refuses some samples of these, and the others must match.
@@ -28,7 +34,7 @@ PARTLY_REFUSED = {
 RANDOM = {
     "random numbers": r"""
         cauchy exponential geometric log_normal normal.* uniform rand.* multinomial bernoulli
-        nn\.functional\.(rrelu|dropout([23]d)?|(feature_)?alpha_dropout.*|fractional_.*)""",
+        nn\.functional\.(rrelu|dropout([23]d)?|(feature_)?alpha_dropout.*)""",
     "some samples use dropout": r"nn\.functional\.(scaled_dot_product|multi_head)_attention.*",
 }
 UNINITIALIZED = {"the values are uninitialized": r"(new_)?empty.*"}

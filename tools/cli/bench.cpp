@@ -20,7 +20,7 @@ constexpr size_t kFewestRuns = 5;
 class Stopwatch {
  public:
   explicit Stopwatch(Call& call) : call_(call) {
-    for (const ingot_port_info* port : runtime::inputs(*call.context().program().entries()[0])) {
+    for (const ingot_port_info* port : runtime::inputs(call.entry())) {
       if (port->written == 0) continue;
       const std::span<std::byte> live =
           std::ranges::find(call.inputs(), port->name, &NamedTensor::name)->tensor.bytes();
@@ -124,6 +124,8 @@ void declareBench(Subcommand& command) {
   auto& options = command.keep<Options>();
   addModelOrArtifact(command, options);
   addInputsOrSeed(command, options);
+  addEntryAndWeights(command, options);
+  addQuantize(command, options);
   addThreads(command, options);
   command.addInteger("--runs", options.runs, 1, 100'000'000,
                      "The number of timed calls (default: as many as fit in a second)");

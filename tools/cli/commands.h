@@ -24,8 +24,16 @@ struct Options {
   std::vector<std::string> architectures;
   std::string emit;
   bool noCache = false;
+  bool externalWeights = false;
+  bool allowsTf32 = false;
+  std::string quantize;
+  /// NAME=MODEL for compile.
+  std::vector<std::string> entries;
+  std::string entry;
+  std::string weights;
 
   std::string inputs;
+  bool randomInputs = false;
   uint64_t seed = 0;
   int threads = 0;
   bool interpret = false;

@@ -47,18 +47,37 @@ void checkOutputPath(const std::string& path, const Options& options) {
   if (!std::filesystem::is_other(path, ignored)) const OutputFile probe(path);
 }
 
+std::vector<Model> openEntries(const Options& options) {
+  std::vector<Model> models;
+  if (!options.file.empty()) models.push_back(openModel(InputFile::open(options.file), options));
+  for (const std::string& entry : options.entries) {
+    const size_t sign = entry.find('=');
+    if (sign == 0 || sign == std::string::npos)
+      throw UsageError(fmt::format("--entry takes NAME=MODEL, but got '{}'", entry));
+    std::error_code ignored;
+    if (std::filesystem::equivalent(options.output, entry.substr(sign + 1), ignored))
+      throw UsageError(options.output + " is one of the models; give another -o OUT");
+    models.push_back(openModel(InputFile::open(entry.substr(sign + 1)), options));
+    models.back().entry = entry.substr(0, sign);
+  }
+  return models;
+}
+
 void compileCommand(const Options& options) {
+  if (options.file.empty() && (options.entries.empty() || options.output.empty()))
+    throw UsageError("MODEL is required, or --entry and -o\nSee `ingot compile --help`.");
   checkTarget(options);
   const std::optional<EmitStage> stage = stageNamed(options.emit);
   const std::string path = outputPath(options);
-  const InputFile input = InputFile::open(options.file);
   checkOutputPath(path, options);
-  const Model model = openModel(input, options);
+  const std::vector<Model> models = openEntries(options);
+  const Model& model = models.front();
+  if (stage && models.size() > 1) throw UsageError("--emit shows one model at a time");
   if (stage) {
     writeFile(path, emitStage(model, *stage, options));
     return;
   }
-  const CompileResult compiled = compileModel(model, options);
+  const CompileResult compiled = compileModels(models, options);
   OutputFile file(path);
   compiled.write([&](std::span<const std::byte> bytes) { file.write(bytes); });
   file.commit();
@@ -69,9 +88,12 @@ void compileCommand(const Options& options) {
 
 void declareCompile(Subcommand& command) {
   command.describe("Compile a model to an artifact",
-                   {"ingot compile model.pt2 -o model.ingot --cpu x86-64-v3"});
+                   {"ingot compile model.pt2 -o model.ingot --cpu x86-64-v3",
+                    "ingot compile --entry prefill=prefill.pt2 --entry decode=decode.pt2 -o chat.ingot"});
   auto& options = command.keep<Options>();
-  addModel(command, options);
+  addModel(command, options, /*required=*/false);
+  command.addRepeated("--entry", "NAME=MODEL", options.entries,
+                      "Add an entry point, which shares weights and state with the others");
   command.addText("-o,--output", "OUT", options.output,
                   "Where to write (default: MODEL as .ingot; standard output for --emit)");
   command.addChoice("--target", {"cpu", "cuda"}, options.target,
@@ -80,6 +102,9 @@ void declareCompile(Subcommand& command) {
   command.addList("--arch", options.architectures, "GPU architectures, for --target cuda");
   command.addChoice("--emit", {"loops", "mlir", "llvm", "asm", "cuda", "ptx", "static"}, options.emit,
                     "Write this stage in place of an artifact");
+  addQuantize(command, options);
+  command.addSwitch("--external-weights", options.externalWeights,
+                    "Leave out the parameters and buffers, to be given at load");
   addNoCache(command, options);
   addRandomWeights(command, options);
   command.onRun([&options] { compileCommand(options); });

@@ -4,11 +4,17 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
+#include <deque>
 #include "compiler/artifact/describe.h"
 #include "compiler/artifact/writer.h"
+#include "ir/dispatch/dispatcher.h"
+#include "ir/dispatch/generator.h"
 #include "ir/error_context.h"
 #include "ir/interpreter.h"
 #include "ir/kernels/elements.h"
+#include "ir/suggestion.h"
+#include "tools/cli/command_line.h"
 
 namespace ingot::cli {
 namespace {
@@ -27,6 +33,46 @@ runtime::Program loadArtifact(const InputFile& file, const std::string& path) {
   }
 }
 
+/// `sizes` must outlive the result.
+ingot_tensor viewOf(const Tensor& tensor, Dims& sizes) {
+  for (const Sym& size : tensor.sizes()) sizes.push_back(size.value());
+  return {tensor.rawData(), artifact::toRuntime(tensor.dtype()), sizes.size(), sizes.data()};
+}
+
+runtime::Program withWeights(const runtime::Program& program, const std::string& path) {
+  const NamedTensors tensors = readTensors(InputFile::open(path));
+  std::deque<Dims> sizes;
+  std::vector<ingot_named_tensor> weights;
+  for (const auto& [name, tensor] : tensors) {
+    if (isComputable(tensor.dtype())) weights.push_back({name.c_str(), viewOf(tensor, sizes.emplace_back())});
+  }
+  try {
+    return program.withWeights(weights);
+  } catch (const runtime::Error& error) {
+    fail("{}: {}", path, error.what());
+  }
+}
+
+const ingot_entry_info& entryOf(const runtime::Program& program, const std::string& name) {
+  std::vector<std::string> known;
+  for (const ingot_entry_info* entry : program.entries()) {
+    if (name.empty() || name == entry->name) return *entry;
+    known.emplace_back(entry->name);
+  }
+  fail("there is no entry point named '{}' among {}{}", name, fmt::join(known, ", "),
+       didYouMean(name, known));
+}
+
+/// The interpreter draws from the thread's generator, or from the graph's once that is decomposed.
+void seedGenerators(const Graph& graph, uint64_t seed) {
+  const auto own = graph.attributes.find(std::string(kGeneratorName));
+  const bool hasOwn = own != graph.attributes.end() && own->second.tensor.hasData() &&
+                      own->second.tensor.meta() == newGenerator().meta();
+  const Tensor state = hasOwn ? own->second.tensor : denseHandler().generator();
+  state.data<int64_t>()[0] = static_cast<int64_t>(seed);
+  state.data<int64_t>()[1] = 0;
+}
+
 Tensor copyOf(const ingot_tensor& tensor) {
   const std::span<const int64_t> sizes = runtime::sizes(tensor);
   Tensor copy = Tensor::allocate(artifact::fromRuntime(tensor.dtype), Shape(sizes.begin(), sizes.end()));
@@ -36,14 +82,17 @@ Tensor copyOf(const ingot_tensor& tensor) {
 
 }  // namespace
 
-NamedTensors interpretModel(const Model& model, const NamedTensors& inputs) {
+NamedTensors interpretModel(const Model& model, const NamedTensors& inputs, uint64_t seed,
+                            const Observer& observer) {
+  seedGenerators(model.graph, seed);
   std::vector<Tensor> tensors;
   std::vector<uint64_t> versions;
   for (const NamedTensor& input : inputs) {
     tensors.push_back(input.tensor);
     versions.push_back(input.tensor.storage()->version);
   }
-  const std::vector<Tensor> values = withContext(model.name, [&] { return interpret(model.graph, tensors); });
+  const std::vector<Tensor> values =
+      withContext(model.name, [&] { return interpret(model.graph, tensors, observer); });
   NamedTensors results;
   auto value = values.begin();
   for (const OutputSpec& spec : model.graph.outputs) {
@@ -61,28 +110,34 @@ NamedTensors interpretModel(const Model& model, const NamedTensors& inputs) {
 Call Call::prepare(const Options& options, const InputSource& getInputs) {
   const InputFile file = InputFile::open(options.file);
   if (artifact::looksLikeArtifact(file.bytes())) {
-    const runtime::Program program = loadArtifact(file, options.file);
-    return {program, getInputs(Signature::of(*program.entries()[0])), options.threads};
+    if (!options.quantize.empty()) throw UsageError("--quantize needs a model, not an artifact");
+    runtime::Program program = loadArtifact(file, options.file);
+    if (!options.weights.empty()) program = withWeights(program, options.weights);
+    if (options.weights.empty() && !program.externalWeights().empty())
+      fail("{}: the artifact's weights are external; give them with --weights FILE", file.name());
+    return {program, getInputs(Signature::of(entryOf(program, options.entry))), options};
   }
+  if (!options.weights.empty() || !options.entry.empty())
+    throw UsageError("--entry and --weights need an artifact, not a model");
   const Model model = openModel(file, options);
   NamedTensors inputs = getInputs(Signature::of(model.graph));
-  return {compileModel(model, options).load(), std::move(inputs), options.threads};
+  return {compileModel(model, options).load(), std::move(inputs), options};
 }
 
-Call::Call(const runtime::Program& program, NamedTensors inputs, int threads)
-    : context_(program), inputs_(std::move(inputs)) {
-  context_.setThreads(threads);
+Call::Call(const runtime::Program& program, NamedTensors inputs, const Options& options)
+    : context_(program), entry_(&entryOf(program, options.entry)), inputs_(std::move(inputs)) {
+  context_.select(entry_->name);
+  context_.setThreads(options.threads);
+  context_.seed(options.seed);
   for (const auto& [name, tensor] : inputs_) {
-    std::vector<int64_t> sizes;
-    for (const Sym& size : tensor.sizes()) sizes.push_back(size.value());
-    context_.bindInput(name,
-                       {tensor.rawData(), artifact::toRuntime(tensor.dtype()), sizes.size(), sizes.data()});
+    Dims sizes;
+    context_.bindInput(name, viewOf(tensor, sizes));
   }
 }
 
 NamedTensors Call::run() {
   context_.run();
-  const ingot_entry_info& entry = *context_.program().entries()[0];
+  const ingot_entry_info& entry = *entry_;
   NamedTensors results;
   for (const ingot_port_info* port : runtime::outputs(entry))
     results.push_back({port->name, copyOf(context_.output(results.size()))});

@@ -8,6 +8,7 @@
 #include "compiler/import/random_tensor.h"
 #include "ir/error_context.h"
 #include "ir/suggestion.h"
+#include "ir/symbols.h"
 #include "ir/text/sym_syntax.h"
 #include "tools/cli/report.h"
 
@@ -102,7 +103,13 @@ Tensor seededTensor(const Signature::Input& input, SizeChoice& choice, std::mt19
 }  // namespace
 
 Signature Signature::of(const Graph& graph) {
-  Signature signature{.guards = graph.guards};
+  // The other guards are on sizes that depend on data.
+  SymbolNames given;
+  for (const Node* node : graph.placeholders()) addSymbols(node->annotation, given);
+  Signature signature;
+  std::ranges::copy_if(graph.guards, std::back_inserter(signature.guards), [&](const Guard& guard) {
+    return std::ranges::includes(given, symbolsOf(guard.condition));
+  });
   for (const Node* node : graph.placeholders()) {
     Input input{.name = node->target};
     if (node->annotation.kind == Annotation::Kind::Tensor) input.type = node->meta();

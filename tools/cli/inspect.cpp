@@ -4,6 +4,7 @@
 
 #include "compiler/artifact/describe.h"
 #include "compiler/import/model_file.h"
+#include "ir/control_flow.h"
 #include "ir/error_context.h"
 #include "ir/replay.h"
 #include "ir/text/annotation_syntax.h"
@@ -106,7 +107,8 @@ Report describeArtifact(const Description& artifact) {
                          {"host_kernels", jsonStrings(artifact.hostKernels)},
                          {"variants", jsonArrayBlock(variants)},
                          {"entries", jsonArrayBlock(entries)},
-                         {"states", addValues(rows, "state", artifact.states)}};
+                         {"states", addValues(rows, "state", artifact.states)},
+                         {"external_weights", addValues(rows, "external", artifact.externalWeights)}};
   return {std::move(rows), std::move(members)};
 }
 
@@ -133,7 +135,8 @@ void countCalls(const Graph& graph, std::map<std::string, CallCount>& counts) {
   for (const auto& node : graph.nodes()) {
     if (node->kind != Node::Kind::CallFunction) continue;
     CallCount& entry = counts[node->target];
-    entry = {entry.count + 1, isKnownCall(*node) || inlinedSubgraph(graph, *node) != nullptr};
+    entry = {entry.count + 1,
+             isKnownCall(*node) || isControlFlow(*node) || inlinedSubgraph(graph, *node) != nullptr};
   }
   for (const auto& [name, subgraph] : graph.subgraphs) countCalls(*subgraph, counts);
 }

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include <fmt/format.h>
 #include "compiler/import/model_file.h"
 #include "ir/error_context.h"
 #include "ir/verifier.h"
@@ -24,12 +25,11 @@ void warnOfUnusedInputs(const Model& model) {
 }
 
 template <typename Action>
-auto withCompileOptions(const Model& model, const Options& options, const Action& action) {
-  warnOfUnusedInputs(model);
-  Progress progress(model.name);
-  const CompileOptions compileOptions{.cpus = options.cpus,
-                                      .progress = [&](std::string_view stage) { progress.setStage(stage); }};
-  return withContext(model.name, [&] { return action(compileOptions); });
+auto withCompileOptions(const std::string& subject, const Options& options, const Action& action) {
+  Progress progress(subject);
+  CompileOptions chosen = compileOptionsOf(options);
+  chosen.progress = [&](std::string_view stage) { progress.setStage(stage); };
+  return withContext(subject, [&] { return action(chosen); });
 }
 
 }  // namespace
@@ -41,15 +41,34 @@ Model openModel(const InputFile& file, const Options& options) {
   return model;
 }
 
-CompileResult compileModel(const Model& model, const Options& options) {
+CompileOptions compileOptionsOf(const Options& options) {
+  using loop::Quantization;
+  const Quantization bits = options.quantize == "int8" ? Quantization::Int8 : Quantization::Int4;
+  return {.cpus = options.cpus,
+          .device = options.target == "cuda" ? DeviceKind::Cuda : DeviceKind::Cpu,
+          .architectures = options.architectures,
+          .allowsTf32 = options.allowsTf32,
+          .externalWeights = options.externalWeights,
+          .quantization = options.quantize.empty() ? Quantization::None : bits};
+}
+
+CompileResult compileModels(std::span<const Model> models, const Options& options) {
+  std::vector<EntryGraph> entries;
+  std::vector<std::string> names;
+  for (const Model& model : models) {
+    warnOfUnusedInputs(model);
+    entries.push_back({model.entry, &model.graph});
+    names.push_back(model.name);
+  }
   const auto cache = options.noCache ? std::nullopt : CacheFolder::fromEnvironment();
-  return withCompileOptions(model, options, [&](const CompileOptions& chosen) {
-    return compileCached(model.graph, chosen, cache);
-  });
+  return withCompileOptions(
+      fmt::to_string(fmt::join(names, ", ")), options,
+      [&](const CompileOptions& chosen) { return compileCached(entries, chosen, cache); });
 }
 
 std::string emitStage(const Model& model, EmitStage stage, const Options& options) {
-  return withCompileOptions(model, options,
+  warnOfUnusedInputs(model);
+  return withCompileOptions(model.name, options,
                             [&](const CompileOptions& chosen) { return emit(model.graph, stage, chosen); });
 }
 

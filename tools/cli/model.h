@@ -13,13 +13,19 @@ struct Model {
   /// For messages.
   std::string name;
   Graph graph;
+  std::string entry = "forward";
 };
 
 /// With its weights, and with its structure verified.
 Model openModel(const InputFile& file, const Options& options);
 
+CompileOptions compileOptionsOf(const Options& options);
+
 /// These report progress, and their errors name the model.
-CompileResult compileModel(const Model& model, const Options& options);
+CompileResult compileModels(std::span<const Model> models, const Options& options);
+inline CompileResult compileModel(const Model& model, const Options& options) {
+  return compileModels({&model, 1}, options);
+}
 std::string emitStage(const Model& model, EmitStage stage, const Options& options);
 
 }  // namespace ingot::cli

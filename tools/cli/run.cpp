@@ -69,10 +69,13 @@ std::string summaryJson(const NamedTensor& result) {
 }
 
 NamedTensors compute(const Options& options) {
-  const auto getInputs = [&](const Signature& signature) { return readInputs(options.inputs, signature); };
+  const auto getInputs = [&](const Signature& signature) {
+    return options.randomInputs ? seededInputs(options.seed, signature)
+                                : readInputs(options.inputs, signature);
+  };
   if (!options.interpret) return Call::prepare(options, getInputs).run();
   const Model model = openModel(InputFile::open(options.file), options);
-  return interpretModel(model, getInputs(Signature::of(model.graph)));
+  return interpretModel(model, getInputs(Signature::of(model.graph)), options.seed);
 }
 
 void runCommand(const Options& options) {
@@ -102,6 +105,12 @@ void declareRun(Subcommand& command) {
   addInputs(command, options);
   command.addText("--outputs", "FILE", options.output,
                   "Where to write the results (default: print a summary)");
+  addEntryAndWeights(command, options);
+  addQuantize(command, options);
+  command.addUnsigned("--seed", options.seed,
+                      "Seeds the model's random numbers, and --random-inputs (default: 0)");
+  command.addSwitch("--random-inputs", options.randomInputs, "Make up seeded inputs");
+  command.exclude("--random-inputs", "--inputs");
   addThreads(command, options);
   command.addSwitch("--interpret", options.interpret, "Run a model in the slow reference interpreter");
   addNoCache(command, options);

@@ -28,6 +28,18 @@ void addThreads(Subcommand& command, Options& options) {
                      "The most threads to use (default: all that the process may)");
 }
 
+void addQuantize(Subcommand& command, Options& options) {
+  command.addChoice("--quantize", {"int8", "int4"}, options.quantize,
+                    "Round the weights of matrix products, which changes the results");
+}
+
+void addEntryAndWeights(Subcommand& command, Options& options) {
+  command.addText("--entry", "NAME", options.entry,
+                  "The artifact's entry point to call (default: its first)");
+  command.addText("--weights", "FILE", options.weights,
+                  "The weights for an artifact that was compiled with --external-weights");
+}
+
 void addInputs(Subcommand& command, Options& options) {
   command.addText("--inputs", "FILE", options.inputs, "The inputs by name, as safetensors, .npz or .npy");
 }

@@ -64,9 +64,9 @@ std::vector<Comparison> compareWithInterpreter(const Model& model, const Options
       options.inputs.empty() ? seededInputs(options.seed, signature) : readInputs(options.inputs, signature);
   // Compiled first and on copies, because the interpreter changes the model's buffers and the inputs in
   // place.
-  const NamedTensors actual = Call(compileModel(model, options).load(), copyOf(inputs), 0).run();
+  const NamedTensors actual = Call(compileModel(model, options).load(), copyOf(inputs), options).run();
   std::vector<Comparison> comparisons;
-  for (const auto& [name, expected] : interpretModel(model, inputs)) {
+  for (const auto& [name, expected] : interpretModel(model, inputs, options.seed)) {
     const auto found = std::ranges::find(actual, name, &NamedTensor::name);
     comparisons.push_back({name, found == actual.end() ? kInfinity : relativeError(found->tensor, expected),
                            toleranceFor(expected.dtype())});

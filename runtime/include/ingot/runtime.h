@@ -40,13 +40,18 @@ typedef enum ingot_dtype {
   INGOT_F64 = 9
 } ingot_dtype;
 
-/* Dense and row-major. `data` is aligned to the element size. */
+/* Dense and row-major. An input whose `data` is not aligned to the element size is copied in each call. */
 typedef struct ingot_tensor {
   void* data;
   ingot_dtype dtype;
   size_t rank;
   const int64_t* sizes;
 } ingot_tensor;
+
+typedef struct ingot_named_tensor {
+  const char* name;
+  ingot_tensor tensor;
+} ingot_named_tensor;
 
 /* The runtime owns every `_info` structure, and later versions may append members to them. */
 
@@ -62,6 +67,8 @@ typedef struct ingot_port_info {
   const char* const* size_formulas;
   /* Nonzero for an input that calls change in the caller's memory. */
   int written;
+  /* Nonzero for an output with a size that only the call tells. Until then that size is -1. */
+  int depends_on_data;
 } ingot_port_info;
 
 typedef struct ingot_entry_info {
@@ -85,6 +92,9 @@ typedef struct ingot_program_info {
   /* The names of the kernels that the application must give to ingot_context_set_kernel. */
   size_t host_kernel_count;
   const char* const* host_kernels;
+  /* What an artifact that was compiled with --external-weights needs from ingot_program_with_weights. */
+  size_t external_weight_count;
+  const ingot_port_info* const* external_weights;
 } ingot_program_info;
 
 /* One step of a call, summed over the calls since profiling was switched on. */
@@ -94,6 +104,10 @@ typedef struct ingot_step_info {
   int64_t tiles; /* In the latest call. */
   uint64_t calls;
   uint64_t nanoseconds;
+  const char* module;
+  /* The arithmetic and the least memory traffic of the latest call. */
+  int64_t flops;
+  int64_t bytes;
 } ingot_step_info;
 
 /* One call of a user-defined operator. Nothing in it outlives the call, and no output overlaps anything. */
@@ -136,6 +150,11 @@ INGOT_API ingot_status ingot_program_load(const char* path, uint32_t flags, ingo
                                           char* message, size_t capacity);
 INGOT_API ingot_status ingot_program_load_memory(const void* bytes, size_t size, uint32_t flags,
                                                  ingot_program** program, char* message, size_t capacity);
+/* Makes a new program from one whose weights are external. It copies them, and ignores those it has no use
+ * for. Tied weights may come under any one of their names. */
+INGOT_API ingot_status ingot_program_with_weights(const ingot_program* program,
+                                                  const ingot_named_tensor* weights, size_t count,
+                                                  ingot_program** result, char* message, size_t capacity);
 /* The program lives on until its last context is freed. */
 INGOT_API void ingot_program_free(ingot_program* program);
 INGOT_API const ingot_program_info* ingot_program_describe(const ingot_program* program);
@@ -159,6 +178,8 @@ INGOT_API ingot_status ingot_context_set_kernel(ingot_context* context, const ch
                                                 void* user);
 /* Returns every state tensor to its first value. */
 INGOT_API void ingot_context_reset(ingot_context* context);
+/* Restarts the context's random numbers from `seed`, as every later reset does too. The default is 0. */
+INGOT_API void ingot_context_seed(ingot_context* context, uint64_t seed);
 INGOT_API ingot_status ingot_context_state(ingot_context* context, size_t index, ingot_tensor* state);
 /* Starts timing each step from zero, or stops timing. */
 INGOT_API void ingot_context_set_profiling(ingot_context* context, int enabled);
@@ -171,6 +192,10 @@ INGOT_API const ingot_step_info* ingot_context_step(const ingot_context* context
 INGOT_API ingot_status ingot_bind_input(ingot_context* context, size_t index, const ingot_tensor* input);
 INGOT_API ingot_status ingot_bind_input_named(ingot_context* context, const char* name,
                                               const ingot_tensor* input);
+/* `strides` count elements, and may be zero or negative. Unless they are row-major, each call copies the
+ * data. */
+INGOT_API ingot_status ingot_bind_input_strided(ingot_context* context, size_t index,
+                                                const ingot_tensor* input, const int64_t* strides);
 /* Has calls write an output to `capacity` bytes at `data`. With NULL, the default, the context owns the
  * output, which stays valid until the entry point's next call. */
 INGOT_API ingot_status ingot_bind_output(ingot_context* context, size_t index, void* data, size_t capacity);

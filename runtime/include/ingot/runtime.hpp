@@ -64,10 +64,22 @@ class Program {
     return {program, std::move(owner)};
   }
 
+  Program withWeights(std::span<const ingot_named_tensor> weights) const {
+    Message message{};
+    ingot_program* program = nullptr;
+    const ingot_status status = ingot_program_with_weights(get(), weights.data(), weights.size(), &program,
+                                                           message.data(), message.size());
+    if (status != INGOT_OK) throw Error(status, message.data());
+    return {program, owner_};
+  }
+
   const ingot_program_info& info() const { return *ingot_program_describe(get()); }
   std::span<const ingot_entry_info* const> entries() const { return {info().entries, info().entry_count}; }
   std::span<const ingot_port_info* const> states() const { return {info().states, info().state_count}; }
   std::span<const char* const> hostKernels() const { return {info().host_kernels, info().host_kernel_count}; }
+  std::span<const ingot_port_info* const> externalWeights() const {
+    return {info().external_weights, info().external_weight_count};
+  }
   const ingot_program* get() const { return program_.get(); }
 
  private:
@@ -99,6 +111,7 @@ class Context {
     check(ingot_context_set_kernel(get(), name.c_str(), kernel, user));
   }
   void reset() { ingot_context_reset(get()); }
+  void seed(uint64_t seed) { ingot_context_seed(get(), seed); }
   ingot_tensor state(size_t index) {
     ingot_tensor tensor{};
     check(ingot_context_state(get(), index, &tensor));
@@ -115,6 +128,9 @@ class Context {
   void bindInput(size_t index, const ingot_tensor& input) { check(ingot_bind_input(get(), index, &input)); }
   void bindInput(const std::string& name, const ingot_tensor& input) {
     check(ingot_bind_input_named(get(), name.c_str(), &input));
+  }
+  void bindInput(size_t index, const ingot_tensor& input, const int64_t* strides) {
+    check(ingot_bind_input_strided(get(), index, &input, strides));
   }
   void bindOutput(size_t index, std::span<std::byte> memory) {
     check(ingot_bind_output(get(), index, memory.data(), memory.size()));

@@ -5,6 +5,8 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <nanobind/stl/pair.h>
+#include <deque>
 #include "compiler/cache/cached_compile.h"
 #include "compiler/custom/operators.h"
 #include "compiler/import/model_file.h"
@@ -33,14 +35,22 @@ void check(const Graph& graph) {
   reduceToPrimitives(expanded);
 }
 
-ArtifactBytes compileGraph(const Graph& graph, bool useCache) {
-  const Graph expanded = withKernels(graph);
+ArtifactBytes compileGraphs(const std::vector<std::pair<std::string, const Graph*>>& named,
+                            const std::string& quantize, bool externalWeights,
+                            const std::vector<std::string>& cpus, bool useCache) {
+  std::deque<Graph> expanded;
+  std::vector<EntryGraph> entries;
+  for (const auto& [name, graph] : named)
+    entries.push_back({name, &expanded.emplace_back(withKernels(*graph))});
+  CompileOptions options{.cpus = cpus, .externalWeights = externalWeights};
+  if (!quantize.empty())
+    options.quantization = quantize == "int8" ? loop::Quantization::Int8 : loop::Quantization::Int4;
   // The GIL keeps Python from changing the environment meanwhile.
   const auto cache = useCache ? CacheFolder::fromEnvironment() : std::nullopt;
   std::shared_ptr<rt::Memory> memory;
   {
     const nb::gil_scoped_release release;
-    memory = compileCached(expanded, {}, cache).toMemory();
+    memory = compileCached(entries, options, cache).toMemory();
   }
   return lend(memory->bytes(), memory);
 }
@@ -48,6 +58,7 @@ ArtifactBytes compileGraph(const Graph& graph, bool useCache) {
 }  // namespace
 
 void defineGraphs(nb::module_& module) {
+  module.def("compile", compileGraphs);
   nb::class_<Graph>(module, "Graph")
       .def_static("load",
                   [](const nb::bytes& path) { return loadModel(InputFile::open(toPath(path))).graph; })
@@ -56,7 +67,6 @@ void defineGraphs(nb::module_& module) {
       .def(
           "digest", [](const Graph& graph) { return digest(graph); },
           nb::call_guard<nb::gil_scoped_release>())
-      .def("compile", compileGraph)
       .def("text",
            [](const Graph& graph, bool verbose) { return printGraph(graph, GraphFormat::Text, {}, verbose); })
       .def("save", [](const Graph& graph, const nb::bytes& path, bool asJson) {

@@ -4,7 +4,7 @@ from ._api import Graph, capture, compile
 from ._conversion import automatic_conversion
 from ._details import register_detail
 from ._digest import digest
-from ._model import Model, load
+from ._model import EntryPoint, Model, load
 from ._native import Error
 from ._native import version as _version
 from ._operators import Operator
@@ -12,6 +12,7 @@ from ._ports import Port
 
 __version__: str = _version
 __all__ = [
+    "EntryPoint",
     "Error",
     "Graph",
     "Model",

@@ -3,8 +3,8 @@
 import functools
 import os
 import sys
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from ._model import Model, check_threads, encode_path
 from ._native import Error
@@ -80,19 +80,34 @@ def compile(
     dynamic_shapes: Any = None,
     threads: int | None = None,
     compile_cache: bool = True,
+    quantize: Literal["int8", "int4"] | None = None,
+    external_weights: bool = False,
+    cpus: Sequence[str] = (),
     **kwargs: Any,
 ) -> Model:
-    """Compiles whatever `capture` takes, or a graph, for this machine. `threads` is as for `load`.
+    """Compiles whatever `capture` takes, or a graph. `threads` is as for `load`.
 
-    With `compile_cache=False` the on-disk cache is neither read nor written.
+    A dict of graphs, programs or paths gives one entry point for each, and they share weights and state.
+    With `compile_cache=False` the on-disk cache is neither read nor written. `quantize`, `external_weights`
+    and `cpus` are the command's `--quantize`, `--external-weights` and `--cpu`.
     """
+    from . import _compiler
+
     check_threads(threads)
-    graph = capture(model, *args, dynamic_shapes=dynamic_shapes, **kwargs)
+    if quantize not in (None, "int8", "int4"):
+        raise Error(f"quantize is {quantize!r}, but must be 'int8', 'int4' or None")
+    models = model if isinstance(model, Mapping) else {"forward": model}
+    graphs = {name: capture(each, *args, dynamic_shapes=dynamic_shapes, **kwargs) for name, each in models.items()}
+    entries, wrappers = [], dict[str, Any]()
     try:
-        plain, wrappers = graph._unwrap() if graph._unwrap else (graph._read(), {})
-        artifact = plain.compile(bool(compile_cache))
+        for name, graph in graphs.items():
+            plain, own = graph._unwrap() if graph._unwrap else (graph._read(), {})
+            entries.append((name, plain))
+            wrappers.update(own)
+        processors = [cpus] if isinstance(cpus, str) else list(cpus)
+        artifact = _compiler.compile(entries, quantize or "", bool(external_weights), processors, bool(compile_cache))
     except Error as error:
-        if not graph._settings:
+        if not (settings := next((graph._settings for graph in graphs.values() if graph._settings), "")):
             raise
-        raise Error(f"{error}\nThe model was captured under {graph._settings}.") from None
+        raise Error(f"{error}\nThe model was captured under {settings}.") from None
     return Model(artifact, threads, wrappers)

@@ -32,9 +32,13 @@ def short_name(dtype: object) -> str:
     return _SHORT_NAMES.get(name, name)
 
 
-def _numpy_dtype(port: Port) -> np.dtype[Any]:
+def storage_dtype(dtype: str) -> np.dtype[Any]:
     """NumPy has no bfloat16, so its bits travel as uint16."""
-    return np.dtype("uint16" if port.dtype == "bf16" else TORCH_NAMES[port.dtype])
+    return np.dtype("uint16" if dtype == "bf16" else TORCH_NAMES[dtype])
+
+
+def _numpy_dtype(port: Port) -> np.dtype[Any]:
+    return storage_dtype(port.dtype)
 
 
 def _wrong_dtype(port: Port, given: str) -> Error:

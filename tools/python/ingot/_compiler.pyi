@@ -28,8 +28,10 @@ class Graph:
         """Raises `ingot.Error` unless every call can be put in primitives. It generates no code."""
 
     def digest(self) -> str: ...
-    def compile(self, use_cache: bool, /) -> NDArray[Any]:
-        """Returns the bytes of an artifact for this machine."""
-
     def text(self, verbose: bool, /) -> str: ...
     def save(self, path: bytes, as_json: bool, /) -> None: ...
+
+def compile(
+    entries: Sequence[tuple[str, Graph]], quantize: str, external_weights: bool, cpus: Sequence[str], use_cache: bool, /
+) -> NDArray[Any]:
+    """Returns the bytes of an artifact with these entry points."""

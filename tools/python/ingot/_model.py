@@ -2,9 +2,11 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 from . import _arrays
@@ -14,6 +16,7 @@ from ._native import Error, Runner, map_file
 from ._ports import Port
 from ._results import make_builder, tree_from_names
 from ._trees import Wrappers
+from ._weights import Weights, read_weights
 
 MOST_THREADS = 512
 
@@ -30,15 +33,13 @@ def encode_path(path: str | os.PathLike[str]) -> bytes:
     return encoded
 
 
-class Model(Runner):
-    """A compiled model, made by `compile` or `load`. Call it as you would the original, from any thread."""
+class EntryPoint(Runner):
+    """One function of a compiled model. Call it as you would the original, from any thread."""
 
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
 
-    def __init__(self, artifact: Array, threads: int | None, wrappers: Wrappers) -> None:
-        super().__init__(artifact, threads or 0)
-        self._artifact, self._threads, self._wrappers = artifact, threads, wrappers
+    def _read_convention(self, wrappers: Wrappers) -> None:
         inputs, outputs, input_tree, output_tree = self._describe()
         self.inputs, self.outputs = tuple(map(Port._make, inputs)), tuple(map(Port._make, outputs))
         names = [port.name for port in self.outputs]
@@ -55,26 +56,7 @@ class Model(Runner):
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
-        return f"<ingot.Model ({inputs}) -> ({outputs})>"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._artifact, self._threads, self._wrappers)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the artifact, with the state that the model was compiled with."""
-        target = Path(os.path.realpath(os.fsdecode(encode_path(path))))
-        if target.exists() and not target.is_file():
-            raise Error(f"{os.fsdecode(path)}: is not a regular file")
-        # Renaming leaves no partial file, and does not disturb a model that has the old one mapped.
-        temporary = target.with_name(f".ingot-{os.urandom(8).hex()}")
-        try:
-            temporary.write_bytes(self._artifact.data)
-            temporary.replace(target)
-        except OSError as error:
-            raise Error(f"{os.fsdecode(path)}: cannot write the file: {error.strerror}") from error
-        finally:
-            with suppress(OSError):
-                temporary.unlink()
+        return f"<ingot.{type(self).__name__} ({inputs}) -> ({outputs})>"
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The general form of `__call__`, which falls back on it."""
@@ -95,11 +77,59 @@ class Model(Runner):
         return self._build([*map(_arrays.widen_bf16, outputs)] if self._has_bf16 else outputs)
 
 
-def load(path: str | os.PathLike[str], threads: int | None = None) -> Model:
-    """Loads an artifact. By default calls use as many threads as the process's affinity and quota allow."""
+class Model(EntryPoint):
+    """A compiled model, made by `compile` or `load`. Calling it calls its first entry point."""
+
+    external_weights: tuple[Port, ...]
+    """What `load` or `with_weights` must be given, if the model was compiled without its weights."""
+
+    def __init__(self, artifact: Array, threads: int | None, wrappers: Wrappers, weights: Weights | None = None) -> None:
+        super().__init__(artifact, threads or 0, None if weights is None else read_weights(weights))
+        self._artifact, self._threads, self._wrappers, self._weights = artifact, threads, wrappers, weights
+        self._read_convention(wrappers)
+        self._entry_names, external = self._describe_program()
+        self.external_weights = tuple(map(Port._make, external))
+
+    @cached_property
+    def entries(self) -> Mapping[str, EntryPoint]:
+        """The entry points by name. They share the model's weights and state."""
+        entries = {name: EntryPoint(self, index) for index, name in enumerate(self._entry_names)}
+        for entry in entries.values():
+            entry._read_convention(self._wrappers)
+        return MappingProxyType(entries)
+
+    def with_weights(self, weights: Weights) -> "Model":
+        """Returns the same code with other external weights: a `state_dict`, or a safetensors file's path."""
+        return Model(self._artifact, self._threads, self._wrappers, weights)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self._artifact, self._threads, self._wrappers, self._weights)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the artifact, with the state that the model was compiled with."""
+        target = Path(os.path.realpath(os.fsdecode(encode_path(path))))
+        if target.exists() and not target.is_file():
+            raise Error(f"{os.fsdecode(path)}: is not a regular file")
+        # Renaming leaves no partial file, and does not disturb a model that has the old one mapped.
+        temporary = target.with_name(f".ingot-{os.urandom(8).hex()}")
+        try:
+            temporary.write_bytes(self._artifact.data)
+            temporary.replace(target)
+        except OSError as error:
+            raise Error(f"{os.fsdecode(path)}: cannot write the file: {error.strerror}") from error
+        finally:
+            with suppress(OSError):
+                temporary.unlink()
+
+
+def load(path: str | os.PathLike[str], threads: int | None = None, *, weights: Weights | None = None) -> Model:
+    """Loads an artifact. By default calls use as many threads as the process's affinity and quota allow.
+
+    `weights` is as for `Model.with_weights`.
+    """
     check_threads(threads)
     encoded = encode_path(path)
     try:
-        return Model(map_file(encoded), threads, {})
+        return Model(map_file(encoded), threads, {}, weights)
     except Error as error:
         raise Error(f"{os.fsdecode(path)}: {error}") from None

@@ -1,4 +1,4 @@
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, overload
 
 from numpy.typing import NDArray
 
@@ -13,9 +13,22 @@ def map_file(path: bytes, /) -> NDArray[Any]:
     """Returns a file's bytes, read-only. Errors do not name the path."""
 
 class Runner:
-    """A loaded artifact's first entry point. A subclass supplies `_call` and `_nest`."""
+    """One entry point of a loaded artifact. A subclass supplies `_call` and `_nest`."""
 
-    def __init__(self, artifact: NDArray[Any], threads: int, /) -> None: ...
+    @overload
+    def __init__(self, artifact: NDArray[Any], threads: int, weights: list[tuple[str, NDArray[Any], str]] | None, /) -> None:
+        """The first entry point. Each weight has its name, its dense array and its dtype."""
+
+    @overload
+    def __init__(self, other: Runner, entry: int, /) -> None:
+        """Another entry point, which shares the state."""
+
+    def seed(self, seed: int, /) -> None:
+        """Restarts the model's random numbers from a seed, as every later reset does too."""
+
+    def _describe_program(self) -> tuple[list[str], list[_Port]]:
+        """Returns the names of the entry points, and the external weights."""
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Runs the model. Arguments and results are nested as in the original."""
 

@@ -5,6 +5,9 @@
 #include <optional>
 #include <string>
 
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+#include <deque>
 #include "runtime/failure.h"
 #include "runtime/memory.h"
 #include "tools/python/native/arrays.h"
@@ -45,10 +48,38 @@ nb::list describePorts(std::span<const ingot_port_info* const> ports) {
   return all;
 }
 
+/// `weights` has a name, an array and the short name of its dtype for each.
+runtime::Program withWeights(const runtime::Program& program, const nb::list& weights) {
+  std::deque<View> views;
+  std::vector<ingot_named_tensor> named;
+  for (const nb::handle weight : weights) {
+    const bool isBf16 = nb::cast<std::string_view>(weight[2]) == "bf16";
+    if (NumPy::view(weight[1], {.dtype = isBf16 ? INGOT_BF16 : INGOT_F32}, views.emplace_back()))
+      named.push_back({nb::cast<const char*>(weight[0]), views.back().tensor()});
+  }
+  const nb::gil_scoped_release release;
+  return program.withWeights(named);
+}
+
+std::shared_ptr<Contexts> open(const ArtifactBytes& artifact, int threads,
+                               const std::optional<nb::list>& weights) {
+  const runtime::Program program = loadProgram(artifact);
+  return std::make_shared<Contexts>(weights ? withWeights(program, *weights) : program, threads);
+}
+
 class Runner {
  public:
-  Runner(const ArtifactBytes& artifact, int threads)
-      : contexts_(loadProgram(artifact), threads), entry_(*contexts_.program().entries().front()) {}
+  Runner(const ArtifactBytes& artifact, int threads, const std::optional<nb::list>& weights)
+      : contexts_(open(artifact, threads, weights)), entry_(*contexts_->program().entries().front()) {}
+  /// Another entry point, with the same state.
+  Runner(const Runner& other, size_t entry)
+      : contexts_(other.contexts_), entry_(*contexts_->program().entries()[entry]) {}
+
+  nb::tuple describeProgram() const {
+    nb::list names;
+    for (const ingot_entry_info* entry : contexts_->program().entries()) names.append(entry->name);
+    return nb::make_tuple(names, describePorts(contexts_->program().externalWeights()));
+  }
 
   nb::tuple describe() const {
     return nb::make_tuple(describePorts(runtime::inputs(entry_)), describePorts(runtime::outputs(entry_)),
@@ -68,18 +99,21 @@ class Runner {
 
   nb::object run(const nb::tuple& inputs, bool asTorch) {
     if (inputs.size() != entry_.input_count) return nb::none();
-    const Contexts::Lease context(contexts_);
+    const Contexts::Lease context(*contexts_);
+    if (contexts_->program().entries().size() > 1) context->select(entry_.name);
     if (!bindInputs(*context, inputs, asTorch)) return nb::none();
     nb::object outputs = bindOutputs(*context, asTorch ? torch() : nullptr);
     for (size_t i = 0; asTorch && i < entry_.input_count; ++i) {
       if (entry_.inputs[i]->written != 0 && !numpy_.owns(inputs[i])) torch()->markWritten(inputs[i]);
     }
     runWithKernels(*context, numpy_);
+    takeLateOutputs(*context, asTorch ? torch() : nullptr, outputs);
     return outputs;
   }
 
-  void reset() { Contexts::Lease(contexts_)->reset(); }
-  int threads() { return Contexts::Lease(contexts_)->threads(); }
+  void reset() { Contexts::Lease(*contexts_)->reset(); }
+  void seed(uint64_t seed) { Contexts::Lease(*contexts_)->seed(seed); }
+  int threads() { return Contexts::Lease(*contexts_)->threads(); }
 
  private:
   /// Null until the application has imported PyTorch.
@@ -113,6 +147,7 @@ class Runner {
     nb::object outputs = nb::steal(PyTuple_New(static_cast<Py_ssize_t>(entry_.output_count)));
     if (!outputs.is_valid()) nb::raise_python_error();
     for (size_t i = 0; i < entry_.output_count; ++i) {
+      if (entry_.outputs[i]->depends_on_data != 0) continue;
       const ingot_tensor like = context.output(i);
       NewArray array = torch != nullptr ? torch->allocate(like) : numpy_.allocate(like);
       context.bindOutput(i, array.bytes);
@@ -121,7 +156,18 @@ class Runner {
     return outputs;
   }
 
-  Contexts contexts_;
+  /// Copies the outputs whose sizes only the call could tell.
+  void takeLateOutputs(runtime::Context& context, const Torch* torch, const nb::object& outputs) const {
+    for (size_t i = 0; i < entry_.output_count; ++i) {
+      if (entry_.outputs[i]->depends_on_data == 0) continue;
+      const ingot_tensor result = context.output(i);
+      NewArray array = torch != nullptr ? torch->allocate(result) : numpy_.allocate(result);
+      std::copy_n(static_cast<const std::byte*>(result.data), array.bytes.size(), array.bytes.data());
+      PyTuple_SET_ITEM(outputs.ptr(), i, array.object.release().ptr());
+    }
+  }
+
+  std::shared_ptr<Contexts> contexts_;
   const ingot_entry_info& entry_;
   NumPy numpy_;
   std::optional<Torch> torch_;
@@ -152,10 +198,15 @@ void define(nb::module_& module) {
 
   module.def("map_file", mapFile);
   nb::class_<Runner>(module, "Runner")
-      .def(nb::init<const ArtifactBytes&, int>())
+      .def(nb::init<const ArtifactBytes&, int, const std::optional<nb::list>&>(), nb::arg(), nb::arg(),
+           nb::arg().none())
+      .def(nb::init<const Runner&, size_t>())
       .def("__call__", [](nb::pointer_and_handle<Runner> self, const nb::args& args,
                           const nb::kwargs& kwargs) { return self.p->call(self.h, args, kwargs); })
       .def("_describe", &Runner::describe)
+      .def("_describe_program", &Runner::describeProgram)
+      .def("seed", &Runner::seed,
+           "Restarts the model's random numbers from a seed, as every later reset does too.")
       .def("_allow_shortcuts", &Runner::allowShortcuts)
       .def("_run", &Runner::run)
       .def("reset", &Runner::reset, "Returns the model's state to what it was when the model was compiled.")

@@ -1,0 +1,29 @@
+// What the driver asks of a target.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "compiler/driver.h"
+#include "compiler/schedule/kernel_table.h"
+
+namespace ingot {
+
+class BackEnd {
+ public:
+  virtual ~BackEnd() = default;
+
+  virtual loop::Preferences preferences() const = 0;
+  /// Adds the code of every kernel, and gives each one's number of tiles.
+  virtual std::vector<Sym> generate(const KernelTable& table, artifact::Contents& contents) const = 0;
+  /// Throws Error for a stage of another target.
+  virtual std::string text(std::span<const loop::Signature> kernels, std::span<const std::string> names,
+                           EmitStage stage) const = 0;
+};
+
+/// Throws Error for options that do not fit the target. `options` must outlive the result.
+std::unique_ptr<BackEnd> backEndFor(const CompileOptions& options);
+
+}  // namespace ingot

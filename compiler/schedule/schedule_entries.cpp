@@ -1,0 +1,79 @@
+#include "compiler/schedule/schedule_entries.h"
+
+#include <algorithm>
+
+#include "ir/error_context.h"
+#include "passes/attribute_roles.h"
+#include "passes/graph_pipeline.h"
+#include "passes/loop/passes.h"
+
+namespace ingot {
+namespace {
+
+ScheduledEntry split(const EntryGraph& entry, const CompileOptions& options) {
+  ScheduledEntry result{.name = entry.name,
+                        .graph = options.externalWeights
+                                     ? toFunctionalPrimitives(withExternalWeights(*entry.graph))
+                                     : toFunctionalPrimitives(*entry.graph)};
+  if (hasControlFlow(result.graph)) result.control = splitControlFlow(result.graph);
+  return result;
+}
+
+std::span<Graph> straightGraphsOf(ScheduledEntry& entry) {
+  return entry.control ? std::span(entry.control->parts) : std::span(&entry.graph, 1);
+}
+
+ScheduledProgram withUses(loop::Program program, KernelTable& table) {
+  std::vector<KernelUse> uses = table.add(program);
+  return {std::move(program), std::move(uses)};
+}
+
+void checkNames(std::span<const EntryGraph> entries) {
+  if (entries.empty()) fail("there is no entry point to compile");
+  for (const EntryGraph& entry : entries) {
+    if (entry.name.empty()) fail("an entry point has no name");
+    if (std::ranges::count(entries, entry.name, &EntryGraph::name) > 1)
+      fail("two entry points are named {}", entry.name);
+  }
+}
+
+}  // namespace
+
+std::vector<ScheduledEntry> scheduleEntries(std::span<const EntryGraph> entries,
+                                            const CompileOptions& options, loop::Preferences preferences,
+                                            KernelTable& table) {
+  checkNames(entries);
+  const auto inEntry = [&](const std::string& name, const auto& action) {
+    entries.size() == 1 ? action() : withContext("entry point " + name, action);
+  };
+  preferences.quantization = options.quantization;
+  preferences.alwaysNarrows = entries.size() > 1;
+
+  // All graphs come this far first, because what one of them writes is no weight for the others.
+  options.announce("simplifying the graph");
+  std::vector<ScheduledEntry> result;
+  States states;
+  for (const EntryGraph& entry : entries) {
+    inEntry(entry.name, [&] {
+      for (const Graph& graph : straightGraphsOf(result.emplace_back(split(entry, options))))
+        collectStates(graph, states);
+    });
+  }
+  for (ScheduledEntry& entry : result) {
+    inEntry(entry.name, [&] {
+      for (Graph& graph : straightGraphsOf(entry)) {
+        markStates(graph, states);
+        const Graph optimized = optimizePrimitives(graph);
+        options.announce("fusing kernels and packing weights");
+        loop::Program program = loop::schedule(optimized, preferences);
+        if (options.changeProgram) options.changeProgram(program);
+        entry.preparations.push_back(
+            program.preparation ? std::optional(withUses(*program.preparation, table)) : std::nullopt);
+        entry.programs.push_back(withUses(std::move(program), table));
+      }
+    });
+  }
+  return result;
+}
+
+}  // namespace ingot

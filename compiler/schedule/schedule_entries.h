@@ -1,0 +1,17 @@
+// From graphs to programs of kernels.
+#pragma once
+
+#include <span>
+
+#include "compiler/driver.h"
+#include "compiler/schedule/entry_point.h"
+#include "passes/loop/preferences.h"
+
+namespace ingot {
+
+/// Runs the graph passes and the loop passes, and adds the kernels to `table`.
+std::vector<ScheduledEntry> scheduleEntries(std::span<const EntryGraph> entries,
+                                            const CompileOptions& options, loop::Preferences preferences,
+                                            KernelTable& table);
+
+}  // namespace ingot

@@ -1,0 +1,121 @@
+// Operators on a dimension as a sequence of samples: slopes, runs, rotations and combinations.
+#include "ir/ops/families.h"
+
+namespace ingot::ops {
+namespace {
+
+/// From the parabola through each three neighbours. `spacing` is a number, or the samples' coordinates.
+Tensor slopeAlong(const Tensor& self, int64_t dim, const Tensor& spacing, int64_t edgeOrder) {
+  const Tensor y = convert(self, floatType(self.dtype()));
+  const Sym& count = y.size(dim);
+  if (edgeOrder != 1 && edgeOrder != 2) fail("the edge order must be 1 or 2 but is {}", edgeOrder);
+  require(isLess(edgeOrder, count), "an edge order of {} needs more than {} samples", edgeOrder, count.str());
+  const auto part = [&](const Tensor& x, const Sym& first, const Sym& length) {
+    return narrow(x, dim, first, length);
+  };
+  const auto differences = [&](const Tensor& x) {
+    return part(x, 1, x.size(dim) - 1) - part(x, 0, x.size(dim) - 1);
+  };
+  const Tensor widths = spacing.rank() == 0
+                            ? along(expanded(convert(spacing, y.dtype()), {count - 1}), dim, y.rank())
+                            : differences(along(spacing, dim, y.rank()));
+  const Tensor slopes = differences(y) / widths;
+  const Tensor curvatures = differences(slopes) / (part(widths, 0, count - 2) + part(widths, 1, count - 2));
+  Tensor first = part(slopes, 0, 1);
+  Tensor last = part(slopes, count - 2, 1);
+  if (edgeOrder == 2) {
+    first = first - (part(curvatures, 0, 1) * part(widths, 0, 1));
+    last = last + (part(curvatures, count - 3, 1) * part(widths, count - 2, 1));
+  }
+  return cat({first, part(slopes, 0, count - 2) + (curvatures * part(widths, 0, count - 2)), last}, dim);
+}
+
+/// `spacing` and `wanted` may each be None, one value or a list.
+Tensors gradient(const Tensor& self, const Arg& spacing, const Arg& wanted, int64_t edgeOrder) {
+  Dims dims = dimRange(0, self.rank());
+  if (!wanted.isNone())
+    dims = wrapDims(wanted.is<Args>() ? wanted.toDims() : Dims{wanted.toInt()}, self.rank());
+  const Tensors spacings = spacing.is<Args>()
+                               ? spacing.toTensors()
+                               : Tensors(dims.size(), spacing.isNone() ? Tensor(1) : spacing.toTensor());
+  if (spacings.size() != dims.size())
+    fail("there are {} spacings for {} dimensions", spacings.size(), dims.size());
+  Tensors slopes;
+  for (size_t i = 0; i < dims.size(); ++i)
+    slopes.push_back(slopeAlong(self, dims[i], spacings[i], edgeOrder));
+  return slopes;
+}
+
+/// The least of the commonest values, and where it last occurs.
+Tensors mode(const Tensor& self, int64_t wanted, bool keepDim) {
+  const Tensor x = withRank(self, 1);
+  const int64_t dim = wrapDim(wanted, x.rank());
+  const Tensor order = prim::sort(x, dim, false);
+  const Tensor sorted = gather(x, dim, order);
+  const Tensor places = coordinate(x, dim);
+  const Tensor before = indexSelect(sorted, dim, maximum(arange(x.size(dim), x.device()) - 1, 0));
+  const Tensor runLengths = places - prim::scan(where(ne(sorted, before), places, 0), Combiner::Max, dim);
+  const Tensor end = argmax(runLengths, dim, true);
+  Tensors results = {gather(sorted, dim, end), gather(order, dim, end)};
+  for (Tensor& result : results) result = keepDim && self.rank() > 0 ? result : dropDims(result, {dim});
+  return results;
+}
+
+template <bool kInverse>
+Tensor swapHalves(const Tensor& self, const std::optional<Dims>& wanted) {
+  const Dims dims = wanted.value_or(dimRange(0, self.rank()));
+  if (dims.empty()) return fresh(self);
+  Shape shifts;
+  for (const int64_t dim : dims) shifts.push_back(floorDiv(self.size(dim) + (kInverse ? 1 : 0), 2));
+  return call("aten.roll.default", {self, shifts, dims}).toTensor();
+}
+
+Tensor combinations(const Tensor& self, int64_t length, bool repeats) {
+  requireRank(self, 1);
+  if (length < 0) fail("the length must not be negative but is {}", length);
+  if (length == 0) return prim::full({0}, 0, self.dtype(), self.device());
+  Tensor ascends = prim::full(Shape(length, self.size(0)), true, DType::Bool, self.device());
+  const Sym choices = self.size(0) + (repeats ? length - 1 : 0);
+  Sym count = choices;
+  for (int64_t dim = 1; dim < length; ++dim) {
+    ascends = ascends & (repeats ? le : lt)(coordinate(ascends, dim - 1), coordinate(ascends, dim));
+    count = floorDiv(count * (choices - dim), dim + 1);
+  }
+  return prim::gather(self, {call("aten.nonzero_static.default", {ascends}, {{"size", count}}).toTensor()},
+                      false);
+}
+
+Tensor concatenateChunks(Tensors tensors, int64_t wanted, int64_t chunks) {
+  if (tensors.empty() || chunks < 1) fail("expected at least one tensor and one chunk");
+  const int64_t dim = wrapDim(wanted, tensors[0].rank());
+  for (Tensor& x : tensors) {
+    const Sym length = ceilDiv(x.size(dim), chunks);
+    x = padOrCrop(x, Shape(x.rank()), replaced(Shape(x.rank()), dim, (length * chunks) - x.size(dim)), 0);
+    x = reshaped(
+        x, joined(leadingSizes(x, dim), {chunks, length * product(trailingSizes(x, x.rank() - dim - 1))}));
+  }
+  return cat(tensors, dim + 1);
+}
+
+}  // namespace
+
+void addSequenceOperators(OperatorTable& table) {
+  for (const std::string_view overload : {"scalarint(Tensor self, *, Scalar? spacing=None, int? dim=None",
+                                          "scalararray(Tensor self, *, Scalar spacing, int[] dim",
+                                          "scalarrayint(Tensor self, *, Scalar[] spacing, int? dim=None",
+                                          "scalarrayarray(Tensor self, *, Scalar[] spacing, int[] dim",
+                                          "tensorarrayint(Tensor self, *, Tensor[] spacing, int? dim=None",
+                                          "tensorarray(Tensor self, *, Tensor[] spacing, int[] dim"}) {
+    table.add(fmt::format("aten::gradient.{}, int edge_order=1) -> Tensor[]", overload), gradient);
+  }
+  table.add("aten::gradient.array(Tensor self, *, int[] dim, int edge_order=1) -> Tensor[]",
+            [](const Tensor& x, const Arg& dims, int64_t order) { return gradient(x, {}, dims, order); });
+  table.add("aten::mode(Tensor self, int dim=-1, bool keepdim=False) -> (Tensor values, Tensor indices)",
+            mode);
+  table.add("aten::fft_fftshift(Tensor self, int[1]? dim=None) -> Tensor", swapHalves<false>);
+  table.add("aten::fft_ifftshift(Tensor self, int[1]? dim=None) -> Tensor", swapHalves<true>);
+  table.add("aten::combinations(Tensor self, int r=2, bool with_replacement=False) -> Tensor", combinations);
+  table.add("aten::_chunk_cat(Tensor[] tensors, int dim, int num_chunks) -> Tensor", concatenateChunks);
+}
+
+}  // namespace ingot::ops

@@ -1,0 +1,57 @@
+"""The weights that an artifact takes at load."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from . import _arrays
+from ._conversion import Array
+from ._native import Error, map_file
+
+Weights: TypeAlias = Mapping[str, Any] | str | os.PathLike[str]
+
+_HEADER_SIZE_BYTES = 8
+_SHORT_NAMES = {name.upper(): name for name in _arrays.TORCH_NAMES} | {"BOOL": "b8"}
+
+
+def _read_safetensors(path: str | os.PathLike[str]) -> list[tuple[str, Array, str]]:
+    """Read here, because loading needs only NumPy, and the package's NumPy reader refuses bfloat16."""
+    file = map_file(os.fsencode(path))
+    start = _HEADER_SIZE_BYTES + int.from_bytes(file[:_HEADER_SIZE_BYTES].tobytes(), "little")
+    if start > len(file):
+        raise ValueError("its header is longer than the file")
+    weights = []
+    for name, entry in json.loads(file[_HEADER_SIZE_BYTES:start].tobytes()).items():
+        if name != "__metadata__" and (dtype := _SHORT_NAMES.get(entry["dtype"])):
+            offset = start + entry["data_offsets"][0]
+            array = np.frombuffer(file, _arrays.storage_dtype(dtype), math.prod(entry["shape"]), offset)
+            weights.append((name, np.require(array.reshape(entry["shape"]), requirements="A"), dtype))
+    return weights
+
+
+def _view(name: str, value: Any) -> tuple[str, Array, str]:
+    if _arrays.is_tensor(value):
+        array, dtype = _arrays.view_any_tensor(value, name), _arrays.short_name(value.dtype)
+    else:
+        array = np.asarray(value)
+        dtype = _arrays.short_name(array.dtype.name)
+    if dtype not in _arrays.TORCH_NAMES:
+        raise Error(f"the weight '{name}' has dtype {dtype}, which Ingot cannot compute with")
+    native = np.require(array, array.dtype.newbyteorder("="), "CA")
+    return name, native.view(_arrays.storage_dtype(dtype)), dtype
+
+
+def read_weights(weights: Weights) -> list[tuple[str, Array, str]]:
+    """Returns each weight's name, dense array and dtype."""
+    if isinstance(weights, Mapping):
+        return [_view(name, value) for name, value in weights.items() if hasattr(value, "dtype")]
+    try:
+        return _read_safetensors(weights)
+    except Error as error:
+        raise Error(f"{os.fsdecode(weights)}: {error}") from None
+    except (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError) as error:
+        raise Error(f"{os.fsdecode(weights)}: not a whole safetensors file: {error}") from error
