@@ -186,7 +186,8 @@ class ContractionEmitter {
 
   /// Weights come from memory, so they are asked for long before they are needed.
   void prefetch(const RowTile& tile, const std::vector<Point>& columnPoints, const Shape& step) {
-    const int64_t stepBytes = kPanelWidth * byteSize(packed_->dtype);
+    // Integer words hold eight steps of four-bit weights.
+    const int64_t stepBytes = kPanelWidth * byteSize(packed_->dtype) / (packed_->dtype == DType::I32 ? 8 : 1);
     const Sym position = loop::flatten(step, plan_.depthInBlock);
     const int64_t tiles = std::min(plan_.tilesInBlock, loop::estimate(plan_.rowTiles));
     if (tiles == 1) {

@@ -6,6 +6,7 @@
 #include "ir/target.h"
 #include "passes/loop/access_order.h"
 #include "passes/loop/passes.h"
+#include "passes/loop/quantize_panels.h"
 
 namespace ingot::loop {
 namespace {
@@ -63,6 +64,12 @@ Shape panelIndices(Shape indices, size_t columnDim) {
   return indices;
 }
 
+bool isIndirect(const Sym& index) {
+  bool found = false;
+  forEachLeaf(index, [&](const Sym& leaf) { found = found || indirectOperand(*leaf.asAtom()); });
+  return found;
+}
+
 class Packer {
  public:
   Packer(Program& program, const Preferences& preferences) : program_(program), preferences_(preferences) {}
@@ -83,6 +90,7 @@ class Packer {
     Tensor view;
     size_t columnDim = 0;
     BufferId buffer = 0;
+    std::optional<QuantizedPanels> quantized;
   };
 
   void packSecondOperand(Nest& nest) {
@@ -108,26 +116,33 @@ class Packer {
         program_.buffers[load->buffer].data.defined()) {
       view = viewOver(load, program_.buffers[load->buffer].data, axes);
     }
-    const BufferId packed = view ? packNow(*view, columnDim, rows, program_.buffers[load->buffer].name)
-                                 : packAtRunTime(nest, axes, columnDim);
-    operand = Expr::cast(program_.load(packed, panelIndices(axes, columnDim)), DType::F32);
+    const Packed packed = view ? packNow(*view, columnDim, rows, program_.buffers[load->buffer].name)
+                               : Packed{.buffer = packAtRunTime(nest, axes, columnDim)};
+    if (packed.quantized) {
+      packed.quantized->feed(nest);
+    } else {
+      operand = Expr::cast(program_.load(packed.buffer, panelIndices(axes, columnDim)), DType::F32);
+    }
   }
 
-  BufferId packNow(const Tensor& view, size_t columnDim, int64_t rows, std::string name) {
+  Packed packNow(const Tensor& view, size_t columnDim, int64_t rows, std::string name) {
     std::vector<Packed>& known = packed_[view.storage().get()];
     for (const Packed& entry : known) {
-      if (entry.view.meta() == view.meta() && entry.columnDim == columnDim) return entry.buffer;
+      if (entry.view.meta() == view.meta() && entry.columnDim == columnDim) return entry;
     }
+    Packed& packed = known.emplace_back(Packed{view, columnDim});
     Tensor data = toPanels(view, static_cast<int64_t>(columnDim));
+    if (preferences_.quantization != Quantization::None && columnDim == 0)
+      packed.quantized = QuantizedPanels::make(program_, name, data, preferences_.quantization);
+    if (packed.quantized) return packed;
     if (rows <= kMemoryBoundRows || preferences_.alwaysNarrows) data = narrowedIfExact(data);
-    const BufferId buffer = program_.add({.role = Buffer::Role::Weight,
-                                          .name = std::move(name),
-                                          .dtype = data.dtype(),
-                                          .sizes = data.sizes(),
-                                          .strides = contiguousStrides(data.sizes()),
-                                          .data = data});
-    known.push_back({view, columnDim, buffer});
-    return buffer;
+    packed.buffer = program_.add({.role = Buffer::Role::Weight,
+                                  .name = std::move(name),
+                                  .dtype = data.dtype(),
+                                  .sizes = data.sizes(),
+                                  .strides = contiguousStrides(data.sizes()),
+                                  .data = data});
+    return packed;
   }
 
   /// The unused columns of the last panel keep whatever the arena held; their results are never stored.
@@ -157,6 +172,11 @@ class Packer {
     if (known == packed_.end()) return node;
     for (const Packed& entry : known->second) {
       if (entry.view.meta() != data.meta()) continue;
+      if (entry.quantized) {
+        // Where a four-bit level lies in its word is no address, so it cannot be indirect.
+        if (node->indices.size() != 2 || isIndirect(node->indices[1])) continue;
+        return Expr::cast(entry.quantized->element(node->indices, node->operands), node->dtype);
+      }
       const DType stored = program_.buffers[entry.buffer].dtype;
       return Expr::cast(
           Expr::load(entry.buffer, stored, panelIndices(node->indices, entry.columnDim), node->operands),

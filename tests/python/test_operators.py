@@ -119,8 +119,8 @@ def test_assertion_survives_passes(passes, tmp_path):
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
-        (lambda x, i: F.dropout(x, 0.5, training=True), "dropout with p=0.5 in training mode"),
-        (lambda x, i: x + torch.rand(3), "aten.rand"),
+        (lambda x, i: torch.fft.rfft(x).real, "complex64"),
+        (lambda x, i: torch.linalg.cholesky(x), "aten.linalg_cholesky"),
         (lambda x, i: torch.linalg.matrix_norm(x, 2), "singular values"),
         (lambda x, i: x[1:, 1:].as_strided((2,), (1,)), "without gaps"),
         (lambda x, i: x[i + 3], "out of range"),

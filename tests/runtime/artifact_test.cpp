@@ -162,7 +162,7 @@ TEST(Artifact, WriterRefusesASizeThatNoInputDecides) {
 TEST(Artifact, RefusesNewerFormatsByNumber) {
   Bytes file = artifact::serialize(addTwice());
   reinterpret_cast<format::Step*>(&file[locationOf(file, kStepTable).offset])->kind =
-      format::Step::Kind::Loop;
+      format::Step::Kind::Count;
   renewChecksum(file);
   EXPECT_THAT(loadError(file, INGOT_ERROR_UNSUPPORTED), HasSubstr("step kind 6"));
   headerOf(file).version = 7;

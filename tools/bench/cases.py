@@ -1,8 +1,9 @@
 """A model as files, so that an engine's process needs PyTorch only if the engine does."""
 
+import functools
 import hashlib
 import importlib.metadata
-import tempfile
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,26 @@ from typing import Any
 import numpy as np
 
 from .paths import PACKAGE, cache_folder
-from .results import flatten
 
 LIBRARIES = ("torch", "torchvision", "transformers")
 
 
 @dataclass(frozen=True)
+class Facts:
+    weights: str
+    """The repository that they came from, or "seeded"."""
+    digest: str
+    """Of the graph and its weights. An edit of the zoo that changes neither keeps the peers' compiles."""
+    flops: int
+    """In a call's matmuls, convolutions and attention, computed directly."""
+    weight_bytes: int
+    """What a call reads whole, which leaves out embedding tables."""
+
+
+@dataclass(frozen=True)
 class Case:
     name: str
+    batch: int
     folder: Path
 
     @property
@@ -27,40 +40,28 @@ class Case:
     def inputs(self) -> dict[str, Any]:
         return dict(np.load(self.folder / "inputs.npz"))
 
+    def state(self) -> dict[str, Any]:
+        """The buffers that a call writes to, as they are before the first."""
+        return dict(np.load(self.folder / "state.npz"))
+
     def expected(self) -> dict[str, Any]:
         """Eager PyTorch's results, in order."""
         return dict(np.load(self.folder / "expected.npz"))
 
-    def weights(self) -> str:
-        return (self.folder / "weights.txt").read_text()
+    def facts(self) -> Facts:
+        return Facts(**json.loads((self.folder / "facts.json").read_text()))
 
 
-def cached_case(name: str) -> Case:
-    """Returns where a model's files belong for this zoo and these libraries. They may not exist yet."""
+@functools.cache
+def _zoo_digest() -> str:
     digest = hashlib.sha256()
-    writers = [PACKAGE / file for file in ("cases.py", "names.py", "results.py")]
-    for source in [*writers, *sorted((PACKAGE / "zoo").glob("*.py"))]:
+    for source in [PACKAGE / "exporting.py", *sorted((PACKAGE / "zoo").glob("*.py"))]:
         digest.update(source.read_bytes())
     for library in LIBRARIES:
         digest.update(importlib.metadata.version(library).encode())
-    return Case(name, cache_folder() / "exports" / digest.hexdigest()[:16] / name)
+    return digest.hexdigest()[:16]
 
 
-def export_case(case: Case) -> None:
-    """Writes the case's folder whole or not at all."""
-    import torch
-
-    from . import zoo
-
-    model = zoo.build(case.name, "full")
-    case.folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=case.folder.parent) as scratch:
-        draft = Case(case.name, Path(scratch, case.name))
-        draft.folder.mkdir()
-        torch.export.save(model.export(), draft.program)
-        expected = flatten(model.module(*model.inputs.values()))
-        for file, tensors in (("inputs.npz", model.inputs), ("expected.npz", expected)):
-            arrays: dict[str, Any] = {name: tensor.numpy() for name, tensor in tensors.items()}
-            np.savez(draft.folder / file, **arrays)
-        (draft.folder / "weights.txt").write_text(model.weights)
-        draft.folder.rename(case.folder)
+def cached_case(name: str, batch: int = 1) -> Case:
+    """Returns where a model's files belong for this zoo and these libraries. They may not exist yet."""
+    return Case(name, batch, cache_folder() / "exports" / _zoo_digest() / f"{name}-{batch}")

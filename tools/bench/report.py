@@ -1,108 +1,153 @@
-"""Measurements as JSON data, and that data as a Markdown table."""
+"""Measurements as JSON data, and that data as Markdown tables."""
 
 import importlib.metadata
-import math
-import platform
-import re
 import statistics
+from collections.abc import Callable
 from dataclasses import asdict
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from .cases import LIBRARIES
+from .crowding import SITUATIONS
 from .engines import ENGINES
-from .measure import Measurement, Settings, Timing
-from .names import MATMUL, MATMUL_SIZES
+from .machine import largest_cache_bytes, processor
+from .measure import Measurement, Settings
 
-_SUBJECT = "ingot"
+SUBJECT = "ingot"
 
+Entry: TypeAlias = dict[str, Any]
+Row: TypeAlias = dict[str, str]
 
-def _processor() -> str:
-    match = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return match[1] if match else platform.machine()
+_TINY = "mlp"
+"""Its time is the cost of a call, so it stays out of the mean."""
 
 
 def _versions(settings: Settings) -> dict[str, str]:
-    wanted = {*LIBRARIES, *(ENGINES[name].distribution for name in settings.engines)}
+    setups = [setup for name in settings.engines for setup in ENGINES[name].setups]
+    wanted = {*LIBRARIES, *(name for setup in setups for name in setup.distributions)}
     return {found.name: found.version for found in importlib.metadata.distributions() if found.name in wanted}
 
 
-def _summarize_timing(timing: Timing, measurement: Measurement) -> dict[str, Any]:
-    summary = {"seconds": timing.median, **asdict(timing)}
-    if timing.median is None:
-        return summary
-    if (subject := measurement.timings.get(_SUBJECT)) and subject.median:
-        summary["ratio_to_ingot"] = timing.median / subject.median
-    if measurement.peak_gflops:
-        summary["gflops"] = 2 * math.prod(MATMUL_SIZES) / timing.median / 1e9
-        summary["share_of_peak"] = summary["gflops"] / statistics.median(measurement.peak_gflops)
-    return summary
+def _roofline_seconds(measurement: Measurement, read_gbps: float | None) -> float | None:
+    """The longer of direct arithmetic at the FMA peak, and one read of f32 weights that no cache holds."""
+    if not measurement.peak_gflops:
+        return None
+    facts = measurement.facts
+    arithmetic = facts.flops / statistics.median(measurement.peak_gflops) / 1e9
+    streams = read_gbps and facts.weight_bytes > largest_cache_bytes()
+    return max(arithmetic, facts.weight_bytes / read_gbps / 1e9 if read_gbps and streams else 0)
 
 
-def summarize(measurements: list[Measurement], settings: Settings) -> dict[str, Any]:
-    models = {}
-    for measurement in measurements:
-        engines = {
-            name: _summarize_timing(timing, measurement) for name, timing in measurement.timings.items()
-        }
-        peak = {"peak_gflops": measurement.peak_gflops} if measurement.peak_gflops else {}
-        models[measurement.model] = {"weights": measurement.weights, "engines": engines, **peak}
+def _summarize_model(measurement: Measurement, read_gbps: float | None) -> Entry:
+    times = {name: timing.median for name, timing in measurement.timings.items() if timing.median}
+    peers = {name: seconds for name, seconds in times.items() if ENGINES[name].is_peer}
+    roofline = _roofline_seconds(measurement, read_gbps)
+    engines = {}
+    for name, timing in measurement.timings.items():
+        engines[name] = {"seconds": timing.median, **asdict(timing)}
+        if name in times and peers:
+            engines[name]["speedup"] = min(peers.values()) / times[name]
+        if name in times and roofline:
+            engines[name]["share_of_roofline"] = roofline / times[name]
     return {
-        "processor": _processor(),
+        **asdict(measurement.facts),
+        "peak_gflops": measurement.peak_gflops,
+        "fastest_peer": min(peers, key=peers.__getitem__, default=None),
+        "engines": engines,
+    }
+
+
+def _mean(values: list[float | None]) -> float | None:
+    known = [value for value in values if value]
+    return statistics.geometric_mean(known) if known else None
+
+
+def _compile_ratio(engines: Entry) -> float | None:
+    own, peer = (engines.get(name, {}).get("compile_seconds") for name in (SUBJECT, "aotinductor"))
+    return peer / own if own and peer else None
+
+
+def summarize(measurements: list[Measurement], settings: Settings, read_gbps: float | None = None) -> Entry:
+    models = {each.model: _summarize_model(each, read_gbps) for each in measurements}
+    speedups = [entry["engines"].get(SUBJECT, {}).get("speedup") for name, entry in models.items() if name != _TINY]
+    return {
+        "processor": processor(),
         "versions": _versions(settings),
         "settings": asdict(settings),
+        "peak_read_gbps": read_gbps,
+        "mean_speedup": _mean(speedups),
+        "mean_compile_speedup": _mean([_compile_ratio(entry["engines"]) for entry in models.values()]),
         "models": models,
     }
 
 
-def _cell(value: float | None, pattern: str) -> str:
-    return "-" if value is None else pattern.format(value)
+def _cell(value: float | None, pattern: str, scale: float = 1) -> str:
+    return "-" if value is None else pattern.format(value * scale)
 
 
-def _row(model: str, entry: dict[str, Any]) -> dict[str, str]:
-    engines = entry["engines"]
-    row = {"model": model, "weights": "seeded" if entry["weights"] == "seeded" else "pretrained"}
-    for name, result in engines.items():
-        row[f"{name} ms"] = "failed" if result["failure"] else f"{1e3 * result['seconds']:.4g}"
-    if subject := engines.get(_SUBJECT):
-        for name, result in engines.items():
-            if name != _SUBJECT:
-                row[f"{name} / ingot"] = _cell(result.get("ratio_to_ingot"), "{:.2f}")
-        row["compile s"] = _cell(subject["compile_seconds"], "{:.1f}")
-        row["error"] = _cell(subject["error"], "{:.0e}")
-    return row
+def _by_engine(key: str, pattern: str, scale: float = 1) -> Callable[[Entry], Row]:
+    return lambda entry: {
+        ENGINES[name].title: _cell(result[key], pattern, scale) for name, result in entry["engines"].items()
+    }
 
 
-def _table(rows: list[dict[str, str]]) -> list[str]:
-    widths = {title: max(len(title), *(len(row[title]) for row in rows)) for title in rows[0]}
-    heading = {title: title for title in widths}
-    rule = {title: "-" * width for title, width in widths.items()}
+def _latency(entry: Entry) -> Row:
+    row = _by_engine("seconds", "{:.4g}", 1e3)(entry)
+    own = entry["engines"].get(SUBJECT, {})
+    return row | {
+        "Fastest peer / Ingot": _cell(own.get("speedup"), "{:.2f}"),
+        "Share of roofline": _cell(own.get("share_of_roofline"), "{:.0%}"),
+    }
+
+
+def _memory(entry: Entry) -> Row:
+    planned = entry["engines"].get(SUBJECT, {}).get("planned_bytes")
+    return _by_engine("peak_bytes", "{:.0f}", 2**-20)(entry) | {"Weights and arena": _cell(planned, "{:.0f}", 2**-20)}
+
+
+def _crowding(entry: Entry) -> Row:
+    shares = entry["engines"].get(SUBJECT, {}).get("crowded", {})
+    return {SITUATIONS[name]: f"{share:.2f}" for name, share in shares.items()}
+
+
+_TABLES: dict[str, Callable[[Entry], Row]] = {
+    "Latency, ms": _latency,
+    "Error, as a share of eager's largest value": _by_engine("error", "{:.0e}"),
+    "Compile time, s": _by_engine("compile_seconds", "{:.2f}"),
+    "From file to first result, ms": _by_engine("first_result_seconds", "{:.0f}", 1e3),
+    "Peak memory, MiB": _memory,
+    "Ingot's throughput when crowded, as a share of that alone": _crowding,
+}
+
+
+def _table(rows: list[Row]) -> list[str]:
+    titles = [title for title in rows[0] if any(row.get(title, "-") != "-" for row in rows)]
+    widths = {title: max(len(title), *(len(row.get(title, "-")) for row in rows)) for title in titles}
+    heading, rule = {title: title for title in titles}, {title: "-" * widths[title] for title in titles}
     return [
-        "| " + " | ".join(row[title].ljust(width) for title, width in widths.items()) + " |"
+        "| " + " | ".join(row.get(title, "-").ljust(width) for title, width in widths.items()) + " |"
         for row in (heading, rule, *rows)
     ]
 
 
-def _matmul_lines(entry: dict[str, Any]) -> list[str]:
-    sizes = "x".join(map(str, MATMUL_SIZES))
-    lines = [
-        "",
-        f"{sizes} matmul, against an FMA peak of {statistics.median(entry['peak_gflops']):.0f} GFLOP/s:",
-    ]
-    for name, result in entry["engines"].items():
-        if not result["failure"]:
-            lines.append(f"  {name}: {result['gflops']:.0f} GFLOP/s, {result['share_of_peak']:.0%}")
-    return lines
-
-
-def render(summary: dict[str, Any]) -> str:
+def render(summary: Entry) -> str:
     settings, models = summary["settings"], summary["models"]
     versions = ", ".join(f"{name} {version}" for name, version in sorted(summary["versions"].items()))
+    peaks = [peak for entry in models.values() for peak in entry["peak_gflops"]]
     lines = [
-        f"{summary['processor']}; threads: {settings['threads']}; rounds: {settings['rounds']}; {versions}",
-        "",
+        f"{summary['processor']}; {_cell(statistics.median(peaks) if peaks else None, '{:.0f}')} GFLOP/s; "
+        f"{_cell(summary['peak_read_gbps'], '{:.0f}')} GB/s",
+        f"threads: {settings['threads']}; batch: {settings['batch']}; rounds: {settings['rounds']}; {versions}",
     ]
-    lines += _table([_row(model, entry) for model, entry in models.items()])
-    if MATMUL in models:
-        lines += _matmul_lines(models[MATMUL])
+    for title, columns in _TABLES.items():
+        rows = [{"Model": name} | columns(entry) for name, entry in models.items()]
+        if any(cell != "-" for row in rows for cell in [*row.values()][1:]):
+            lines += ["", title, "", *_table(rows)]
+    lines += [
+        "",
+        f"Geometric mean of the fastest peer's time over Ingot's: {_cell(summary['mean_speedup'], '{:.2f}')}",
+        f"Geometric mean of AOTInductor's compile time over Ingot's: {_cell(summary['mean_compile_speedup'], '{:.1f}')}",
+    ]
+    for name, entry in models.items():
+        failures = {engine: result["failure"] for engine, result in entry["engines"].items() if result["failure"]}
+        lines += [f"{ENGINES[engine].title} on {name}: {failure}" for engine, failure in failures.items()]
     return "\n".join(lines)

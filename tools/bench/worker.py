@@ -1,49 +1,49 @@
-"""One engine with one model loaded, in a process of its own."""
+"""One engine with one model loaded. It lives in a process of its own."""
 
+import contextlib
+import functools
 import math
-import multiprocessing
 import statistics
-import tempfile
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing.connection import Connection
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
-from .cases import Case, export_case
-from .engines import Engine
-from .results import TOLERANCE, relative_error
+from .builds import Build
+from .cases import Case
+from .engines.setup import Call, Setup
+from .machine import read_into_page_cache, resident_bytes
+from .processes import EngineError, Host
+from .results import TOLERANCE, flatten, relative_error
 
-_PROCESSES = multiprocessing.get_context("spawn")
 _WARM_UP_SECONDS = 0.1
-_EXIT_SECONDS = 10
 _FEWEST_SAMPLES = 3
 _SHORTEST_SAMPLE_SECONDS = 1e-3
 
 
-class EngineError(Exception):
-    """An engine could not run a model, or gave a wrong answer."""
+@dataclass(frozen=True)
+class Start:
+    first_result_seconds: float
+    peak_bytes: int
+    """Above what the process held once its libraries were imported."""
+    planned_bytes: int | None
+    error: float
 
 
-def export_if_missing(case: Case) -> None:
-    if not case.folder.exists():
-        with ProcessPoolExecutor(1, _PROCESSES) as pool:
-            pool.submit(export_case, case).result()
-
-
-def check_results(actual: dict[str, Any], expected: dict[str, Any]) -> float:
+def check_results(actual: Any, expected: dict[str, Any], tolerance: float = TOLERANCE) -> float:
     """Returns the largest relative error, if it is within the tolerance."""
-    if actual.keys() != expected.keys():
-        raise EngineError(f"the results are {sorted(actual)}, but eager's are {sorted(expected)}")
-    error, name = max((relative_error(actual[name], expected[name]), name) for name in expected)
-    if error > TOLERANCE:
+    leaves = [*flatten(actual).values()]
+    if len(leaves) != len(expected):
+        raise EngineError(f"there are {len(leaves)} results, but eager's are {', '.join(expected)}")
+    pairs = zip(leaves, expected, strict=True)
+    error, name = max((relative_error(leaf, expected[name]), name) for leaf, name in pairs)
+    if error > tolerance:
         raise EngineError(f"{name} differs from eager's by {error:.2g} of its largest value")
     return error
 
 
-def _sample(call: Callable[[], Any], calls: int, seconds: float, fewest: int) -> float:
-    """Returns the median time of a call, timing `calls` at once."""
+def _sample(call: Call, calls: int, seconds: float, fewest: int) -> list[float]:
+    """Returns times of one call, timing `calls` at once."""
     samples: list[float] = []
     end = time.perf_counter() + seconds
     while len(samples) < fewest or time.perf_counter() < end:
@@ -51,63 +51,41 @@ def _sample(call: Callable[[], Any], calls: int, seconds: float, fewest: int) ->
         for _ in range(calls):
             call()
         samples.append((time.perf_counter() - start) / calls)
-    return statistics.median(samples)
+    return samples
 
 
-def _time_round(call: Callable[[], Any], seconds: float) -> float:
-    estimate = _sample(call, 1, _WARM_UP_SECONDS, 1)
-    # Short calls are timed in groups, so that reading the clock is no part of the result.
-    return _sample(call, math.ceil(_SHORTEST_SAMPLE_SECONDS / estimate), seconds, _FEWEST_SAMPLES)
+class _Worker:
+    _call: Call
 
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
 
-def _serve(connection: Connection, engine: Engine) -> None:
-    try:
+    def start(self) -> Start:
+        setup = self._setup
+        inputs = [*setup.case.inputs().values()]
+        read_into_page_cache(setup.folder)
+        idle_bytes, _ = resident_bytes()
         start = time.perf_counter()
-        compiles = engine.compile()
-        compile_seconds = time.perf_counter() - start if compiles else None
-        call = engine.load()
-        connection.send((compile_seconds, check_results(engine.name_results(call()), engine.case.expected())))
-        while True:
-            connection.send(_time_round(call, connection.recv()))
-    except (EOFError, BrokenPipeError, KeyboardInterrupt):
-        return
-    except Exception as error:
-        connection.send(EngineError(str(error) or type(error).__name__))
+        self._call = setup.load(inputs)
+        result = self._call()
+        seconds = time.perf_counter() - start
+        # Some engines plan their memory in the first call, and take it in the second.
+        del result
+        result = self._call()
+        _, peak_bytes = resident_bytes()
+        error = check_results(result, setup.case.expected(), setup.tolerance)
+        return Start(seconds, peak_bytes - idle_bytes, setup.planned_bytes(), error)
+
+    def samples(self, seconds: float) -> list[float]:
+        estimate = statistics.median(_sample(self._call, 1, _WARM_UP_SECONDS, 1))
+        # Short calls are timed in groups, so that reading the clock is no part of the result.
+        return _sample(self._call, math.ceil(_SHORTEST_SAMPLE_SECONDS / estimate), seconds, _FEWEST_SAMPLES)
 
 
-class Worker:
-    def __init__(self, engine: type[Engine], case: Case, threads: int) -> None:
-        self._scratch = tempfile.TemporaryDirectory(prefix="ingot-bench-")
-        self._connection, theirs = _PROCESSES.Pipe()
-        self._process = _PROCESSES.Process(
-            target=_serve, args=(theirs, engine(case, threads, Path(self._scratch.name)))
-        )
-        self._process.start()
-        theirs.close()
-
-    def wait_until_checked(self) -> tuple[float | None, float]:
-        """Returns the seconds that compiling took, if the engine compiles, and the results' error."""
-        compile_seconds, error = self._receive()
-        return compile_seconds, error
-
-    def time_round(self, seconds: float) -> float:
-        """Calls the model for about `seconds`, and returns the median time of a call."""
-        self._connection.send(seconds)
-        return float(self._receive())
-
-    def close(self) -> None:
-        self._connection.close()
-        self._process.join(_EXIT_SECONDS)
-        self._process.kill()
-        self._process.join()
-        self._scratch.cleanup()
-
-    def _receive(self) -> Any:
-        try:
-            reply = self._connection.recv()
-        except EOFError:
-            self._process.join()
-            raise EngineError(f"its process ended with status {self._process.exitcode}") from None
-        if isinstance(reply, EngineError):
-            raise reply
-        return reply
+@contextlib.contextmanager
+def loaded(host: Host, build: Build, case: Case, threads: int) -> Iterator[Start]:
+    """Loads and checks a model in a fresh process of `host`. While the block lasts, it answers "samples"."""
+    if build.failure:
+        raise EngineError(build.failure)
+    with host.holding(functools.partial(_Worker, build.setup(case, threads, build.folder))):
+        yield host.call("start")

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import torch
 
-from . import decode, dense, transformer, vision
+from . import decode, dense, held_out, transformer, variants, vision
 from .model import Model, Size
 
 _BUILDERS: dict[str, Callable[[Size], Model]] = {
@@ -23,16 +23,24 @@ _BUILDERS: dict[str, Callable[[Size], Model]] = {
     "mlp": dense.mlp,
     "mlp_dynamic": dense.mlp_dynamic,
     "matmul": dense.matmul,
+    "minilm_dynamic": variants.minilm_dynamic,
+    "minilm_deep": variants.minilm_deep,
+    "efficientnet_b0": held_out.efficientnet_b0,
+    "googlenet": held_out.googlenet,
+    "convnext_tiny": held_out.convnext_tiny,
+    "distilbert": held_out.distilbert,
+    "t5_encoder": held_out.t5_encoder,
+    "pythia": held_out.pythia,
 }
 
 
-def build(name: str, size: Size) -> Model:
+def build(name: str, size: Size, batch: int = 1) -> Model:
     """Returns the same weights and inputs on every call, in f32 and in evaluation mode."""
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(0)
         model = _BUILDERS[name](size)
     model.module.eval().requires_grad_(False)
-    return model
+    return model if batch == 1 else variants.batched(model, batch)
 
 
 __all__ = ["Model", "Size", "build"]

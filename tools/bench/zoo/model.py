@@ -21,4 +21,7 @@ class Model:
 
     def export(self) -> torch.export.ExportedProgram:
         args = tuple(self.inputs.values())
+        if self.dynamic_shapes and len(args[0]) == 1:
+            # An example size of 1 would be frozen.
+            args = tuple(torch.cat([tensor, tensor]) for tensor in args)
         return torch.export.export(self.module, args, dynamic_shapes=self.dynamic_shapes)

@@ -8,7 +8,7 @@ import transformers
 from .model import SEEDED, Model, Size
 from .weights import download, randomize_vectors
 
-_TOKENS = {"narrow": 24, "full": 128}
+TOKENS = {"narrow": 24, "full": 128}
 _NARROW_VOCABULARY = 211
 
 _NARROW_ENCODER = {
@@ -37,13 +37,16 @@ def load(
     return module.eval(), SEEDED
 
 
+def padded_text(vocabulary: int, tokens: int) -> dict[str, torch.Tensor]:
+    attention_mask = (torch.arange(tokens) < tokens - tokens // 6).long()[None]
+    input_ids = torch.randint(1, vocabulary, (1, tokens)) * attention_mask
+    return {"input_ids": input_ids, "attention_mask": attention_mask}
+
+
 def _text_encoder(repository: str, size: Size, *, narrow_heads: int, **full: int) -> Model:
     narrow = {**_NARROW_ENCODER, "vocab_size": _NARROW_VOCABULARY, "num_attention_heads": narrow_heads}
     module, weights = load(transformers.BertModel, repository, size, narrow=narrow, full=full)
-    tokens = _TOKENS[size]
-    attention_mask = (torch.arange(tokens) < tokens - tokens // 6).long()[None]
-    input_ids = torch.randint(1, module.config.vocab_size, (1, tokens)) * attention_mask
-    return Model(module, {"input_ids": input_ids, "attention_mask": attention_mask}, weights)
+    return Model(module, padded_text(module.config.vocab_size, TOKENS[size]), weights)
 
 
 def minilm(size: Size) -> Model:
@@ -67,7 +70,7 @@ def gpt2(size: Size) -> Model:
         transformers.GPT2LMHeadModel, "openai-community/gpt2", size, narrow=narrow, full={}
     )
     module.config.use_cache = False
-    return Model(module, {"input_ids": torch.randint(module.config.vocab_size, (1, _TOKENS[size]))}, weights)
+    return Model(module, {"input_ids": torch.randint(module.config.vocab_size, (1, TOKENS[size]))}, weights)
 
 
 def vit(size: Size) -> Model:

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from . import _compiler
 from ._memory import dense_parts
 from ._model import MOST_THREADS, Model
 from ._native import Error

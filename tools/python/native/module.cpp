@@ -7,6 +7,7 @@
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
+#include <algorithm>
 #include <deque>
 #include "runtime/failure.h"
 #include "runtime/memory.h"
