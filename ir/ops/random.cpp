@@ -98,8 +98,16 @@ void addFillers(OperatorTable& table) {
   addFiller(table, "geometric", {}, "float p", [](const Tensor& like, const Args& args) {
     return floor(convert(log(openUniform(like)), DType::F64) / std::log1p(-args[1].toDouble())) + 1;
   });
-  addFiller(table, "bernoulli.p", "aten.bernoulli_.float", "float p=0.5",
-            [](const Tensor& like, const Args& args) { return drawChance(like, args[1].toTensor()); });
+  // Only its in-place form has a default.
+  table.add(fmt::format("aten::bernoulli.p(Tensor self, float p, {}) -> Tensor", kGenerator),
+            [](const Tensor& x, double chance, Ignored /*generator*/) {
+              return convert(drawChance(x, chance), x.dtype());
+            });
+  table.addUntyped(
+      fmt::format("aten::bernoulli_.float(Tensor(a!) self, float p=0.5, {}) -> Tensor(a!)", kGenerator),
+      [](const Args& args) {
+        return storeResult(args[0].toTensor(), call("aten.bernoulli.p", {args[0], args[1]}).toTensor());
+      });
   addFiller(table, "bernoulli.Tensor", {}, "Tensor p",
             [](const Tensor& like, const Args& args) { return drawChance(like, args[1].toTensor()); });
   addFiller(table, "random.from", {}, "int from, int? to", [](const Tensor& like, const Args& args) {

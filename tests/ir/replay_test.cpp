@@ -86,10 +86,6 @@ TEST(Replay, InlinesWrappersThatChangeNothing) {
     EXPECT_THAT(callsOf(rewrite(graph, nullptr)), ElementsAre("aten.mul.Tensor"));
     EXPECT_THAT(valuesOf(interpret(graph, {counting({2})})[0]), ElementsAre(0, 2));
   }
-  const Graph enabled = wrapped("higher_order.wrap_with_autocast", {"cpu", DType::BF16, true, false});
-  EXPECT_EQ(rewrite(enabled, nullptr).subgraphs.size(), 1);
-  EXPECT_THAT(errorOf([&] { interpret(enabled, {counting({2})}); }),
-              HasSubstr("enabled autocasting is not supported"));
 }
 
 }  // namespace

@@ -60,9 +60,9 @@ def looping(x):
 
 def looping_with_a_branch_and_an_integer(x):
     def body(i, y):
-        return i + 1, torch.cond(y.sum() > 0, lambda y: y - 1, lambda y: y * -0.5, (y,)) + i
+        return i + 1, torch.cond(y.sum() > 0, lambda y: y - 1, lambda y: y * -0.5, (y,)) + i.item()
 
-    return while_loop(lambda i, y: i < x.shape[0], body, (0, x.clone()))
+    return while_loop(lambda i, y: i < x.shape[0], body, (torch.tensor(0), x.clone()))
 
 
 class Gated(nn.Module):

@@ -48,8 +48,8 @@ def test_entry_that_only_reads_state_sees_the_others_writes():
     eager, programs = counters()
     model = ingot.compile(programs)
     assert [*model.entries] == ["add", "read"]
-    for _ in range(2):
-        torch.testing.assert_close(model(floats(20, 32)), eager(floats(20, 32)), rtol=1e-4, atol=1e-4)
+    for x in floats(2, 20, 32):
+        torch.testing.assert_close(model(x), eager(x), rtol=1e-4, atol=1e-4)
     torch.testing.assert_close(torch.as_tensor(model.entries["read"]()), eager.linear(eager.total), rtol=1e-4, atol=1e-4)
     model.reset()
     torch.testing.assert_close(torch.as_tensor(model.entries["read"]()), eager.linear.bias)

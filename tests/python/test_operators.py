@@ -119,7 +119,7 @@ def test_assertion_survives_passes(passes, tmp_path):
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
-        (lambda x, i: torch.fft.rfft(x).real, "complex64"),
+        (lambda x, i: torch.fft.rfft(x).real, "aten.fft_rfft"),
         (lambda x, i: torch.linalg.cholesky(x), "aten.linalg_cholesky"),
         (lambda x, i: torch.linalg.matrix_norm(x, 2), "singular values"),
         (lambda x, i: x[1:, 1:].as_strided((2,), (1,)), "without gaps"),

@@ -164,7 +164,7 @@ TEST(Artifact, RefusesNewerFormatsByNumber) {
   reinterpret_cast<format::Step*>(&file[locationOf(file, kStepTable).offset])->kind =
       format::Step::Kind::Count;
   renewChecksum(file);
-  EXPECT_THAT(loadError(file, INGOT_ERROR_UNSUPPORTED), HasSubstr("step kind 6"));
+  EXPECT_THAT(loadError(file, INGOT_ERROR_UNSUPPORTED), HasSubstr("step kind 7"));
   headerOf(file).version = 7;
   EXPECT_THAT(loadError(file, INGOT_ERROR_UNSUPPORTED), HasSubstr("format version 7"));
 }

@@ -62,7 +62,7 @@ def _mean(values: list[float | None]) -> float | None:
 
 
 def _compile_ratio(engines: Entry) -> float | None:
-    own, peer = (engines.get(name, {}).get("compile_seconds") for name in (SUBJECT, "aotinductor"))
+    own, peer = (engines.get(name, {}).get("compile_cpu_seconds") for name in (SUBJECT, "aotinductor"))
     return peer / own if own and peer else None
 
 
@@ -113,6 +113,7 @@ _TABLES: dict[str, Callable[[Entry], Row]] = {
     "Latency, ms": _latency,
     "Error, as a share of eager's largest value": _by_engine("error", "{:.0e}"),
     "Compile time, s": _by_engine("compile_seconds", "{:.2f}"),
+    "Compile time, CPU s": _by_engine("compile_cpu_seconds", "{:.2f}"),
     "From file to first result, ms": _by_engine("first_result_seconds", "{:.0f}", 1e3),
     "Peak memory, MiB": _memory,
     "Ingot's throughput when crowded, as a share of that alone": _crowding,
@@ -145,7 +146,7 @@ def render(summary: Entry) -> str:
     lines += [
         "",
         f"Geometric mean of the fastest peer's time over Ingot's: {_cell(summary['mean_speedup'], '{:.2f}')}",
-        f"Geometric mean of AOTInductor's compile time over Ingot's: {_cell(summary['mean_compile_speedup'], '{:.1f}')}",
+        f"Geometric mean of AOTInductor's compile CPU time over Ingot's: {_cell(summary['mean_compile_speedup'], '{:.1f}')}",
     ]
     for name, entry in models.items():
         failures = {engine: result["failure"] for engine, result in entry["engines"].items() if result["failure"]}
