@@ -9,6 +9,7 @@
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/Scalar.h>
 
+#include "compiler/cpu/llvm_options.h"
 #include "compiler/cpu/translate.h"
 #include "ir/error.h"
 
@@ -30,6 +31,7 @@ void setAttributes(llvm::Function& function, const Machine& machine) {
 
 std::string assemble(Builder& builder, const Machine& machine, CodeForm form) {
   if (form == CodeForm::Mlir) return builder.text();
+  const auto options = holdLlvmOptions();
   llvm::LLVMContext context;
   const auto module = translateToLlvm(builder.module(), context);
   const auto generator = machine.createTargetMachine();

@@ -6,8 +6,7 @@
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/raw_ostream.h>
 
-#include <mutex>
-
+#include "compiler/cpu/llvm_options.h"
 #include "ir/error.h"
 
 LLD_HAS_DRIVER(elf)
@@ -34,16 +33,16 @@ void writeFile(const std::string& path, std::string_view content) {
 }
 
 void runLinker(const std::vector<std::string>& arguments) {
-  // LLD keeps its state in globals.
-  static std::mutex mutex;
-  const std::scoped_lock lock(mutex);
   std::vector<const char*> pointers;
   pointers.reserve(arguments.size());
   for (const std::string& argument : arguments) pointers.push_back(argument.c_str());
   std::string messages;
   llvm::raw_string_ostream stream(messages);
-  if (lld::lldMain(pointers, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode != 0)
-    bug("linking failed:\n{}", messages);
+  int status = 0;
+  // That also keeps two links apart, as LLD's globals need.
+  resettingLlvmOptions(
+      [&] { status = lld::lldMain(pointers, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode; });
+  if (status != 0) bug("linking failed:\n{}", messages);
 }
 
 Image readImage(const std::string& path) {

@@ -3,7 +3,6 @@
 #include <llvm/ADT/StringMap.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
-#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
@@ -12,6 +11,7 @@
 #include <algorithm>
 #include <array>
 
+#include "compiler/cpu/llvm_options.h"
 #include "ir/error.h"
 
 namespace ingot::cpu {
@@ -29,19 +29,6 @@ llvm::Triple tripleOf(std::string_view architecture) {
   return llvm::Triple(fmt::format("{}-unknown-linux-gnu", architecture));
 }
 
-/// Turns off the parts of LLVM that undo the emitters' choices. Only process-wide switches reach them.
-void keepEmittedForm() {
-  const auto set = [](const char* name, const char* value) {
-    if (auto* option = llvm::cl::getRegisteredOptions().lookup(name)) option->addOccurrence(0, name, value);
-  };
-  // An address is a base, one index and a constant. Strength reduction would give each stream its own
-  // counter.
-  set("disable-lsr", "true");
-  // The schedulers gather a register tile's loads at the top of its loop, which spills the accumulators.
-  set("enable-misched", "false");
-  set("pre-RA-sched", "source");
-}
-
 const llvm::Target& backEndFor(std::string_view architecture) {
   [[maybe_unused]] static const bool initialized = [] {
     LLVMInitializeX86TargetInfo();
@@ -52,7 +39,7 @@ const llvm::Target& backEndFor(std::string_view architecture) {
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
-    keepEmittedForm();
+    resettingLlvmOptions([] {});
     return true;
   }();
   std::string problem;

@@ -75,8 +75,13 @@ Value exp(Value x) {
 
 Value expOfNonPositive(Value x) {
   // At the limit the exponent field is zero, and so is the result.
-  const auto [fraction, exponent] = splitExp(atLeast(x, constantLike(x, -88.0)));
-  return fraction * powerOfTwo(exponent);
+  const auto c = [&](double number) { return constantLike(x, number); };
+  constexpr double kBiasedRounder = kRounder + 127;
+  const Value limited = atLeast(x, c(-88.0));
+  const Value rounded = fma(limited, c(std::numbers::log2e), c(kBiasedRounder));
+  // One part of ln 2 is enough: its error matters only where the result is negligible beside exp(0).
+  const Value r = fma(rounded - c(kBiasedRounder), c(-std::numbers::ln2), limited);
+  return fma(r, expm1Ratio(r), c(1)) * fromBits(shift(Op::Shl, bitsOf(rounded), 23));
 }
 
 Value log(Value x) {

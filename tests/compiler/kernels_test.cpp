@@ -114,6 +114,10 @@ TEST(Kernels, RegisterTilesDoNotSpill) {
       results.emplace_back(gelu(prim::matmul(x[0], smallIntegers({960, columns}, 1))));
     return results;
   });
+  // Linking must not change what later compiles generate.
+  const std::string before = emit(graph, EmitStage::Asm);
+  compile(graph);
+  EXPECT_TRUE(emit(graph, EmitStage::Asm) == before);
   for (const char* cpu : {"x86-64-v3", "x86-64-v4", "znver4"}) {
     std::istringstream assembly(emit(graph, EmitStage::Asm, {.cpus = {cpu}}));
     bool inTile = false;
