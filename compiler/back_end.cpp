@@ -15,7 +15,10 @@ class CpuBackEnd : public BackEnd {
     if (machines_.empty()) machines_.push_back(cpu::Machine::named("native"));
   }
 
-  loop::Preferences preferences() const override { return {}; }
+  loop::Preferences preferences() const override {
+    return {.multipliesPairs = std::ranges::all_of(
+                machines_, [](const cpu::Machine& machine) { return machine.architecture == "x86_64"; })};
+  }
 
   std::vector<Sym> generate(const KernelTable& table, artifact::Contents& contents) const override {
     // The runtime takes the first variant that it can run.

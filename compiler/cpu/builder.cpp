@@ -34,6 +34,8 @@ enum class Tag : uint8_t {
   Extract,
   Insert,
   Any,
+  WidenPairs,
+  MultiplyPairs,
   Advance,
   Load
 };
@@ -439,6 +441,25 @@ Value Builder::any(Value mask) {
   if (mask.lanes == 1) return mask;
   return state_->pure(Tag::Any, {}, {mask}, Element::Bit, 1, [&]() -> mlir::Value {
     return state_->make<mlir::vector::ReductionOp>(mlir::vector::CombiningKind::OR, unwrap(mask));
+  });
+}
+
+Value Builder::multiplyPairs(Value wide, Value narrow) {
+  State& s = *state_;
+  const int lanes = narrow.lanes;
+  const mlir::Type halves = s.type(Element::I16, 2 * lanes);
+  const Value widened = s.pure(Tag::WidenPairs, {}, {narrow}, Element::I16, 2 * lanes, [&]() -> mlir::Value {
+    return s.make<arith::ExtSIOp>(
+        halves, s.make<mlir::LLVM::BitcastOp>(s.type(Element::I8, 2 * lanes), unwrap(narrow)));
+  });
+  const char* wider = lanes == 8 ? "llvm.x86.avx2.pmadd.wd" : "llvm.x86.avx512.pmaddw.d.512";
+  return s.pure(Tag::MultiplyPairs, {}, {wide, widened}, Element::I32, lanes, [&]() -> mlir::Value {
+    const mlir::Value pairs = s.make<mlir::LLVM::BitcastOp>(halves, unwrap(wide));
+    return s
+        .make<mlir::LLVM::CallIntrinsicOp>(s.type(Element::I32, lanes),
+                                           s.ops.getStringAttr(lanes == 4 ? "llvm.x86.sse2.pmadd.wd" : wider),
+                                           mlir::ValueRange{pairs, unwrap(widened)})
+        .getResult(0);
   });
 }
 

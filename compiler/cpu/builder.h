@@ -111,6 +111,9 @@ class Builder {
   Value extract(Value vector, Value lane);
   Value insert(Value vector, Value lane, Value scalar);
   Value any(Value mask);
+  /// For each lane, the sum of the products of `wide`'s two i16 halves with `narrow`'s two i8 halves. x86
+  /// only.
+  Value multiplyPairs(Value wide, Value narrow);
 
   /// `count` elements further on. A vector of counts gives a vector of pointers.
   Value advance(Value pointer, Element element, Value count);

@@ -32,13 +32,20 @@ class ContractionEmitter {
   Sym run(Value tile) {
     const Sym units = product(loop::extentsOf(plan_.batchAxes)) * plan_.rowBlocks * plan_.columnGroups;
     return distribute(evaluator_, tile, units, plan_.cyclesInUnit, [&](const Sym& position) {
+      emitUnit(unitAt(position),
+               [&](const Sym& depthBlock) { return blockAfter(position, depthBlock, units); });
+    });
+  }
+
+  /// The thread's next piece most often has the panels that follow this one's.
+  void runAsPiece() {
+    const Sym groupBytes = product(loop::extentsOf(nest_.serialAxes)) * width_ * byteSize(packed_->dtype);
+    evaluator_.repeat(plan_.rowBlocks * plan_.columnGroups, [&](const Sym& position) {
       const Unit unit = unitAt(position);
-      const Sym firstTile = unit.rowBlock * plan_.tilesInBlock;
-      evaluator_.repeat(plan_.depthBlocks, [&](const Sym& depthBlock) {
-        const Value next = blockAfter(position, depthBlock, units);
-        evaluator_.repeat(min(plan_.tilesInBlock, plan_.rowTiles - firstTile), [&](const Sym& offset) {
-          emitRowTile({unit, depthBlock, offset, evaluator_.name(firstTile + offset, plan_.rowTiles), next});
-        });
+      emitUnit(unit, [&](const Sym& depthBlock) {
+        const Point first = atDepth(atColumns(unit, 0), depthBlock, Shape(plan_.depthInBlock.size()));
+        return builder_.advance(evaluator_.addressOf(packed_, first), Element::I8,
+                                evaluator_.index(groupBytes));
       });
     });
   }
@@ -58,6 +65,16 @@ class ContractionEmitter {
     /// Where the second operand's next block starts.
     Value next;
   };
+
+  void emitUnit(const Unit& unit, const std::function<Value(const Sym& depthBlock)>& nextBlock) {
+    const Sym firstTile = unit.rowBlock * plan_.tilesInBlock;
+    evaluator_.repeat(plan_.depthBlocks, [&](const Sym& depthBlock) {
+      const Value next = nextBlock(depthBlock);
+      evaluator_.repeat(min(plan_.tilesInBlock, plan_.rowTiles - firstTile), [&](const Sym& offset) {
+        emitRowTile({unit, depthBlock, offset, evaluator_.name(firstTile + offset, plan_.rowTiles), next});
+      });
+    });
+  }
 
   Unit unitAt(const Sym& position) {
     Shape extents = loop::extentsOf(plan_.batchAxes);
@@ -160,7 +177,8 @@ class ContractionEmitter {
               return evaluator_.evaluate(nest_.operands[1],
                                          atDepth(columnPoints[vector], tile.depthBlock, step));
             },
-        .alongside = [&](const Shape& step) { prefetch(tile, columnPoints, step); }};
+        .alongside = [&](const Shape& step) { prefetch(tile, columnPoints, step); },
+        .mayUnroll = isFloat(nest_.operands[0]->dtype)};
     const Values sums = accumulate(evaluator_, products, start);
     const bool finishes = finishesInRegisters();
     for (int64_t i = 0; i < std::ssize(sums); ++i) {
@@ -253,6 +271,10 @@ class ContractionEmitter {
 };
 
 }  // namespace
+
+void emitContractionPiece(Evaluator& evaluator, const loop::Nest& nest) {
+  ContractionEmitter(evaluator, nest).runAsPiece();
+}
 
 Sym emitContraction(Evaluator& evaluator, const loop::Nest& nest, Value tile) {
   return ContractionEmitter(evaluator, nest).run(tile);

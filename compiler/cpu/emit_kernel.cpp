@@ -23,6 +23,21 @@ Sym distribute(Evaluator& evaluator, Value tile, const Sym& units, int64_t cycle
   return tiles;
 }
 
+Sym emitPieces(Evaluator& evaluator, const loop::Kernel& kernel, Value tile) {
+  const auto shared = std::span(kernel.nests.front().axes).first(kernel.sharedAxes);
+  const Shape extents = loop::extentsOf(shared);
+  return distribute(evaluator, tile, product(extents), kTileCycles, [&](const Sym& piece) {
+    Shape indices = loop::unflatten(piece, extents);
+    for (size_t i = 0; i < indices.size(); ++i) indices[i] = evaluator.name(indices[i], extents[i]);
+    for (loop::Nest nest : kernel.nests) {
+      nest.substitute(shared, indices);
+      nest.axes.erase(nest.axes.begin(), nest.axes.begin() + std::ssize(shared));
+      (nest.form == loop::Nest::Form::Contraction ? emitContractionPiece : emitPointwisePiece)(evaluator,
+                                                                                               nest);
+    }
+  });
+}
+
 Launch emitKernel(Builder& builder, const Target& target, const loop::Signature& signature,
                   const std::string& name) {
   Launch launch;
@@ -30,7 +45,10 @@ Launch emitKernel(Builder& builder, const Target& target, const loop::Signature&
     Evaluator evaluator(builder, target, signature, call, scratch);
     const loop::Nest& nest = signature.kernel.nests.front();
     switch (nest.form) {
-      case loop::Nest::Form::Contraction: launch.tiles = emitContraction(evaluator, nest, tile); break;
+      case loop::Nest::Form::Contraction:
+        launch.tiles = signature.kernel.nests.size() > 1 ? emitPieces(evaluator, signature.kernel, tile)
+                                                         : emitContraction(evaluator, nest, tile);
+        break;
       case loop::Nest::Form::Attention: launch.tiles = emitAttention(evaluator, nest, tile); break;
       default: launch.tiles = emitLoops(evaluator, signature.kernel, tile);
     }

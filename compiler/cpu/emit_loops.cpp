@@ -156,6 +156,15 @@ Sym emitNest(Evaluator& evaluator, const Nest& nest, Value tile) {
 
 }  // namespace
 
+void emitPointwisePiece(Evaluator& evaluator, const Nest& given) {
+  // The loop over vectors goes outermost, so that a window's weights stay in registers.
+  Nest nest = slidingForm(given);
+  nest.serialAxes.insert(nest.serialAxes.begin(), nest.axes.begin(), nest.axes.end() - 1);
+  nest.axes = {nest.axes.back()};
+  evaluator.builder().isolated(
+      [&] { emitInnerAxes(evaluator, nest, VectorAxis::LastParallel, 0, {}, 0, std::nullopt); });
+}
+
 Sym emitLoops(Evaluator& evaluator, const loop::Kernel& kernel, Value tile) {
   if (kernel.nests.size() > 1) return emitRows(evaluator, kernel, tile);
   return emitNest(evaluator, slidingForm(kernel.nests.front()), tile);

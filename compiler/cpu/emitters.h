@@ -29,6 +29,12 @@ Sym emitLoops(Evaluator& evaluator, const loop::Kernel& kernel, Value tile);
 Sym emitContraction(Evaluator& evaluator, const loop::Nest& nest, Value tile);
 Sym emitAttention(Evaluator& evaluator, const loop::Nest& nest, Value tile);
 
+Sym emitPieces(Evaluator& evaluator, const loop::Kernel& kernel, Value tile);
+
+// Each runs a whole nest on the current thread, for one piece of a kernel.
+void emitContractionPiece(Evaluator& evaluator, const loop::Nest& nest);
+void emitPointwisePiece(Evaluator& evaluator, const loop::Nest& nest);
+
 // Each runs a nest's serial axes at a point of its parallel ones.
 /// With `alongSerial`, vectors run along the last serial axis, and the result is a scalar.
 void emitReduction(Evaluator& evaluator, const loop::Nest& nest, Point point, bool alongSerial);

@@ -275,7 +275,12 @@ Value Evaluator::evaluate(const Expr& expr, const Point& point, Memo& memo) {
       value = expr->integer.isConstant() ? builder_.integer(expr->integer.value(), elementOf(expr->dtype))
                                          : index(loop::substitute(expr->integer, point.axes, point.values));
       break;
-    case Expr::Kind::Reduced: value = point.reduced; break;
+    case Expr::Kind::Reduced:
+      // A register tile holds its integer sums as f32 bits.
+      value = expr->dtype == DType::I32 && point.reduced.element == Element::F32
+                  ? builder_.bitcast(point.reduced, Element::I32)
+                  : point.reduced;
+      break;
     case Expr::Kind::Load: value = evaluateLoad(expr, point, memo); break;
     case Expr::Kind::Apply: value = evaluateApply(expr, point, memo); break;
     case Expr::Kind::Checked: value = evaluateChecked(expr, point, memo); break;

@@ -14,6 +14,7 @@ constexpr int64_t kLatencyCover = 8;
 constexpr int64_t kLoopBody = 96;
 
 int64_t unrollFactor(const RegisterTile& tile) {
+  if (!tile.mayUnroll) return 1;
   const int64_t most = std::clamp<int64_t>(kLoopBody / (tile.shape.rows * tile.shape.vectors), 1, 8);
   const auto rounded = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most)));
   // These leave steps over, and each copy of the body takes time to compile.
@@ -38,7 +39,13 @@ void addStep(Evaluator& evaluator, const RegisterTile& tile, const Shape& step, 
   for (int64_t row = 0; row < tile.shape.rows; ++row) {
     const Value scalar = evaluator.builder().broadcast(tile.left(row, step), evaluator.lanes());
     for (const Value& column : columns) {
-      *sum = fma(scalar, column, *sum);
+      Builder& builder = evaluator.builder();
+      // Integer sums travel in the same f32 registers and scratch memory.
+      *sum =
+          isFloat(column.element)
+              ? fma(scalar, column, *sum)
+              : builder.bitcast(builder.bitcast(*sum, Element::I32) + builder.multiplyPairs(scalar, column),
+                                Element::F32);
       ++sum;
     }
   }

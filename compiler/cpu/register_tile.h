@@ -26,6 +26,8 @@ struct RegisterTile {
   std::function<Value(int64_t vector, const Shape& step)> right;
   /// Optional; emits more for each step, such as prefetches.
   std::function<void(const Shape& step)> alongside;
+  /// LLVM regroups the integer sums of an unrolled loop, which spills a large tile.
+  bool mayUnroll = true;
 };
 
 /// Adds the products to `accumulators`, which lie row by row.

@@ -57,7 +57,8 @@ struct Nest {
     /// Runs the stores in order at each point of the serial axes. They may read what they write.
     Update,
     /// Sums `operands[0] * operands[1]`, both f32, over the serial axes, then runs the stores. The first does
-    /// not depend on the last axis, the columns. Once packed, the second has them in panels.
+    /// not depend on the last axis, the columns. Once packed, the second has them in panels. With integer
+    /// operands each is a pair, of i16 in an i32 and of i8 in an i16, and the sum of both products is i32.
     Contraction,
     /// Axes are batch, query, head and value feature; serial axes are key and key feature; operands are
     /// query, key, value, perhaps a bias, and perhaps a mask that is zero where the score is the bias alone,

@@ -2,6 +2,7 @@
 
 #include "passes/loop/access_order.h"
 #include "passes/loop/passes.h"
+#include <map>
 
 namespace ingot::loop {
 namespace {
@@ -69,6 +70,12 @@ std::vector<bool> readByTiles(const Program& program) {
   return read;
 }
 
+bool readsWindow(const Nest& nest) {
+  constexpr size_t kLoadsForStore = 4;
+  std::map<BufferId, size_t> loads;
+  return std::ranges::any_of(nest.reads(), [&](const Expr& load) { return ++loads[load->buffer] >= kLoadsForStore * nest.stores.size(); });
+}
+
 void orderSerialAxes(Nest& nest, const Program& program) {
   // Positions count in the order given, and the other forms depend on order too.
   if (nest.form == Nest::Form::Contraction) {
@@ -102,10 +109,10 @@ void assignLayouts(Program& program, const Preferences& preferences) {
     if (!buffer.strides && buffer.role != Buffer::Role::Weight)
       buffer.strides = contiguousStrides(buffer.sizes);
   }
-  // Where reading and writing disagree, scattered loads are the cheaper.
+  // Where reading and writing disagree, scattered loads are the cheaper, unless a window has many of them.
   for (Nest& nest : program.nests) {
     if (nest.form != Nest::Form::Pointwise && nest.form != Nest::Form::Update) continue;
-    orderAxes(nest.axes, {nest.stores.front().target}, program);
+    if (!readsWindow(nest)) orderAxes(nest.axes, {nest.stores.front().target}, program);
   }
 }
 

@@ -1,7 +1,9 @@
 #include <algorithm>
 
 #include "passes/loop/access_order.h"
+#include "passes/loop/fuse_window.h"
 #include "passes/loop/passes.h"
+#include "passes/loop/uses.h"
 
 namespace ingot::loop {
 namespace {
@@ -16,6 +18,14 @@ bool meetWithinRow(const Expr& a, const Expr& b, std::span<const Sym> rowAxes) {
     }
     return false;
   });
+}
+
+std::vector<UseCount> countUses(Program& program) {
+  const Uses uses(program);
+  std::vector<UseCount> counts;
+  for (BufferId id = 0; id < std::ssize(program.buffers); ++id)
+    counts.push_back({uses.readers(id).size(), uses.writers(id).size()});
+  return counts;
 }
 
 bool canJoin(const Kernel& kernel, const Nest& nest, const Program& program, const Preferences& preferences) {
@@ -52,7 +62,17 @@ bool canJoin(const Kernel& kernel, const Nest& nest, const Program& program, con
 }  // namespace
 
 void groupKernels(Program& program, const Preferences& preferences) {
-  for (Nest& nest : std::exchange(program.nests, {})) {
+  const std::vector<UseCount> uses = countUses(program);
+  std::vector<Nest> nests = std::exchange(program.nests, {});
+  for (size_t position = 0; position < nests.size(); ++position) {
+    if (auto fused = preferences.blocksForCaches
+                         ? fuseWindow(program, std::span(nests).subspan(position), uses)
+                         : std::nullopt) {
+      program.kernels.push_back(std::move(fused->kernel));
+      position += fused->length - 1;
+      continue;
+    }
+    Nest& nest = nests[position];
     nest.renameAxes();
     if (program.kernels.empty() || !canJoin(program.kernels.back(), nest, program, preferences)) {
       program.kernels.emplace_back();

@@ -119,7 +119,7 @@ class Packer {
     const Packed packed = view ? packNow(*view, columnDim, rows, program_.buffers[load->buffer].name)
                                : Packed{.buffer = packAtRunTime(nest, axes, columnDim)};
     if (packed.quantized) {
-      packed.quantized->feed(nest);
+      packed.quantized->feed(program_, nest);
     } else {
       operand = Expr::cast(program_.load(packed.buffer, panelIndices(axes, columnDim)), DType::F32);
     }
@@ -133,7 +133,7 @@ class Packer {
     Packed& packed = known.emplace_back(Packed{view, columnDim});
     Tensor data = toPanels(view, static_cast<int64_t>(columnDim));
     if (preferences_.quantization != Quantization::None && columnDim == 0)
-      packed.quantized = QuantizedPanels::make(program_, name, data, preferences_.quantization);
+      packed.quantized = QuantizedPanels::make(program_, name, data, preferences_);
     if (packed.quantized) return packed;
     if (rows <= kMemoryBoundRows || preferences_.alwaysNarrows) data = narrowedIfExact(data);
     packed.buffer = program_.add({.role = Buffer::Role::Weight,

@@ -11,6 +11,8 @@ enum class Quantization : uint8_t { None, Int8, Int4 };
 struct Preferences {
   /// How the weights of matrix products are stored.
   Quantization quantization = Quantization::None;
+  /// Whether products of pairs of 16-bit integers are quicker than those of floats.
+  bool multipliesPairs = false;
   /// Whether weights that fit 16 bits exactly are stored so however many rows use them. Then entry points
   /// with few rows and with many can share them.
   bool alwaysNarrows = false;

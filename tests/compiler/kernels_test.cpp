@@ -107,6 +107,31 @@ TEST(Kernels, MatmulCoversEveryRemainder) {
   }
 }
 
+TEST(Kernels, ConvolutionAndWindowShareAKernel) {
+  struct Case {
+    int64_t batch, channels, side, window, stride;
+    bool pools;
+  };
+  for (const auto [batch, channels, side, window, stride, pools] :
+       {Case{1, 192, 14, 3, 1, false}, Case{3, 32, 56, 3, 1, false}, Case{1, 96, 60, 5, 2, false},
+        Case{2, 48, 63, 3, 2, true}}) {
+    const auto body = [&](const Tensors& x) {
+      const Dims strides = {stride, stride};
+      const Dims padding = {window / 2, 1};
+      const Arg wide =
+          relu(call("aten.conv2d.default", {x[0], smallIntegers({channels, 4, 1, 1}, 1)}).toTensor()) - 1;
+      if (pools) return Args{call("aten.max_pool2d.default", {wide, Dims{window, window}, strides, padding})};
+      return Args{
+          call("aten.conv2d.default",
+               {wide, smallIntegers({channels, 1, window, window}, 2), {}, strides, padding, 1, channels})};
+    };
+    const Shape sizes = {batch, 4, side, side - 3};
+    expectAgreement({smallIntegers(sizes, 3)}, body);
+    const Graph graph = traceOf({f32(sizes)}, [&](Tracer&, const Tensors& x) { return body(x); });
+    EXPECT_THAT(emit(graph, EmitStage::Loops), testing::HasSubstr("local b")) << channels;
+  }
+}
+
 TEST(Kernels, RegisterTilesDoNotSpill) {
   const Graph graph = traceOf({f32({49, 960})}, [](Tracer&, const Tensors& x) {
     Args results;

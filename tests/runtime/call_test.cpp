@@ -103,7 +103,7 @@ TEST(Call, NamesWhatIsWrongWithAnInput) {
             "dimension 0 of input 'x' is 100001, but must be at most 100000");
   EXPECT_EQ(call("x", nullptr, {1, 2}), "the data of input 'x' is null");
   EXPECT_EQ(call("x", x.data(), {1, 2}), "(no error)");
-  EXPECT_THAT(call("x", x.data(), {2}), HasSubstr("has rank 1"));
+  EXPECT_THAT(call("x", x.data(), {2}), testing::HasSubstr("has rank 1"));
   EXPECT_EQ(refusal([&] { context.run(); }), "input 'x' is missing");
   EXPECT_EQ(refusal([&] { context.output(1); }), "there is no output 1; the entry point has 1");
 }
