@@ -242,6 +242,10 @@ Sym operator*(const Sym& a, const Sym& b) {
   if ((a.isConstant() && b.isConstant()) || a == 0 || b == 0) return constant;
   if (a == 1) return b;
   if (b == 1) return a;
+  // A product of sums doubles with each factor, so the sizes of one tensor could otherwise fill the memory.
+  constexpr size_t kMaxTerms = 1 << 14;
+  if (a.terms().size() * b.terms().size() > kMaxTerms)
+    fail("a product of sizes has more terms than the limit of {}", kMaxTerms);
   std::vector<Term> terms;
   const auto addScaled = [&](const Sym& value, int64_t scale) {
     if (scale == 0) return;

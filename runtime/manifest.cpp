@@ -16,6 +16,8 @@ using Bytes = std::span<const std::byte>;
 
 /// Far more than any kernel needs, and small enough that sums of it cannot overflow.
 constexpr uint64_t kMaxScratchBytes = uint64_t{1} << 40U;
+constexpr uint64_t kMaxManifestBytes = uint64_t{1} << 28U;
+constexpr uint32_t kMaxRank = 64;
 
 void require(bool holds, const char* what) {
   if (!holds) fail(INGOT_ERROR_ARTIFACT, "the artifact is damaged: bad %s", what);
@@ -50,6 +52,10 @@ format::Header readHeader(Bytes file) {
          header.fileBytes);
   }
   require(header.manifestBytes >= sizeof header && header.manifestBytes <= header.fileBytes, "manifest size");
+  if (header.manifestBytes > kMaxManifestBytes) {
+    fail(INGOT_ERROR_ARTIFACT, "the artifact's manifest has %" PRIu64 " bytes, but the limit is %" PRIu64,
+         header.manifestBytes, kMaxManifestBytes);
+  }
   require(
       header.checksum == format::checksum(file.first(header.manifestBytes).subspan(format::kChecksummedFrom)),
       "manifest checksum");
@@ -115,6 +121,7 @@ class Validator {
   void port(const format::Port& port) const {
     texts({port.name});
     if (port.dtype > INGOT_F64) needsNewerRuntime("dtype", port.dtype);
+    if (port.dimensions.count > kMaxRank) needsNewerRuntime("rank", port.dimensions.count);
     require(port.device < m_.devices.size() && inside(port.dimensions, m_.dimensions.size()) &&
                 inside(port.aliases, m_.texts.size()),
             "tensor");

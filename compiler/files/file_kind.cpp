@@ -20,7 +20,10 @@ FileKind identifyZip(const InputFile& file) {
   };
   const auto isArray = [](const std::string& name) { return name.ends_with(".npy"); };
   if (std::ranges::all_of(archive.names(), isArray)) return FileKind::Npz;
-  if (has("/archive_format") && has("/models/")) return FileKind::Pt2;
+  const auto isProgram = [](const std::string& name) {
+    return ("/" + name).find("/models/") != std::string::npos && name.ends_with(".json");
+  };
+  if (has("/archive_format") && std::ranges::any_of(archive.names(), isProgram)) return FileKind::Pt2;
   if (has("/data/aotinductor/")) return FileKind::AotInductorPackage;
   if (has("/serialized_exported_program.json")) return FileKind::LegacyExport;
   if (has("/constants.pkl")) return FileKind::TorchScript;
@@ -64,16 +67,34 @@ std::string_view describe(FileKind kind) {
   return "a file of an unknown kind";
 }
 
+/// Empty where the description says it all.
+std::string_view advice(FileKind kind) {
+  switch (kind) {
+    case FileKind::Onnx:
+    case FileKind::Gguf:
+    case FileKind::TorchScript:
+    case FileKind::AotInductorPackage:
+      return "export the original PyTorch module: torch.export.save(torch.export.export(module, args), path)";
+    case FileKind::TorchSave:
+      return "load it in Python, then save a module with torch.export.save(torch.export.export(module, "
+             "args), "
+             "path), or tensors with safetensors.torch.save_file";
+    case FileKind::LegacyExport: return "export it again with PyTorch 2.11 or newer";
+    case FileKind::OtherZip: return "if the file that you want is inside, unpack it first";
+    default: return {};
+  }
+}
+
 }  // namespace
 
-FileKind identify(const InputFile& file) {
-  const std::string_view head = file.text().substr(0, 4096);
+FileKind identifyStart(std::string_view start) {
+  const std::string_view head = start.substr(0, 4096);
   const auto startsWithAny = [&](std::initializer_list<std::string_view> marks) {
     return std::ranges::any_of(marks, [&](std::string_view mark) { return head.starts_with(mark); });
   };
   // A safetensors file starts with a length, whose low bytes may look like any short signature.
   if (head.size() > 8 && head.substr(4, 5) == "\0\0\0\0{"sv) return FileKind::Safetensors;
-  if (startsWithAny({"PK\3\4", "PK\5\6"})) return identifyZip(file);
+  if (startsWithAny({"PK\3\4", "PK\5\6"})) return FileKind::OtherZip;
   if (head.starts_with(std::string_view(format::kMagic.data(), format::kMagic.size())))
     return FileKind::Artifact;
   if (head.starts_with("\x93NUMPY")) return FileKind::Npy;
@@ -89,11 +110,17 @@ FileKind identify(const InputFile& file) {
       "\x12\x1a\x22\x28\x32\x3a\x42"sv.find(head[2]) != std::string_view::npos) {
     return FileKind::Onnx;
   }
-  return head.find('\0') == std::string_view::npos ? identifyText(file.text()) : FileKind::Unknown;
+  return head.find('\0') == std::string_view::npos ? identifyText(start) : FileKind::Unknown;
+}
+
+FileKind identify(const InputFile& file) {
+  const FileKind kind = identifyStart(file.text());
+  return kind == FileKind::OtherZip ? identifyZip(file) : kind;
 }
 
 void refuseFile(FileKind kind, std::string_view expected) {
-  fail("expected {}, but this is {}", expected, describe(kind));
+  const std::string_view remedy = advice(kind);
+  fail("expected {}, but this is {}{}{}", expected, describe(kind), remedy.empty() ? "" : "; ", remedy);
 }
 
 }  // namespace ingot

@@ -32,6 +32,9 @@ enum class FileKind : uint8_t {
   Unknown,
 };
 
+/// From a file's first bytes. Every zip archive is OtherZip.
+FileKind identifyStart(std::string_view start);
+
 /// Throws Error for a zip archive that is cut short.
 FileKind identify(const InputFile& file);
 

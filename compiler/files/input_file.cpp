@@ -7,9 +7,13 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <system_error>
+#include <tuple>
 #include <vector>
 
+#include "compiler/files/file_kind.h"
+#include "compiler/files/limits.h"
 #include "ir/error.h"
 
 namespace ingot {
@@ -20,17 +24,43 @@ namespace {
   fail("cannot read {}: {}", name, std::generic_category().message(code));
 }
 
+/// Zero if the start is all that a refusal needs, as for /dev/zero.
+uint64_t streamLimit(std::string_view start) {
+  switch (identifyStart(start)) {
+    case FileKind::OtherZip:
+    case FileKind::Artifact:
+    case FileKind::Safetensors:
+    case FileKind::Npy: return limits::kPipedTensorBytes;
+    case FileKind::Json:
+    case FileKind::Text:
+    case FileKind::Empty: return limits::kPipedTextBytes;
+    default: return 0;
+  }
+}
+
 InputFile readStream(int descriptor, const std::string& name) {
-  constexpr size_t kChunk = 1U << 16U;
-  auto buffer = std::make_shared<std::vector<std::byte>>();
+  // realloc moves a large block's pages, where a vector would need room for two copies.
+  std::unique_ptr<char, decltype(&std::free)> buffer(nullptr, &std::free);
   size_t size = 0;
-  while (true) {
-    buffer->resize(size + kChunk);
-    const ssize_t count = ::read(descriptor, buffer->data() + size, kChunk);
-    if (count == 0) return {name, std::span(*buffer).first(size), buffer};
+  uint64_t limit = limits::kPipedTextBytes;
+  constexpr size_t kFirstCapacity = 1U << 16U;
+  for (size_t capacity = 0; limit != 0;) {
+    if (size == capacity) {
+      capacity = std::min<uint64_t>(std::max(kFirstCapacity, capacity + (capacity / 2)), limit + 1);
+      char* grown = static_cast<char*>(std::realloc(buffer.get(), capacity));
+      if (grown == nullptr) failToRead(name);
+      std::ignore = buffer.release();
+      buffer.reset(grown);
+    }
+    const ssize_t count = ::read(descriptor, buffer.get() + size, capacity - size);
+    if (count == 0) break;
     if (count < 0 && errno != EINTR) failToRead(name);
     if (count > 0) size += static_cast<size_t>(count);
+    if (size > limit) fail("{}: the stream is longer than the limit of {} bytes", name, limit);
+    if (size == kFirstCapacity) limit = streamLimit({buffer.get(), size});
   }
+  const std::span bytes(reinterpret_cast<std::byte*>(buffer.get()), size);
+  return {name, bytes, std::move(buffer)};
 }
 
 InputFile mapOrRead(int descriptor, const std::string& name) {
@@ -39,6 +69,7 @@ InputFile mapOrRead(int descriptor, const std::string& name) {
   if (!S_ISREG(status.st_mode) || status.st_size == 0) return readStream(descriptor, name);
   const auto size = static_cast<size_t>(status.st_size);
   void* address = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, descriptor, 0);
+  if (address == MAP_FAILED && errno == ENOMEM) failToRead(name);
   if (address == MAP_FAILED) return readStream(descriptor, name);
   std::shared_ptr<void> mapping(address, [size](void* start) { ::munmap(start, size); });
   return {name, {static_cast<std::byte*>(address), size}, std::move(mapping)};

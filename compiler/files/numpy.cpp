@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "compiler/files/limits.h"
 #include "compiler/files/strided_copy.h"
 #include "compiler/files/zip_archive.h"
 #include "ir/error_context.h"
@@ -50,6 +51,7 @@ Header parseHeader(std::string_view text) {
     } else if (key == "fortran_order") {
       header.isFortranOrder = value.isName("True");
     } else if (key == "shape" && value.kind == python::Expr::Kind::Sequence) {
+      limits::check(value.operands.size(), limits::kRank, "the array", "dimensions");
       header.sizes.emplace();
       for (const python::Expr& size : value.operands) {
         if (size.toInt() < 0) fail("a size is negative");
@@ -95,6 +97,7 @@ Tensor readNpy(const InputFile& file) {
   const size_t lengthBytes = version == 1 ? 2 : 4;
   uint32_t headerBytes = 0;
   std::memcpy(&headerBytes, file.slice(lengthStart, lengthBytes).bytes().data(), lengthBytes);
+  limits::check(headerBytes, limits::kNpyHeaderBytes, "the .npy header", "bytes");
   const std::string_view headerText = file.slice(lengthStart + lengthBytes, headerBytes).text();
   const Header header = withContext("the .npy header", [&] { return parseHeader(headerText); });
   if (!header.sizes) fail("the .npy header gives no shape");

@@ -22,6 +22,10 @@ std::string followLinks(const std::string& path) {
   return real ? real.get() : path;
 }
 
+std::string folderOf(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
+
+constexpr const char* kOwnDescriptors = "/proc/self/fd/";
+
 }  // namespace
 
 OutputFile::OutputFile(const std::string& path) : name_(path == "-" ? "<stdout>" : path) {
@@ -45,13 +49,23 @@ OutputFile::~OutputFile() {
   if (!temporary_.empty()) ::unlink(temporary_.c_str());
 }
 
-// Not mkstemp, whose files ignore the umask.
+// A file without a name vanishes with the process, so a kill leaves nothing behind. Not every file system has
+// those. mkstemp's files would ignore the umask.
 void OutputFile::openTemporary() {
-  const std::string folder = destination_.substr(0, destination_.rfind('/') + 1);
-  for (int attempt = 0; descriptor_ < 0; ++attempt) {
-    std::string candidate = fmt::format("{}.ingot-{}-{}.tmp", folder, ::getpid(), attempt);
-    descriptor_ = ::open(candidate.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE);
-    if (descriptor_ >= 0) {
+  if (::access(kOwnDescriptors, F_OK) == 0)
+    descriptor_ =
+        ::open((folderOf(destination_) + ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, DEFFILEMODE);
+  if (descriptor_ >= 0) return;
+  nameTemporary([&](const char* name) {
+    descriptor_ = ::open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE);
+    return descriptor_ >= 0;
+  });
+}
+
+void OutputFile::nameTemporary(const std::function<bool(const char* name)>& create) {
+  for (int attempt = 0; temporary_.empty(); ++attempt) {
+    std::string candidate = fmt::format("{}.ingot-{}-{}.tmp", folderOf(destination_), ::getpid(), attempt);
+    if (create(candidate.c_str())) {
       temporary_ = std::move(candidate);
     } else if (errno != EEXIST) {
       failToWrite();
@@ -73,6 +87,12 @@ void OutputFile::padTo(uint64_t alignment) {
 }
 
 void OutputFile::commit() {
+  if (isRegular()) {
+    const std::string unnamed = kOwnDescriptors + std::to_string(descriptor_);
+    nameTemporary([&](const char* name) {
+      return ::linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+    });
+  }
   if (::close(std::exchange(descriptor_, -1)) != 0) failToWrite();
   if (isRegular() && std::rename(temporary_.c_str(), destination_.c_str()) != 0) failToWrite();
   temporary_.clear();

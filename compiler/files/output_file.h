@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -33,6 +34,8 @@ class OutputFile {
  private:
   [[noreturn]] void failToWrite() const;
   void openTemporary();
+  /// Tries names until `create` makes a file of one, unless the temporary file has a name already.
+  void nameTemporary(const std::function<bool(const char* name)>& create);
 
   std::string name_;
   std::string destination_;

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstring>
 
+#include "compiler/files/limits.h"
 #include "compiler/files/strided_copy.h"
 #include "ir/error_context.h"
 #include "ir/json/json.h"
@@ -52,7 +53,9 @@ std::string_view nameOf(DType dtype) {
 Tensor readEntry(const Json& entry, const InputFile& data) {
   const DType dtype = typeNamed(entry["dtype"].toString());
   Shape sizes;
-  for (const Json& size : entry["shape"].items()) {
+  const std::vector<Json> shape = entry["shape"].items();
+  limits::check(shape.size(), limits::kRank, "the shape", "dimensions");
+  for (const Json& size : shape) {
     if (size.toInt() < 0) fail("a size is negative");
     sizes.emplace_back(size.toInt());
   }
@@ -74,14 +77,19 @@ Tensor readEntry(const Json& entry, const InputFile& data) {
 NamedTensors readSafetensors(const InputFile& file) {
   uint64_t indexBytes = 0;
   std::memcpy(&indexBytes, file.slice(0, sizeof(indexBytes)).bytes().data(), sizeof(indexBytes));
+  limits::check(indexBytes, limits::kSafetensorsHeaderBytes, "the safetensors header", "bytes");
   const Json index = Json::parse(file.slice(sizeof(indexBytes), indexBytes).text());
   const uint64_t dataStart = sizeof(indexBytes) + indexBytes;
   const InputFile data = file.slice(dataStart, file.size() - dataStart);
   NamedTensors tensors;
+  uint64_t total = 0;
   for (const Json& entry : index.members()) {
     if (entry.key() == "__metadata__") continue;
     Tensor tensor =
         withContext(fmt::format("tensor {}", entry.key()), [&] { return readEntry(entry, data); });
+    // An unaligned tensor is copied, so entries that overlap could take any amount of memory.
+    total += tensor.bytes().size();
+    if (total > data.size()) fail("the tensors overlap: together they are larger than the file's data");
     tensors.push_back({std::string(entry.key()), std::move(tensor)});
   }
   return tensors;

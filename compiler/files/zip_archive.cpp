@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compiler/files/limits.h"
 #include "ir/error.h"
 
 namespace ingot {
@@ -83,7 +84,17 @@ ZipArchive::ZipArchive(InputFile file)
     fail("the zip archive is truncated or damaged ({}); copy or save the file again", error.str());
   }
   const auto count = static_cast<uint64_t>(zip_get_num_entries(archive_.get(), 0));
+  limits::check(count, limits::kZipEntries, "the zip archive", "entries");
+  uint64_t allowance = limits::kUnpackedBytes + (limits::kUnpackedRatio * source_->file.size());
   for (uint64_t index = 0; index < count; ++index) {
+    zip_stat_t status;
+    if (zip_stat_index(archive_.get(), index, 0, &status) != 0 || status.size > allowance) {
+      fail(
+          "the zip archive unpacks to more than the limit of {} GiB plus {} times its size; store it without "
+          "compression",
+          limits::kUnpackedBytes >> 30U, limits::kUnpackedRatio);
+    }
+    allowance -= status.size;
     const char* stored = zip_get_name(archive_.get(), index, 0);
     std::string name = stored != nullptr ? stored : "";
     // Some Windows tools write backslashes, and macOS adds a folder of its own.
@@ -96,7 +107,7 @@ ZipArchive::ZipArchive(InputFile file)
 
 ZipArchive::~ZipArchive() = default;
 
-InputFile ZipArchive::read(const std::string& name) const {
+InputFile ZipArchive::read(const std::string& name, uint64_t maxBytes) const {
   const auto found = indices_.find(name);
   if (found == indices_.end()) fail("the archive has no entry {}", name);
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> entry(
@@ -105,18 +116,19 @@ InputFile ZipArchive::read(const std::string& name) const {
   if (!entry || zip_stat_index(archive_.get(), found->second, 0, &status) != 0) {
     fail("cannot read the entry {} ({})", name, zip_strerror(archive_.get()));
   }
+  limits::check(status.size, maxBytes, "the entry " + name, "bytes");
 
-  // Reading to the end makes libzip verify the checksum. The buffer grows with what really arrives, since the
-  // recorded size may be wrong.
+  // Reading to the end makes libzip verify the checksum. The buffer's pages are touched only as data arrive,
+  // since the recorded size may be wrong.
   const bool isStored = status.comp_method == ZIP_CM_STORE;
-  auto buffer = std::make_shared<std::vector<std::byte>>();
+  const std::shared_ptr<Storage> buffer = Storage::allocate(
+      static_cast<int64_t>((isStored ? std::min(status.size, kChunkBytes) : status.size) + 1));
   uint64_t size = 0;
   uint64_t start = 0;
   while (size <= status.size) {
     const uint64_t kept = isStored ? 0 : size;
     const uint64_t wanted = std::min(status.size - size, kChunkBytes) + 1;
-    buffer->resize(kept + wanted);
-    const zip_int64_t count = zip_fread(entry.get(), buffer->data() + kept, wanted);
+    const zip_int64_t count = zip_fread(entry.get(), buffer->bytes.data() + kept, wanted);
     if (count < 0) fail("the entry {} is damaged ({})", name, zip_file_strerror(entry.get()));
     if (count == 0) break;
     if (size == 0) start = source_->position - static_cast<uint64_t>(count);
@@ -124,7 +136,7 @@ InputFile ZipArchive::read(const std::string& name) const {
   }
   if (size != status.size) fail("the entry {} is damaged (it does not have its recorded size)", name);
   if (isStored) return source_->file.slice(start, size);
-  return {source_->file.name(), std::span(*buffer).first(size), buffer};
+  return {source_->file.name(), buffer->bytes.first(size), buffer};
 }
 
 void writeZip(OutputFile& file, const std::vector<ZipEntry>& entries) {

@@ -15,7 +15,7 @@ namespace ingot {
 
 class ZipArchive {
  public:
-  /// Throws Error if the file is cut short or damaged.
+  /// Throws Error if the file is cut short or damaged, or is past the limits.
   explicit ZipArchive(InputFile file);
   ZipArchive(const ZipArchive&) = delete;
   ZipArchive& operator=(const ZipArchive&) = delete;
@@ -25,7 +25,7 @@ class ZipArchive {
   const std::vector<std::string>& names() const { return names_; }
   bool contains(const std::string& name) const { return indices_.contains(name); }
   /// Verifies the entry's checksum. An entry that is not compressed shares the archive's bytes.
-  InputFile read(const std::string& name) const;
+  InputFile read(const std::string& name, uint64_t maxBytes = UINT64_MAX) const;
 
  private:
   struct Source;

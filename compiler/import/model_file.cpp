@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "compiler/files/file_kind.h"
+#include "compiler/files/limits.h"
 #include "compiler/files/safetensors.h"
 #include "compiler/import/pt2.h"
 #include "compiler/import/weights.h"
@@ -26,6 +27,16 @@ StoredGraph readGraph(const InputFile& file, bool readWeights) {
   });
 }
 
+void checkRanks(const Annotation& annotation, const std::string& name) {
+  limits::check(annotation.tensor.sizes.size(), limits::kRank, name, "dimensions");
+  for (const Annotation& item : annotation.items) checkRanks(item, name);
+}
+
+void checkRanks(const Graph& graph) {
+  for (const auto& node : graph.nodes()) checkRanks(node->annotation, node->name);
+  for (const auto& [name, subgraph] : graph.subgraphs) checkRanks(*subgraph);
+}
+
 void readWeightsFile(StoredGraph& stored, const std::string& graphPath) {
   // A graph from elsewhere must not be able to read files of its choosing.
   if (stored.weightsFile.find_first_of(std::string_view("/\0", 2)) != std::string::npos ||
@@ -46,6 +57,7 @@ void readWeightsFile(StoredGraph& stored, const std::string& graphPath) {
 
 StoredGraph loadModel(const InputFile& file, WeightPolicy weights) {
   StoredGraph stored = readGraph(file, weights != WeightPolicy::Skip);
+  withContext(file.name(), [&] { checkRanks(stored.graph); });
   if (weights != WeightPolicy::Skip && !stored.weightsFile.empty()) readWeightsFile(stored, file.name());
   if (weights == WeightPolicy::LoadOrInvent) inventMissingWeights(stored.graph);
   return stored;

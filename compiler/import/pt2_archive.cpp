@@ -10,14 +10,21 @@ namespace ingot::pt2 {
 namespace {
 
 constexpr int64_t kSchemaMajor = 8;
+constexpr uint64_t kMaxWordBytes = 1024;
 
 }  // namespace
 
 Archive::Archive(const InputFile& file, bool readWeights) : zip_(file), readWeights_(readWeights) {
   findModel();
-  if (zip_.contains(root_ + "byteorder") && !zip_.read(root_ + "byteorder").text().starts_with("little")) {
-    fail("the model was saved on a big-endian machine");
-  }
+  const auto differs = [&](const std::string& name, std::string_view word) {
+    return zip_.contains(root_ + name) && !zip_.read(root_ + name, kMaxWordBytes).text().starts_with(word);
+  };
+  if (differs("archive_version", "0"))
+    fail(
+        "a newer PyTorch saved this model, in an archive layout that is not known; upgrade Ingot, or export "
+        "with an older PyTorch");
+  if (differs("byteorder", "little"))
+    fail("the model was saved on a big-endian machine; export it on a little-endian one");
   indexPayloads("weights");
   indexPayloads("constants");
 }
@@ -52,7 +59,7 @@ void Archive::indexPayloads(const std::string& kind) {
 }
 
 Json Archive::readJson(const std::string& name) const {
-  const InputFile entry = zip_.read(root_ + name);
+  const InputFile entry = zip_.read(root_ + name, Json::kMaxBytes);
   return withContext(name, [&] { return Json::parse(entry.text()); });
 }
 

@@ -11,8 +11,12 @@
 namespace ingot {
 namespace {
 
-// Readers recurse over documents, so depth is bounded before any of them sees one.
-void checkDepth(std::string_view text) {
+// Readers recurse over documents, so depth is bounded before any of them sees one. A value takes far
+// more memory than its text, so values are counted too.
+void checkLimits(std::string_view text) {
+  if (text.size() > Json::kMaxBytes)
+    fail("the JSON has {} bytes, but the limit is {}", text.size(), Json::kMaxBytes);
+  size_t values = 0;
   int64_t depth = 0;
   bool inString = false;
   for (size_t i = 0; i < text.size(); ++i) {
@@ -21,8 +25,11 @@ void checkDepth(std::string_view text) {
       inString = !inString;
     } else if (inString) {
       i += c == '\\' ? 1 : 0;
-    } else if (c == '[' || c == '{') {
-      if (++depth > Json::kMaxDepth) fail("the JSON nests deeper than {} levels", Json::kMaxDepth);
+    } else if (c == ',' || c == '[' || c == '{') {
+      if (++values > Json::kMaxValues)
+        fail("the JSON has more values than the limit of {}", Json::kMaxValues);
+      if (c != ',' && ++depth > Json::kMaxDepth)
+        fail("the JSON nests deeper than {} levels", Json::kMaxDepth);
     } else if (c == ']' || c == '}') {
       --depth;
     }
@@ -56,7 +63,7 @@ std::string block(char open, const std::vector<std::string>& items, char close) 
 }  // namespace
 
 Json Json::parse(std::string_view text) {
-  checkDepth(text);
+  checkLimits(text);
   try {
     return {std::make_shared<const nlohmann::json>(nlohmann::json::parse(text)), {}};
   } catch (const nlohmann::json::exception& error) {

@@ -17,6 +17,8 @@ namespace ingot {
 class Json {
  public:
   static constexpr int kMaxDepth = 256;
+  static constexpr size_t kMaxBytes = size_t{1} << 29U;
+  static constexpr size_t kMaxValues = size_t{1} << 25U;
 
   static Json parse(std::string_view text);
 

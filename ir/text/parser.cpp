@@ -138,6 +138,9 @@ class FileParser {
 }  // namespace
 
 StoredGraph parseText(std::string_view text, std::string_view name) {
+  constexpr size_t kMaxBytes = size_t{1} << 29U;
+  if (text.size() > kMaxBytes)
+    fail("{}: the text has {} bytes, but the limit is {}", name, text.size(), kMaxBytes);
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
   const std::string clean = withoutPasteDamage(text);
   text = std::string_view(clean).substr(0, clean.find_last_not_of(" \t\r\n") + 1);

@@ -163,6 +163,8 @@ Expr Reader::binary(int lowestPrecedence) {
 
 // Every level of nesting passes through here.
 Expr Reader::unary() {
+  if (++parts_ > kMaxParts)
+    refuse(fmt::format("the statement has more parts than the limit of {}", kMaxParts));
   if (++depth_ > kMaxHeight) refuse(fmt::format("the expression nests deeper than {} levels", kMaxHeight));
   const size_t begin = position();
   const std::string_view symbol = peek();

@@ -62,6 +62,7 @@ struct Expr {
 class Reader {
  public:
   static constexpr int kMaxHeight = 256;
+  static constexpr int kMaxParts = 1 << 20;
 
   explicit Reader(std::string_view source, size_t position = 0) : source_(source), position_(position) {}
 
@@ -110,6 +111,7 @@ class Reader {
   size_t position_;
   int brackets_ = 0;
   int depth_ = 0;
+  int parts_ = 0;
 };
 
 /// `source` must be one expression and nothing else.

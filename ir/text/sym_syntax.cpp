@@ -110,15 +110,16 @@ const Sym& truth(const Value& value, const Expr& expr) {
   return value.numerator;
 }
 
+constexpr int kMaxFactors = 1024;
+
 // Products are expanded, so a short expression could otherwise take any amount of memory.
 Sym multiply(const Sym& a, const Sym& b, const Expr& expr) {
-  constexpr size_t kMaxFactors = 4096;
   const auto weight = [](const Sym& value) {
     size_t factors = 1;
     for (const Term& term : value.terms()) factors += term.factors.size();
     return factors;
   };
-  require(weight(a) * weight(b) <= kMaxFactors, expr);
+  require(weight(a) * weight(b) <= size_t{4} * kMaxFactors, expr);
   return a * b;
 }
 
@@ -192,13 +193,31 @@ Value applyBinary(Function function, const Value& a, const Value& b, const Expr&
 
 Value evaluate(const Expr& expr, const SymResolver& resolve);
 
+/// Takes from `budget` what writing `value` out in full would cost, and stops once it is spent.
+bool fits(const Sym& value, int& budget) {
+  for (const Term& term : value.terms()) {
+    for (const auto& factor : term.factors) {
+      if (--budget < 0 || (!factor->isLeaf() && !(fits(factor->a, budget) && fits(factor->b, budget))))
+        return false;
+    }
+  }
+  return true;
+}
+
+// `a % b` mentions both operands twice, so each level of a short expression could double its cost.
+Value bounded(Value value, const Expr& expr) {
+  int budget = kMaxFactors;
+  require(fits(value.numerator, budget) && fits(value.denominator, budget), expr);
+  return value;
+}
+
 Value apply(std::optional<Function> function, std::span<const Expr> operands, const Expr& expr,
             const SymResolver& resolve) {
   require(function && (isUnary(*function) ? operands.size() == 1 : operands.size() >= 2), expr);
   Value result = evaluate(operands[0], resolve);
-  if (isUnary(*function)) return applyUnary(*function, result, expr);
+  if (isUnary(*function)) return bounded(applyUnary(*function, result, expr), expr);
   for (const Expr& operand : operands.subspan(1))
-    result = applyBinary(*function, result, evaluate(operand, resolve), expr);
+    result = bounded(applyBinary(*function, result, evaluate(operand, resolve), expr), expr);
   return result;
 }
 
@@ -215,8 +234,9 @@ Value evaluate(const Expr& expr, const SymResolver& resolve) {
     case Expr::Kind::Binary: return apply(functionNamed(expr.text), operands, expr, resolve);
     case Expr::Kind::Conditional: {
       const Sym taken = truth(evaluate(operands[1], resolve), expr);
-      return {multiply(taken, integer(evaluate(operands[0], resolve), expr), expr) +
-              multiply(1 - taken, integer(evaluate(operands[2], resolve), expr), expr)};
+      return bounded({multiply(taken, integer(evaluate(operands[0], resolve), expr), expr) +
+                      multiply(1 - taken, integer(evaluate(operands[2], resolve), expr), expr)},
+                     expr);
     }
     case Expr::Kind::Call:
       if (expr.callee() == "Float" && operands.size() > 1) {

@@ -1,3 +1,4 @@
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 
@@ -46,6 +47,18 @@ TEST_F(Files, AnOutputAppearsOnlyWhenCommitted) {
   writeFile(path("a"), "new");
   EXPECT_EQ(contentOf("a"), "new");
   EXPECT_EQ(reader.text(), "old");
+  EXPECT_EQ(fileCount(), 1);
+}
+
+TEST_F(Files, AKillDuringAWriteLeavesTheOldOutputAndNothingElse) {
+  writeFile(path("a"), "old");
+  const auto dieWriting = [&] {
+    OutputFile file(path("a"));
+    file.write("half");
+    std::raise(SIGKILL);
+  };
+  EXPECT_EXIT(dieWriting(), testing::KilledBySignal(SIGKILL), "");
+  EXPECT_EQ(contentOf("a"), "old");
   EXPECT_EQ(fileCount(), 1);
 }
 

@@ -1,4 +1,5 @@
 // Lists the subcommands, and turns each kind of failure into its message and exit status.
+#include <csignal>
 #include <cstdio>
 #include <ingot/runtime.hpp>
 #include <new>
@@ -46,6 +47,8 @@ int report(Status status, const char* message) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  // A limit on file sizes then fails the write with a message, as a full disk does.
+  std::signal(SIGXFSZ, SIG_IGN);
   try {
     ingot::cli::runCommandLine(ingotTool(), argc, argv);
     return 0;
