@@ -104,6 +104,8 @@ void Bindings::bindInput(size_t index, const ingot_tensor& tensor, const int64_t
       !isAligned(tensor.data, tensor.dtype) || (strides != nullptr && !isRowMajor(tensor, strides));
   stagedCount_ = stagedCount_ + (input.isStaged ? 1 : 0) - (wasStaged ? 1 : 0);
   input.strides.assign(strides, input.isStaged && strides != nullptr ? strides + tensor.rank : strides);
+  if (!input.strides.empty() && reachOverflows(tensor, strides))
+    fail(INGOT_ERROR_ARGUMENT, "the strides of input '%s' overflow 64 bits", info_.inputs[index]->name);
   if (!input.strides.empty() && info_.inputs[index]->written != 0 && mayOverlapItself(tensor, strides)) {
     fail(INGOT_ERROR_ARGUMENT, "input '%s' is written by the call, but its elements may share memory",
          info_.inputs[index]->name);

@@ -1,5 +1,6 @@
 #include "runtime/strided.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
@@ -20,6 +21,10 @@ void copyFrom(size_t dim, const ingot_tensor& tensor, std::span<const int64_t> s
   dense += bytes;
 }
 
+bool isEmpty(const ingot_tensor& tensor) {
+  return std::ranges::any_of(std::span(tensor.sizes, tensor.rank), [](int64_t size) { return size <= 0; });
+}
+
 }  // namespace
 
 bool isRowMajor(const ingot_tensor& tensor, const int64_t* strides) {
@@ -31,7 +36,22 @@ bool isRowMajor(const ingot_tensor& tensor, const int64_t* strides) {
   return true;
 }
 
+bool reachOverflows(const ingot_tensor& tensor, const int64_t* strides) {
+  if (isEmpty(tensor)) return false;
+  int64_t reach = 1;
+  for (size_t dim = 0; dim < tensor.rank; ++dim) {
+    int64_t span = 0;
+    if (strides[dim] == INT64_MIN ||
+        __builtin_mul_overflow(tensor.sizes[dim] - 1, std::abs(strides[dim]), &span) ||
+        __builtin_add_overflow(reach, span, &reach)) {
+      return true;
+    }
+  }
+  return __builtin_mul_overflow(reach, static_cast<int64_t>(ingot_dtype_size(tensor.dtype)), &reach);
+}
+
 bool mayOverlapItself(const ingot_tensor& tensor, const int64_t* strides) {
+  if (isEmpty(tensor)) return false;
   for (size_t dim = 0; dim < tensor.rank; ++dim) {
     int64_t reach = 0;
     for (size_t other = 0; other < tensor.rank; ++other) {

@@ -9,6 +9,8 @@
 namespace ingot::rt {
 
 bool isRowMajor(const ingot_tensor& tensor, const int64_t* strides);
+/// The functions below need this to be false.
+bool reachOverflows(const ingot_tensor& tensor, const int64_t* strides);
 /// False only if each dimension steps over all that the smaller strides reach.
 bool mayOverlapItself(const ingot_tensor& tensor, const int64_t* strides);
 
