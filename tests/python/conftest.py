@@ -1,4 +1,5 @@
 import collections
+import sys
 
 import pytest
 
@@ -29,6 +30,16 @@ def _temporary_cache(tmp_path_factory):
     """Keeps the tests out of the user's compile cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("INGOT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shared_bytecode(tmp_path_factory):
+    """Where bytecode is off, each Python process that a test starts would compile PyTorch or Ray anew."""
+    with pytest.MonkeyPatch.context() as patch:
+        if sys.dont_write_bytecode:
+            patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+            patch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.mktemp("bytecode")))
         yield
 
 

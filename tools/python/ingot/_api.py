@@ -1,6 +1,7 @@
 """Capturing and compiling. PyTorch and the compiler are imported only once they are needed."""
 
 import functools
+import importlib.util
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -41,12 +42,18 @@ class Graph:
         self._read().save(encoded, encoded.endswith(b".json"))
 
 
+def _require_compiler() -> None:
+    if importlib.util.find_spec("._compiler", __package__) is None:
+        raise Error("this ingot package was built without its compiler, so it only loads and runs artifacts")
+
+
 def capture(model: Any, /, *args: Any, dynamic_shapes: Any = None, **kwargs: Any) -> Graph:
     """Traces a module or a function on example arguments, or reads an ExportedProgram or a model file.
 
     `dynamic_shapes` says which sizes may vary, as for `torch.export.export`. Neither the arguments nor the
     module's state change.
     """
+    _require_compiler()
     export = sys.modules.get("torch.export")
     is_program = export is not None and isinstance(model, export.ExportedProgram)
     if not is_program and not isinstance(model, Graph | str | os.PathLike):
@@ -91,13 +98,16 @@ def compile(
     With `compile_cache=False` the on-disk cache is neither read nor written. `quantize`, `external_weights`
     and `cpus` are the command's `--quantize`, `--external-weights` and `--cpu`.
     """
+    _require_compiler()
     from . import _compiler
 
     check_threads(threads)
     if quantize not in (None, "int8", "int4"):
         raise Error(f"quantize is {quantize!r}, but must be 'int8', 'int4' or None")
     models = model if isinstance(model, Mapping) else {"forward": model}
-    graphs = {name: capture(each, *args, dynamic_shapes=dynamic_shapes, **kwargs) for name, each in models.items()}
+    graphs = {
+        name: capture(each, *args, dynamic_shapes=dynamic_shapes, **kwargs) for name, each in models.items()
+    }
     entries, wrappers = [], dict[str, Any]()
     try:
         for name, graph in graphs.items():
@@ -105,7 +115,9 @@ def compile(
             entries.append((name, plain))
             wrappers.update(own)
         processors = [cpus] if isinstance(cpus, str) else list(cpus)
-        artifact = _compiler.compile(entries, quantize or "", bool(external_weights), processors, bool(compile_cache))
+        artifact = _compiler.compile(
+            entries, quantize or "", bool(external_weights), processors, bool(compile_cache)
+        )
     except Error as error:
         if not (settings := next((graph._settings for graph in graphs.values() if graph._settings), "")):
             raise

@@ -1,6 +1,8 @@
 """Takes a call's arguments apart into the inputs of an entry point."""
 
+import inspect
 import json
+import keyword
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -87,6 +89,19 @@ class Signature:
             raise ValueError(f"its leaves are {sorted(leaves)}, but the inputs are {sorted(inputs)}")
         self.is_flat = [self._parameters.get(name) for name in names[: len(inputs)]] == list(inputs)
         """Whether the inputs, given by position, are a whole call."""
+
+    def describe(self) -> inspect.Signature:
+        """Lists the parameters that hold tensors. One that follows a frozen argument must go by name."""
+        parameter = inspect.Parameter
+        if not all(name.isidentifier() and not keyword.iskeyword(name) for name in self._required):
+            return inspect.signature(lambda *args, **kwargs: None)
+        kinds = [
+            parameter.POSITIONAL_OR_KEYWORD
+            if self._positional[: index + 1] == self._required[: index + 1]
+            else parameter.KEYWORD_ONLY
+            for index in range(len(self._required))
+        ]
+        return inspect.Signature([*map(parameter, self._required, kinds)])
 
     def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
         """Returns the value of each input, in order."""

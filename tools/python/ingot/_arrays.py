@@ -136,7 +136,7 @@ def _convert_numbers(natural: Array, port: Port) -> Array:
     return converted
 
 
-def _view(value: Any, port: Port) -> Array:
+def view_input(value: Any, port: Port) -> Array:
     """Returns an array of the input's dtype, in any byte order, that shares the value's memory if it can."""
     if is_tensor(value):
         return _view_tensor(value, port)
@@ -183,7 +183,7 @@ def _check_writable(index: int, arrays: Sequence[Array], ports: Sequence[Port]) 
 @contextmanager
 def staged(values: Sequence[Any], ports: Sequence[Port]) -> Iterator[tuple[Array, ...]]:
     """Gives dense, aligned arrays for the values, and afterwards copies the written ones back."""
-    views = [_view(value, port) for value, port in zip(values, ports, strict=True)]
+    views = [view_input(value, port) for value, port in zip(values, ports, strict=True)]
     written = [index for index, port in enumerate(ports) if port.written]
     for index in written:
         _check_writable(index, views, ports)

@@ -119,6 +119,16 @@ def _argument_of(placeholder: Node) -> int | None:
     return origin.idx if isinstance(origin, PlainAOTInput) else None
 
 
+def _is_collective(node: Node) -> bool:
+    """These are PyTorch's to run, so they deserve no warning."""
+    return getattr(node.target, "namespace", "") in (
+        "_c10d_functional",
+        "c10d_functional",
+        "c10d",
+        "_dtensor",
+    )
+
+
 def _compile(parameters: Collection[int], module: GraphModule, _: Any) -> Any:
     weights = {node for node in module.graph.find_nodes(op="placeholder") if _argument_of(node) in parameters}
     context: Any = TracingContext.get()
@@ -127,10 +137,10 @@ def _compile(parameters: Collection[int], module: GraphModule, _: Any) -> Any:
     with environment.suppress_guards() if environment else contextlib.nullcontext():
         partition = Partition(module.graph)
         graph = partition.rewrite(functools.partial(_make_runner, weights))
-    if partition.lacking:
-        names = ", ".join(sorted({str(node.target) for node in partition.lacking}))
+    if lacking := [node for node in partition.lacking if not _is_collective(node)]:
+        names = ", ".join(sorted({str(node.target) for node in lacking}))
         message = f"Ingot lacks these operators, or these uses of them, so they run in PyTorch: {names}"
-        _warn(message, partition.lacking)
+        _warn(message, lacking)
     return _leave(GraphModule(module, graph), None)
 
 

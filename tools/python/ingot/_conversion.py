@@ -139,6 +139,9 @@ class Converter:
     def _from_arrow(self, column: Any, path: _Path) -> Array:
         if isinstance(column, sys.modules["pyarrow"].ChunkedArray):
             column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        if getattr(column.type, "extension_name", "").startswith("ray.data.arrow") and not column.null_count:
+            # Ray's tensor columns keep their shapes in their own way.
+            return self.convert(column.to_numpy(zero_copy_only=False), path)
         array = self._regular_arrow(column)
         if array is None:
             self._stack(getattr(column, "storage", column).to_pylist(), path)

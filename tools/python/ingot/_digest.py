@@ -11,18 +11,21 @@ import numpy as np
 from ._api import Graph
 from ._arrays import TensorMemory, is_tensor
 from ._conversion import Array, Converter
+from ._model import Model
 from ._native import Error, Hasher
 
 _BATCH_ELEMENTS = 1 << 16
 
 
 def digest(value: Any) -> str:
-    """Returns 32 hexadecimal digits for a tensor, an array or a graph.
+    """Returns 32 hexadecimal digits for a tensor, an array, a graph or a compiled model.
 
     A tensor's cover its subclass's name, its dtype, shape and values, and neither strides nor addresses.
     """
     if is_tensor(value):
         return _of_tensor(value)
+    if isinstance(value, Model):
+        return value._digest()
     if isinstance(value, Graph):
         # What a subclass holds shows only once it is unwrapped.
         unwrapped = [value._unwrap()[0].digest()] if value._unwrap else []

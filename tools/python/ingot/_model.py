@@ -1,8 +1,9 @@
 """Loading and calling a compiled model."""
 
+import inspect
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -12,11 +13,12 @@ from typing import Any
 from . import _arrays
 from ._arguments import Signature
 from ._conversion import Array
-from ._native import Error, Runner, map_file
+from ._engines import ray_cpu_share, teach_pydra_tensors
+from ._native import Error, Hasher, Runner, map_file
 from ._ports import Port
 from ._results import make_builder, tree_from_names
 from ._trees import Wrappers
-from ._weights import Weights, read_weights
+from ._weights import ReadWeights, Weights, read_weights
 
 MOST_THREADS = 512
 
@@ -83,12 +85,17 @@ class Model(EntryPoint):
     external_weights: tuple[Port, ...]
     """What `load` or `with_weights` must be given, if the model was compiled without its weights."""
 
-    def __init__(self, artifact: Array, threads: int | None, wrappers: Wrappers, weights: Weights | None = None) -> None:
-        super().__init__(artifact, threads or 0, None if weights is None else read_weights(weights))
+    def __init__(
+        self, artifact: Array, threads: int | None, wrappers: Wrappers, weights: ReadWeights | None = None
+    ) -> None:
+        super().__init__(artifact, threads or min(ray_cpu_share() or 0, MOST_THREADS), weights)
         self._artifact, self._threads, self._wrappers, self._weights = artifact, threads, wrappers, weights
         self._read_convention(wrappers)
         self._entry_names, external = self._describe_program()
         self.external_weights = tuple(map(Port._make, external))
+        # Workflow engines take a model for a function, and would mistake the class's annotations for its own.
+        self.__name__, self.__annotations__ = self._entry_names[0], {}
+        teach_pydra_tensors()
 
     @cached_property
     def entries(self) -> Mapping[str, EntryPoint]:
@@ -100,9 +107,29 @@ class Model(EntryPoint):
 
     def with_weights(self, weights: Weights) -> "Model":
         """Returns the same code with other external weights: a `state_dict`, or a safetensors file's path."""
-        return Model(self._artifact, self._threads, self._wrappers, weights)
+        return Model(self._artifact, self._threads, self._wrappers, read_weights(weights))
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        teach_pydra_tensors()
+        return self._signature.describe()
+
+    def _digest(self) -> str:
+        hasher = Hasher()
+        hasher.add_field(f"model of {self._artifact.size} bytes")
+        hasher.add_bytes(self._artifact)
+        for name, array, dtype in sorted(self._weights or (), key=lambda weight: weight[0]):
+            hasher.add_field(f"{name}: {dtype}{list(array.shape)}")
+            hasher.add_bytes(array.reshape(-1).view("uint8"))
+        return hasher.finish()
+
+    def __bytes_repr__(self, cache: Any) -> Iterator[bytes]:
+        """Pydra hashes a model through this."""
+        teach_pydra_tensors()
+        yield f"ingot.Model:{self._digest()}".encode()
 
     def __reduce__(self) -> tuple[Any, ...]:
+        teach_pydra_tensors()
         return Model, (self._artifact, self._threads, self._wrappers, self._weights)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -122,7 +149,9 @@ class Model(EntryPoint):
                 temporary.unlink()
 
 
-def load(path: str | os.PathLike[str], threads: int | None = None, *, weights: Weights | None = None) -> Model:
+def load(
+    path: str | os.PathLike[str], threads: int | None = None, *, weights: Weights | None = None
+) -> Model:
     """Loads an artifact. By default calls use as many threads as the process's affinity and quota allow.
 
     `weights` is as for `Model.with_weights`.
@@ -130,6 +159,6 @@ def load(path: str | os.PathLike[str], threads: int | None = None, *, weights: W
     check_threads(threads)
     encoded = encode_path(path)
     try:
-        return Model(map_file(encoded), threads, {}, weights)
+        return Model(map_file(encoded), threads, {}, None if weights is None else read_weights(weights))
     except Error as error:
         raise Error(f"{os.fsdecode(path)}: {error}") from None

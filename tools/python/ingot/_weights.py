@@ -13,17 +13,22 @@ from ._conversion import Array
 from ._native import Error, map_file
 
 Weights: TypeAlias = Mapping[str, Any] | str | os.PathLike[str]
+ReadWeights: TypeAlias = list[tuple[str, Array, str]]
+"""The name, dense array and dtype of each."""
 
 _HEADER_SIZE_BYTES = 8
+_MOST_HEADER_BYTES = 100_000_000
 _SHORT_NAMES = {name.upper(): name for name in _arrays.TORCH_NAMES} | {"BOOL": "b8"}
 
 
-def _read_safetensors(path: str | os.PathLike[str]) -> list[tuple[str, Array, str]]:
+def _read_safetensors(path: str | os.PathLike[str]) -> ReadWeights:
     """Read here, because loading needs only NumPy, and the package's NumPy reader refuses bfloat16."""
     file = map_file(os.fsencode(path))
     start = _HEADER_SIZE_BYTES + int.from_bytes(file[:_HEADER_SIZE_BYTES].tobytes(), "little")
     if start > len(file):
         raise ValueError("its header is longer than the file")
+    if start - _HEADER_SIZE_BYTES > _MOST_HEADER_BYTES:
+        raise ValueError(f"its header is longer than the limit of {_MOST_HEADER_BYTES} bytes")
     weights = []
     for name, entry in json.loads(file[_HEADER_SIZE_BYTES:start].tobytes()).items():
         if name != "__metadata__" and (dtype := _SHORT_NAMES.get(entry["dtype"])):
@@ -45,8 +50,7 @@ def _view(name: str, value: Any) -> tuple[str, Array, str]:
     return name, native.view(_arrays.storage_dtype(dtype)), dtype
 
 
-def read_weights(weights: Weights) -> list[tuple[str, Array, str]]:
-    """Returns each weight's name, dense array and dtype."""
+def read_weights(weights: Weights) -> ReadWeights:
     if isinstance(weights, Mapping):
         return [_view(name, value) for name, value in weights.items() if hasattr(value, "dtype")]
     try:
