@@ -8,5 +8,6 @@ add_library(ingot_compiler STATIC back_end.cpp driver.cpp ${schedule_sources})
 target_link_libraries(ingot_compiler PUBLIC ingot_ir PRIVATE ingot_passes ingot_cpu)
 
 add_subdirectory(cache)
+add_subdirectory(static_library)
 add_subdirectory(custom)
 add_subdirectory(api)

@@ -2,6 +2,7 @@ add_executable(ingot_digits digits/predict.cpp)
 target_link_libraries(ingot_digits PRIVATE ingot_runtime)
 
 add_subdirectory(embed_c)
+add_subdirectory(serve_text)
 
 if(INGOT_BUILD_COMPILER)
   foreach(example gpt2 subclasses tracing)

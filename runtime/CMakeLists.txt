@@ -13,6 +13,8 @@ set_target_properties(ingot_runtime_objects PROPERTIES CXX_VISIBILITY_PRESET hid
 # Applications link the shared library. Ingot's own programs link the static one, and may use its internals.
 add_library(ingot_runtime SHARED $<TARGET_OBJECTS:ingot_runtime_objects>)
 add_library(ingot_runtime_static STATIC $<TARGET_OBJECTS:ingot_runtime_objects>)
+add_library(Ingot::runtime ALIAS ingot_runtime)
+add_library(Ingot::runtime_static ALIAS ingot_runtime_static)
 foreach(library ingot_runtime ingot_runtime_static)
   target_include_directories(${library} INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/include)
   target_link_libraries(${library} PRIVATE Threads::Threads)

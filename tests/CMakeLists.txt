@@ -19,6 +19,7 @@ ingot_add_tests(passes ingot_passes)
 ingot_add_tests(api ingot_api ingot_passes)
 ingot_add_tests(runtime ingot_artifact ingot_files)
 ingot_add_tests(compiler ingot_import ingot_cache ingot_custom)
+add_subdirectory(instrumented)
 
 find_program(FILECHECK NAMES FileCheck-22 FileCheck REQUIRED)
 file(GLOB_RECURSE cases CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} filecheck/*.fx)

@@ -3,8 +3,10 @@
 #include <filesystem>
 
 #include "compiler/files/output_file.h"
+#include "compiler/static_library/static_library.h"
 #include "ir/error.h"
 #include "tools/cli/model.h"
+#include "tools/cli/report.h"
 #include "tools/cli/shared_flags.h"
 
 namespace ingot::cli {
@@ -19,7 +21,7 @@ void checkTarget(const Options& options) {
 }
 
 std::optional<EmitStage> stageNamed(const std::string& name) {
-  if (name.empty()) return std::nullopt;
+  if (name.empty() || name == "static") return std::nullopt;
   if (name == "loops") return EmitStage::Loops;
   if (name == "mlir") return EmitStage::Mlir;
   if (name == "llvm") return EmitStage::Llvm;
@@ -29,6 +31,10 @@ std::optional<EmitStage> stageNamed(const std::string& name) {
 
 std::string outputPath(const Options& options) {
   if (!options.output.empty()) return options.output;
+  if (options.emit == "static" && options.file != "-") {
+    std::filesystem::path model(options.file);
+    return model.replace_filename("lib" + model.stem().string() + ".a");
+  }
   if (!options.emit.empty() || options.file == "-") return "-";
   return std::filesystem::path(options.file).replace_extension(".ingot");
 }
@@ -63,6 +69,14 @@ std::vector<Model> openEntries(const Options& options) {
   return models;
 }
 
+void emitStatic(const std::string& path, const Options& options) {
+  if (path == "-") throw UsageError("--emit static writes a library and a header; give -o libNAME.a");
+  const StaticLibrary library(path, options.cpus);
+  library.write(compileModels(openEntries(options), options).toMemory()->bytes());
+  if (!library.holdsRuntime())
+    warn(path + " is for another architecture, so it lacks the runtime; link one that is built there");
+}
+
 void compileCommand(const Options& options) {
   if (options.file.empty() && (options.entries.empty() || options.output.empty()))
     throw UsageError("MODEL is required, or --entry and -o\nSee `ingot compile --help`.");
@@ -70,6 +84,10 @@ void compileCommand(const Options& options) {
   const std::optional<EmitStage> stage = stageNamed(options.emit);
   const std::string path = outputPath(options);
   checkOutputPath(path, options);
+  if (options.emit == "static") {
+    emitStatic(path, options);
+    return;
+  }
   const std::vector<Model> models = openEntries(options);
   const Model& model = models.front();
   if (stage && models.size() > 1) throw UsageError("--emit shows one model at a time");
@@ -101,7 +119,7 @@ void declareCompile(Subcommand& command) {
   command.addList("--cpu", options.cpus, "Processors to compile for, by LLVM's names (default: native)");
   command.addList("--arch", options.architectures, "GPU architectures, for --target cuda");
   command.addChoice("--emit", {"loops", "mlir", "llvm", "asm", "cuda", "ptx", "static"}, options.emit,
-                    "Write this stage in place of an artifact");
+                    "Write this stage in place of an artifact; static is a library and a C header");
   addQuantize(command, options);
   command.addSwitch("--external-weights", options.externalWeights,
                     "Leave out the parameters and buffers, to be given at load");
