@@ -21,6 +21,9 @@ ingot_add_tests(runtime ingot_artifact ingot_files)
 ingot_add_tests(compiler ingot_import ingot_cache ingot_custom)
 add_subdirectory(instrumented)
 
+add_executable(ingot_run_raw runtime/run_raw.cpp)
+target_link_libraries(ingot_run_raw PRIVATE ingot_runtime_static)
+
 find_program(FILECHECK NAMES FileCheck-22 FileCheck REQUIRED)
 file(GLOB_RECURSE cases CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} filecheck/*.fx)
 foreach(case IN LISTS cases)

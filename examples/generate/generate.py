@@ -21,7 +21,9 @@ class CacheWriter(transformers.Cache):  # type: ignore[misc]
         super().__init__(layers=[])
         self.step, self.positions = step, positions
 
-    def update(self, keys: torch.Tensor, values: torch.Tensor, layer: int, *_args: Any, **_kwargs: Any) -> Any:
+    def update(
+        self, keys: torch.Tensor, values: torch.Tensor, layer: int, *_args: Any, **_kwargs: Any
+    ) -> Any:
         return tuple(
             self.step.get_buffer(f"{name}{layer}").index_copy_(2, self.positions, new)
             for name, new in (("keys", keys), ("values", values))
@@ -58,7 +60,9 @@ def export(model: Any, length: int) -> dict[str, torch.export.ExportedProgram]:
     step = Step(model, length).eval().requires_grad_(False)
     count = {0: torch.export.Dim("count", max=length - 1)}
     return {
-        "prefill": torch.export.export(step, (torch.arange(5), torch.arange(5)), dynamic_shapes=(count, count)),
+        "prefill": torch.export.export(
+            step, (torch.arange(5), torch.arange(5)), dynamic_shapes=(count, count)
+        ),
         "decode": torch.export.export(step, (torch.tensor([0]), torch.tensor([0]))),
     }
 

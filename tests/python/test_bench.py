@@ -64,7 +64,16 @@ def test_benchmark_runs_both_engines(tmp_path):
     paths = os.pathsep.join(str(harness.ROOT / folder) for folder in ("tools", "build/python"))
     output = tmp_path / "report.json"
     subprocess.run(
-        [sys.executable, "-m", "bench", "--models=mlp", "--engines=ingot,eager", "--rounds=2", "--seconds=0.01", f"--output={output}"],
+        [
+            sys.executable,
+            "-m",
+            "bench",
+            "--models=mlp",
+            "--engines=ingot,eager",
+            "--rounds=2",
+            "--seconds=0.01",
+            f"--output={output}",
+        ],
         env=os.environ | {"PYTHONPATH": paths, "XDG_CACHE_HOME": str(tmp_path)},
         check=True,
     )

@@ -36,7 +36,11 @@ def numbers(x):
 
 def counting(x):
     values = (x.flatten() * 2).long().abs()
-    return torch.unique(values, return_inverse=True, return_counts=True), values.bincount(), values.repeat_interleave(values)
+    return (
+        torch.unique(values, return_inverse=True, return_counts=True),
+        values.bincount(),
+        values.repeat_interleave(values),
+    )
 
 
 def branching(x):
@@ -74,7 +78,9 @@ class Gated(nn.Module):
         self.register_buffer("total", torch.zeros(20))
 
     def forward(self, x):
-        y = torch.cond(x.sum() > 0, lambda x: self.small(x) + self.total, lambda x: self.large(x).relu(), (x,))
+        y = torch.cond(
+            x.sum() > 0, lambda x: self.small(x) + self.total, lambda x: self.large(x).relu(), (x,)
+        )
         self.total += y.sum(0)
         return y + self.total
 
@@ -105,7 +111,9 @@ def test_one_artifact_follows_the_data(model, tmp_path):
         # The exported module, because eager `cond` and `while_loop` compile anew for each size.
         expected = harness.run_eagerly(program.module(), program, x)
         for file, *options in ways:
-            harness.assert_elements_match(harness.run_file(file, harness.name_inputs(program, x), *options), expected)
+            harness.assert_elements_match(
+                harness.run_file(file, harness.name_inputs(program, x), *options), expected
+            )
 
 
 def test_python_gets_outputs_of_each_call_and_keeps_state():
@@ -153,7 +161,9 @@ def test_size_rounded_from_a_float(mode):
 
     program = harness.export(function, floats(20), dynamic_shapes=[{0: DYNAMIC}])
     for x in (floats(10), floats(33)):
-        harness.assert_elements_match(harness.run(program, harness.name_inputs(program, x), mode), {"out": function(x)})
+        harness.assert_elements_match(
+            harness.run(program, harness.name_inputs(program, x), mode), {"out": function(x)}
+        )
 
 
 class Mixed(nn.Module):

@@ -50,25 +50,36 @@ def test_entry_that_only_reads_state_sees_the_others_writes():
     assert [*model.entries] == ["add", "read"]
     for x in floats(2, 20, 32):
         torch.testing.assert_close(model(x), eager(x), rtol=1e-4, atol=1e-4)
-    torch.testing.assert_close(torch.as_tensor(model.entries["read"]()), eager.linear(eager.total), rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(
+        torch.as_tensor(model.entries["read"]()), eager.linear(eager.total), rtol=1e-4, atol=1e-4
+    )
     model.reset()
     torch.testing.assert_close(torch.as_tensor(model.entries["read"]()), eager.linear.bias)
 
 
 def test_command_stores_shared_weights_once(tmp_path):
     eager, programs = counters()
-    entries = [f"--entry={name}={harness.save(each, tmp_path / f'{name}.pt2')}" for name, each in programs.items()]
+    entries = [
+        f"--entry={name}={harness.save(each, tmp_path / f'{name}.pt2')}" for name, each in programs.items()
+    ]
     artifact = tmp_path / "both.ingot"
     harness.ingot("compile", *entries, "-o", artifact)
     assert json.loads(harness.ingot("inspect", artifact, "--json").stdout)["weight_bytes"] == 4 * 33 * 32
-    harness.assert_elements_match(harness.run_file(artifact, {}, "--entry", "read"), {"out": eager.linear.bias})
+    harness.assert_elements_match(
+        harness.run_file(artifact, {}, "--entry", "read"), {"out": eager.linear.bias}
+    )
     assert "did you mean 'read'" in harness.ingot("run", artifact, "--entry", "reed", status=1).stderr
-    assert "two entry points" in harness.ingot("compile", entries[0], entries[0], "-o", artifact, status=1).stderr
+    assert (
+        "two entry points"
+        in harness.ingot("compile", entries[0], entries[0], "-o", artifact, status=1).stderr
+    )
 
 
 def language_model(request):
     if request.config.getoption("--full-size"):
-        return transformers.AutoModelForCausalLM.from_pretrained(GENERATE["DEFAULT_MODEL"], dtype=torch.float32)
+        return transformers.AutoModelForCausalLM.from_pretrained(
+            GENERATE["DEFAULT_MODEL"], dtype=torch.float32
+        )
     torch.manual_seed(0)
     sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4, "num_key_value_heads": 2}
     config = transformers.LlamaConfig(**sizes, num_hidden_layers=2, vocab_size=300, initializer_range=0.3)
@@ -78,11 +89,17 @@ def language_model(request):
 def test_generation_gives_pytorchs_tokens_and_never_copies_the_cache(request, tmp_path):
     module, prompt, length = language_model(request), [1, 17, 250, 33, 8, 99, 4], 101
     programs = GENERATE["export"](module, length)
-    expected = module.generate(torch.tensor([prompt]), max_new_tokens=64, do_sample=False, eos_token_id=-1, pad_token_id=0)
-    assert list(GENERATE["generate"](ingot.compile(programs), prompt, 64)) == expected[0, len(prompt) :].tolist()
+    expected = module.generate(
+        torch.tensor([prompt]), max_new_tokens=64, do_sample=False, eos_token_id=-1, pad_token_id=0
+    )
+    assert (
+        list(GENERATE["generate"](ingot.compile(programs), prompt, 64)) == expected[0, len(prompt) :].tolist()
+    )
 
     for name, program in programs.items():
-        loops = harness.ingot("compile", harness.save(program, tmp_path / f"{name}.pt2"), "--emit", "loops").stdout
+        loops = harness.ingot(
+            "compile", harness.save(program, tmp_path / f"{name}.pt2"), "--emit", "loops"
+        ).stdout
         buffers = [line.split() for line in loops.splitlines() if line.startswith(("state", "temporary"))]
         head_size = module.config.hidden_size // module.config.num_attention_heads
         like_cache = [words[0] for words in buffers if f"{length}, {head_size}]" in " ".join(words)]
@@ -132,7 +149,9 @@ def test_external_weights_can_be_swapped(name, tmp_path):
     safetensors.torch.save_model(model.module, tmp_path / "weights.safetensors")
     from_file = ingot.load(tmp_path / "model.ingot", weights=tmp_path / "weights.safetensors")
     from_dict = pickle.loads(pickle.dumps(compiled.with_weights(model.module.state_dict())))
-    by_command = harness.run_file(tmp_path / "model.ingot", model.inputs, "--weights", tmp_path / "weights.safetensors")
+    by_command = harness.run_file(
+        tmp_path / "model.ingot", model.inputs, "--weights", tmp_path / "weights.safetensors"
+    )
     expected = flatten(model.module(*inputs))
     for actual in (flatten(from_file(*inputs)), flatten(from_dict(*inputs)), by_command):
         harness.assert_model_matches(actual, expected)

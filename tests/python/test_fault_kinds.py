@@ -60,7 +60,14 @@ def nan_spreads_through_extrema(x):
 
 def positions_count_in_logical_order(x):
     y = x.permute(2, 0, 1)
-    return y.argmax(), (y + 1).argmin(), y.flip(1).argmax(1), y[::2].argmin(), (y > 0).nonzero(), y.flatten().cumsum(0)
+    return (
+        y.argmax(),
+        (y + 1).argmin(),
+        y.flip(1).argmax(1),
+        y[::2].argmin(),
+        (y > 0).nonzero(),
+        y.flatten().cumsum(0),
+    )
 
 
 def a_zero_factor_drops_its_operand(bias, a, b):
@@ -86,8 +93,17 @@ def fully_masked_rows(q, mask):
 def casts_round(x):
     half = x.half()
     return (
-        [half.float() - x, x.double().float().double() - x.double() / 3, x.int().float() - x, x.bool().float()],
-        [(half * 3).float() - half.float() * 3, x.bfloat16().half().float() - x, x.long().to(torch.int8).long()],
+        [
+            half.float() - x,
+            x.double().float().double() - x.double() / 3,
+            x.int().float() - x,
+            x.bool().float(),
+        ],
+        [
+            (half * 3).float() - half.float() * 3,
+            x.bfloat16().half().float() - x,
+            x.long().to(torch.int8).long(),
+        ],
     )
 
 
@@ -99,7 +115,13 @@ def divisions_round_as_python_does(a, b):
     real = a.double() / 4
     return (
         [a // b, a % b, a.fmod(b), a // -3, a % -3, 7 // b, a >> 1, a.to(torch.int8) // b.to(torch.int8)],
-        [real // 0.1, real % -0.3, real.float().div(0.1, rounding_mode="trunc"), real.round(), (real * 2).round()],
+        [
+            real // 0.1,
+            real % -0.3,
+            real.float().div(0.1, rounding_mode="trunc"),
+            real.round(),
+            (real * 2).round(),
+        ],
     )
 
 
@@ -107,7 +129,15 @@ def integers_wrap_and_promote(x):
     small = x.to(torch.int8)
     return (
         [small.abs(), small * small, small - 100, x - 201, x << 3, ~x, (x + x) / 2, x.pow(2)],
-        [x + small, x.prod(), small.cumsum(0), x.sum(dtype=torch.uint8), x * 1.5, (x > 3) + 2, x + torch.tensor(300)],
+        [
+            x + small,
+            x.prod(),
+            small.cumsum(0),
+            x.sum(dtype=torch.uint8),
+            x * 1.5,
+            (x > 3) + 2,
+            x + torch.tensor(300),
+        ],
     )
 
 
@@ -123,18 +153,47 @@ def windows_at_the_border(x):
 
 def no_dimensions_or_no_elements(s, e):
     return (
-        [s.argmax(), s.sort().values, s.flip(0), s.var(correction=0), s.logsumexp(0), s.reshape(1, 1), s[None]],
-        [e.prod(0), e.mean(0), e.all(), e.softmax(1), e.amax(1), e @ e.t(), e.reshape(3, 0), F.pad(e, (0, 0, 1, 0))],
+        [
+            s.argmax(),
+            s.sort().values,
+            s.flip(0),
+            s.var(correction=0),
+            s.logsumexp(0),
+            s.reshape(1, 1),
+            s[None],
+        ],
+        [
+            e.prod(0),
+            e.mean(0),
+            e.all(),
+            e.softmax(1),
+            e.amax(1),
+            e @ e.t(),
+            e.reshape(3, 0),
+            F.pad(e, (0, 0, 1, 0)),
+        ],
     )
 
 
 def long_sums_keep_their_accuracy(x):
     y = x.abs() + 1000
-    return y.sum() / 1e6, y.mean(0), y.var(), y.std(0), y.flatten().cumsum(0)[-1] / 1e6, F.layer_norm(y.t(), (len(y),))[:, 0] / 10
+    return (
+        y.sum() / 1e6,
+        y.mean(0),
+        y.var(),
+        y.std(0),
+        y.flatten().cumsum(0)[-1] / 1e6,
+        F.layer_norm(y.t(), (len(y),))[:, 0] / 10,
+    )
 
 
 def other_dtypes_of_the_same_bits(x):
-    return x.view(torch.int32) >> 23, x.view(torch.uint8) + 0, x.view(torch.int64) + 0, x.half().view(torch.int16) + 0
+    return (
+        x.view(torch.int32) >> 23,
+        x.view(torch.uint8) + 0,
+        x.view(torch.int64) + 0,
+        x.half().view(torch.int16) + 0,
+    )
 
 
 CASES = {
@@ -148,7 +207,10 @@ CASES = {
     fully_masked_rows: (floats(1, 2, 5, 8), torch.arange(25).reshape(5, 5) // 5 % 3 != 1),
     casts_round: (floats(50) * 300,),
     identities_fail_on_special_values: (SPECIAL,),
-    divisions_round_as_python_does: (torch.tensor([-9, 9, -9, 9, 0, -1, 6, 10]), torch.tensor([4, -4, -4, 4, 5, 9, -3, 5])),
+    divisions_round_as_python_does: (
+        torch.tensor([-9, 9, -9, 9, 0, -1, 6, 10]),
+        torch.tensor([4, -4, -4, 4, 5, 9, -3, 5]),
+    ),
     integers_wrap_and_promote: (torch.tensor([0, 3, 128, 200, 255], dtype=torch.uint8),),
     windows_at_the_border: (floats(1, 3, 8, 9),),
     no_dimensions_or_no_elements: (torch.tensor(2.5), torch.zeros(0, 3)),
@@ -163,7 +225,9 @@ def test_matches_eager(function):
     program = harness.export(function, *inputs)
     expected = harness.run_eagerly(function, program, *inputs)
     for mode in ("compiled", "interpreted"):
-        harness.assert_elements_match(harness.run(program, harness.name_inputs(program, *inputs), mode), expected)
+        harness.assert_elements_match(
+            harness.run(program, harness.name_inputs(program, *inputs), mode), expected
+        )
 
 
 def test_write_through_another_dtype_is_refused(tmp_path):

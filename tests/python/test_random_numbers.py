@@ -41,10 +41,14 @@ def test_distributions_are_pytorchs():
     for name, theirs in expected.items():
         ours = actual[name]
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), name
-        # Kolmogorov and Smirnov's distance, against its limit at a level of 1e-6. Rounding merges equal values.
+        # Kolmogorov and Smirnov's distance, against its limit at a level of 1e-6.
         a, b = (values.double().round(decimals=5).sort().values for values in (ours, theirs))
         points = torch.arange(1, 16) / 16 - 1e-6 if name == "rand_half" else b
-        distance = (torch.searchsorted(a, points, right=True) - torch.searchsorted(b, points, right=True)).abs().max()
+        distance = (
+            (torch.searchsorted(a, points, right=True) - torch.searchsorted(b, points, right=True))
+            .abs()
+            .max()
+        )
         assert distance / len(a) < 2.7 * math.sqrt(2 / len(a)), name
     assert abs(torch.corrcoef(torch.stack([actual["rand"], actual["uniform"]]))[0, 1]) < 0.01
 

@@ -36,7 +36,12 @@ def _parse_options() -> argparse.Namespace:
     models = [*MODELS, *HELD_OUT, *VARIANTS, MATMUL]
     parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
     add = parser.add_argument
-    add("--models", type=_list_of(models), default="ten", help=f"any of {', '.join([*_SETS, *models])} (default: %(default)s)")
+    add(
+        "--models",
+        type=_list_of(models),
+        default="ten",
+        help=f"any of {', '.join([*_SETS, *models])} (default: %(default)s)",
+    )
     add(
         "--engines",
         type=_list_of(ENGINES),
@@ -45,7 +50,12 @@ def _parse_options() -> argparse.Namespace:
     )
     add("--threads", type=int, default=cores(), help="threads for every engine (default: %(default)s)")
     add("--batch", type=int, default=1, help="the batch size (default: %(default)s)")
-    add("--starts", type=int, default=1, help="fresh processes timed to the first result (default: %(default)s)")
+    add(
+        "--starts",
+        type=int,
+        default=1,
+        help="fresh processes timed to the first result (default: %(default)s)",
+    )
     add("--crowding", action="store_true", help="also measure Ingot with twice as many busy threads as cores")
     add("--no-compile", action="store_true", help="leave out peers whose compiled files are not in the cache")
     add("--rounds", type=int, default=5, help="turns that each engine takes (default: %(default)s)")
@@ -87,7 +97,9 @@ def _measure_all(options: argparse.Namespace, settings: Settings) -> list[Measur
 
 def main() -> int:
     options = _parse_options()
-    settings = Settings(options.engines, options.threads, options.rounds, options.seconds, options.batch, options.starts)
+    settings = Settings(
+        options.engines, options.threads, options.rounds, options.seconds, options.batch, options.starts
+    )
     measurements = _measure_all(options, settings)
     summary = report.summarize(measurements, settings, peak_read_gbps(settings.threads))
     options.output.write_text(json.dumps(summary, indent=2) + "\n")
@@ -96,7 +108,9 @@ def main() -> int:
     print(report.render(summary))
     print(f"wrote {options.output} and {chart}", file=sys.stderr)
     # A peer that cannot run a model is a result, not a fault of the benchmark.
-    own = [timing for each in measurements for name, timing in each.timings.items() if not ENGINES[name].is_peer]
+    own = [
+        timing for each in measurements for name, timing in each.timings.items() if not ENGINES[name].is_peer
+    ]
     return 1 if any(timing.failure for timing in own) else 0
 
 

@@ -19,7 +19,9 @@ SITUATIONS = {
 }
 
 # It ends by itself if the benchmark dies.
-_BUSY_LOOP = "import os; parent = os.getppid(); print(flush=True)\nwhile os.getppid() == parent: sum(range(9999))"
+_BUSY_LOOP = (
+    "import os; parent = os.getppid(); print(flush=True)\nwhile os.getppid() == parent: sum(range(9999))"
+)
 
 
 @contextlib.contextmanager

@@ -68,7 +68,9 @@ def _compile_ratio(engines: Entry) -> float | None:
 
 def summarize(measurements: list[Measurement], settings: Settings, read_gbps: float | None = None) -> Entry:
     models = {each.model: _summarize_model(each, read_gbps) for each in measurements}
-    speedups = [entry["engines"].get(SUBJECT, {}).get("speedup") for name, entry in models.items() if name != _TINY]
+    speedups = [
+        entry["engines"].get(SUBJECT, {}).get("speedup") for name, entry in models.items() if name != _TINY
+    ]
     return {
         "processor": processor(),
         "versions": _versions(settings),
@@ -101,7 +103,9 @@ def _latency(entry: Entry) -> Row:
 
 def _memory(entry: Entry) -> Row:
     planned = entry["engines"].get(SUBJECT, {}).get("planned_bytes")
-    return _by_engine("peak_bytes", "{:.0f}", 2**-20)(entry) | {"Weights and arena": _cell(planned, "{:.0f}", 2**-20)}
+    return _by_engine("peak_bytes", "{:.0f}", 2**-20)(entry) | {
+        "Weights and arena": _cell(planned, "{:.0f}", 2**-20)
+    }
 
 
 def _crowding(entry: Entry) -> Row:
@@ -137,7 +141,8 @@ def render(summary: Entry) -> str:
     lines = [
         f"{summary['processor']}; {_cell(statistics.median(peaks) if peaks else None, '{:.0f}')} GFLOP/s; "
         f"{_cell(summary['peak_read_gbps'], '{:.0f}')} GB/s",
-        f"threads: {settings['threads']}; batch: {settings['batch']}; rounds: {settings['rounds']}; {versions}",
+        f"threads: {settings['threads']}; batch: {settings['batch']}; rounds: {settings['rounds']}",
+        versions,
     ]
     for title, columns in _TABLES.items():
         rows = [{"Model": name} | columns(entry) for name, entry in models.items()]
@@ -146,9 +151,12 @@ def render(summary: Entry) -> str:
     lines += [
         "",
         f"Geometric mean of the fastest peer's time over Ingot's: {_cell(summary['mean_speedup'], '{:.2f}')}",
-        f"Geometric mean of AOTInductor's compile CPU time over Ingot's: {_cell(summary['mean_compile_speedup'], '{:.1f}')}",
+        "Geometric mean of AOTInductor's compile CPU time over Ingot's: "
+        + _cell(summary["mean_compile_speedup"], "{:.1f}"),
     ]
     for name, entry in models.items():
-        failures = {engine: result["failure"] for engine, result in entry["engines"].items() if result["failure"]}
+        failures = {
+            engine: result["failure"] for engine, result in entry["engines"].items() if result["failure"]
+        }
         lines += [f"{ENGINES[engine].title} on {name}: {failure}" for engine, failure in failures.items()]
     return "\n".join(lines)

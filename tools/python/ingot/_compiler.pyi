@@ -32,6 +32,11 @@ class Graph:
     def save(self, path: bytes, as_json: bool, /) -> None: ...
 
 def compile(
-    entries: Sequence[tuple[str, Graph]], quantize: str, external_weights: bool, cpus: Sequence[str], use_cache: bool, /
+    entries: Sequence[tuple[str, Graph]],
+    quantize: str,
+    external_weights: bool,
+    cpus: Sequence[str],
+    use_cache: bool,
+    /,
 ) -> NDArray[Any]:
     """Returns the bytes of an artifact with these entry points."""

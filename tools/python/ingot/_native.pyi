@@ -16,7 +16,9 @@ class Runner:
     """One entry point of a loaded artifact. A subclass supplies `_call` and `_nest`."""
 
     @overload
-    def __init__(self, artifact: NDArray[Any], threads: int, weights: list[tuple[str, NDArray[Any], str]] | None, /) -> None:
+    def __init__(
+        self, artifact: NDArray[Any], threads: int, weights: list[tuple[str, NDArray[Any], str]] | None, /
+    ) -> None:
         """The first entry point. Each weight has its name, its dense array and its dtype."""
 
     @overload

@@ -90,7 +90,9 @@ class Packer:
 
     def _pack(self, key: Any, weights: dict[int, torch.Tensor]) -> _Packed | None:
         try:
-            artifact = _compiler.compile([("forward", self._segment.program(weights).read())], "", False, (), True)
+            artifact = _compiler.compile(
+                [("forward", self._segment.program(weights).read())], "", False, (), True
+            )
         except Error as error:
             warnings.warn(
                 f"part of the graph runs in PyTorch, because Ingot refused it: {error}", stacklevel=1
