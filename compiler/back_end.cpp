@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/cpu/generate.h"
+#include "compiler/cuda/back_end.h"
 #include "ir/error.h"
 
 namespace ingot {
@@ -20,7 +21,8 @@ class CpuBackEnd : public BackEnd {
                 machines_, [](const cpu::Machine& machine) { return machine.architecture == "x86_64"; })};
   }
 
-  std::vector<Sym> generate(const KernelTable& table, artifact::Contents& contents) const override {
+  void generate(const KernelTable& table, std::span<const ScheduledEntry> entries,
+                artifact::Contents& contents) const override {
     // The runtime takes the first variant that it can run.
     std::vector<cpu::Machine> machines = machines_;
     std::ranges::sort(machines, std::greater<>(), [](const cpu::Machine& machine) {
@@ -33,7 +35,8 @@ class CpuBackEnd : public BackEnd {
       for (size_t i = 0; i < tiles.size(); ++i) tiles[i] = max(generated.tiles[i], tiles[i]);
       contents.variants.push_back(std::move(generated.code));
     }
-    return tiles;
+    contents.kernelNames = table.names();
+    addEntryPoints(entries, tiles, contents);
   }
 
   std::string text(std::span<const loop::Signature> kernels, std::span<const std::string> names,
@@ -54,7 +57,7 @@ class CpuBackEnd : public BackEnd {
 std::unique_ptr<BackEnd> backEndFor(const CompileOptions& options) {
   if (options.externalWeights && options.quantization != loop::Quantization::None)
     fail("quantizing needs the weights' values, so they cannot be external");
-  if (options.device == DeviceKind::Cuda) fail("the CUDA target is not available in this version of Ingot");
+  if (options.device == DeviceKind::Cuda) return cuda::makeBackEnd(options);
   return std::make_unique<CpuBackEnd>(options);
 }
 

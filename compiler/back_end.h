@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "compiler/driver.h"
-#include "compiler/schedule/kernel_table.h"
+#include "compiler/schedule/entry_point.h"
 
 namespace ingot {
 
@@ -16,8 +16,9 @@ class BackEnd {
   virtual ~BackEnd() = default;
 
   virtual loop::Preferences preferences() const = 0;
-  /// Adds the code of every kernel, and gives each one's number of tiles.
-  virtual std::vector<Sym> generate(const KernelTable& table, artifact::Contents& contents) const = 0;
+  /// Adds the code of every kernel, and the entry points that run it.
+  virtual void generate(const KernelTable& table, std::span<const ScheduledEntry> entries,
+                        artifact::Contents& contents) const = 0;
   /// Throws Error for a stage of another target.
   virtual std::string text(std::span<const loop::Signature> kernels, std::span<const std::string> names,
                            EmitStage stage) const = 0;

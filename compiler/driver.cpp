@@ -26,8 +26,8 @@ artifact::Contents compile(std::span<const EntryGraph> entries, const CompileOpt
   KernelTable table;
   const std::vector<ScheduledEntry> scheduled =
       scheduleEntries(entries, options, backEnd->preferences(), table);
-  artifact::Contents contents{.kernelNames = table.names()};
-  addEntryPoints(scheduled, backEnd->generate(table, contents), contents);
+  artifact::Contents contents;
+  backEnd->generate(table, scheduled, contents);
   return contents;
 }
 

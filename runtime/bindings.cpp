@@ -4,6 +4,7 @@
 #include <cstring>
 #include <string>
 
+#include "runtime/cuda/device.h"
 #include "runtime/failure.h"
 #include "runtime/strided.h"
 
@@ -66,10 +67,12 @@ size_t byteSize(const char* kind, const ingot_port_info& port, std::span<const i
 
 }  // namespace
 
-Bindings::Bindings(const Manifest& manifest, const format::Entry& entry, const ingot_entry_info& info)
+Bindings::Bindings(const Manifest& manifest, const format::Entry& entry, const ingot_entry_info& info,
+                   const cuda::Device* device)
     : manifest_(manifest),
       entry_(entry),
       info_(info),
+      device_(device),
       sizes_(manifest, entry),
       inputs_(info.input_count),
       outputs_(info.output_count) {
@@ -110,6 +113,7 @@ void Bindings::bindInput(size_t index, const ingot_tensor& tensor, const int64_t
     fail(INGOT_ERROR_ARGUMENT, "input '%s' is written by the call, but its elements may share memory",
          info_.inputs[index]->name);
   }
+  if (device_ != nullptr) checkReadable(index, tensor.data);
 
   const std::span<int64_t> sizes = sizes_.input(index);
   bool sameSizes = true;
@@ -120,6 +124,31 @@ void Bindings::bindInput(size_t index, const ingot_tensor& tensor, const int64_t
   placed_ = wasPlaced && sameSizes && input.data == tensor.data && !input.isStaged && !wasStaged;
   input.data = tensor.data;
   input.bound = true;
+}
+
+/// The host reads numbers, and makes the dense copies.
+void Bindings::checkReadable(size_t index, const void* data) const {
+  const bool isNumber = std::ranges::count(numbers_, index) > 0;
+  if (!isNumber && !inputs_[index].isStaged) return;
+  const cuda::Device::Scope scope(*device_);
+  if (!device_->holds(data)) return;
+  fail(INGOT_ERROR_ARGUMENT, "input '%s' is on the GPU, but %s", info_.inputs[index]->name,
+       isNumber ? "is a number, which must be on the host"
+                : "is not row-major and aligned to its element size");
+}
+
+void Bindings::unbindInput(size_t index) {
+  checkIndex("input", index, inputs_.size());
+  inputs_[index].bound = solved_ = placed_ = false;
+}
+
+void Bindings::bindOutput(size_t index, const ingot_tensor& tensor, const int64_t* strides) {
+  checkIndex("output", index, outputs_.size());
+  const ingot_port_info& port = *info_.outputs[index];
+  if (tensor.dtype != port.dtype || (strides != nullptr && !isRowMajor(tensor, strides)))
+    fail(INGOT_ERROR_ARGUMENT, "output '%s' must be row-major and have dtype %s", port.name,
+         ingot_dtype_name(port.dtype));
+  bindOutput(index, tensor.data, byteSize("output", port, {tensor.sizes, tensor.rank}));
 }
 
 void Bindings::bindOutput(size_t index, void* data, size_t capacity) {

@@ -12,17 +12,25 @@
 
 namespace ingot::rt {
 
+namespace cuda {
+class Device;
+}
+
 /// Every function that checks throws Failure. Checks are repeated only after what they depend on has changed.
 class Bindings {
  public:
-  Bindings(const Manifest& manifest, const format::Entry& entry, const ingot_entry_info& info);
+  /// `device` is null for a CPU program.
+  Bindings(const Manifest& manifest, const format::Entry& entry, const ingot_entry_info& info,
+           const cuda::Device* device);
 
   size_t inputIndex(const char* name) const;
   size_t outputIndex(const char* name) const;
   /// A refused tensor leaves the input unbound, so that an earlier one is not used by mistake.
   /// `strides` may be null.
   void bindInput(size_t index, const ingot_tensor& tensor, const int64_t* strides = nullptr);
+  void unbindInput(size_t index);
   void bindOutput(size_t index, void* data, size_t capacity);
+  void bindOutput(size_t index, const ingot_tensor& tensor, const int64_t* strides);
   ingot_tensor output(size_t index);
   /// The dense tensor that kernels see. Valid after `prepare`.
   ingot_tensor input(size_t index);
@@ -78,6 +86,7 @@ class Bindings {
     const char* name = nullptr;
   };
 
+  void checkReadable(size_t index, const void* data) const;
   void readNumbers();
   void copyStaged(bool inward);
   void checkCapacity(size_t index) const;
@@ -88,6 +97,7 @@ class Bindings {
   const Manifest& manifest_;
   const format::Entry& entry_;
   const ingot_entry_info& info_;
+  const cuda::Device* device_;
   Sizes sizes_;
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;

@@ -7,6 +7,7 @@
 #include <new>
 
 #include "runtime/context.h"
+#include "runtime/dlpack.h"
 #include "runtime/failure.h"
 #include "runtime/program.h"
 
@@ -188,6 +189,10 @@ int ingot_context_threads(const ingot_context* context) {
   }
 }
 
+ingot_status ingot_context_set_stream(ingot_context* context, void* stream) {
+  return attempt(context, [&](Context& self) { self.setStream(stream); });
+}
+
 ingot_status ingot_context_set_kernel(ingot_context* context, const char* name, ingot_kernel kernel,
                                       void* user) {
   return attempt(context, [&](Context& self) { self.setKernel(&required(name, "name"), kernel, user); });
@@ -202,7 +207,7 @@ void ingot_context_seed(ingot_context* context, uint64_t seed) {
 }
 
 ingot_status ingot_context_state(ingot_context* context, size_t index, ingot_tensor* state) {
-  return attempt(context, [&](const Context& self) { required(state, "state") = self.state(index); });
+  return attempt(context, [&](Context& self) { required(state, "state") = self.state(index); });
 }
 
 void ingot_context_set_profiling(ingot_context* context, int enabled) {
@@ -226,6 +231,22 @@ ingot_status ingot_bind_input_strided(ingot_context* context, size_t index, cons
 ingot_status ingot_bind_input_named(ingot_context* context, const char* name, const ingot_tensor* input) {
   return attempt(context, [&](Context& self) {
     self.bindings().bindInput(self.bindings().inputIndex(name), required(input, "input"));
+  });
+}
+
+ingot_status ingot_bind_input_dlpack(ingot_context* context, size_t index, const void* tensor) {
+  return attempt(context, [&](Context& self) {
+    self.bindings().unbindInput(index);
+    const auto [input, strides] = ingot::rt::fromDlpack(tensor, self.isOnDevice());
+    self.bindings().bindInput(index, input, strides);
+  });
+}
+
+ingot_status ingot_bind_output_dlpack(ingot_context* context, size_t index, const void* tensor) {
+  return attempt(context, [&](Context& self) {
+    self.bindings().bindOutput(index, nullptr, 0);
+    const auto [output, strides] = ingot::rt::fromDlpack(tensor, self.isOnDevice());
+    self.bindings().bindOutput(index, output, strides);
   });
 }
 

@@ -23,7 +23,8 @@ bool isGenerator(const ingot_port_info& state) {
 Routine::Routine(const Program& program, size_t index, std::span<std::byte* const> states,
                  std::span<const HostKernel> kernels)
     : entry(program.manifest().entries[index]),
-      bindings(program.manifest(), entry, program.entryInfo(index)) {
+      bindings(program.manifest(), entry, program.entryInfo(index),
+               program.onDevice() != nullptr ? &program.onDevice()->device() : nullptr) {
   if (entry.controls()) {
     control.emplace(program.manifest(), entry);
   } else {
@@ -38,6 +39,7 @@ Context::Context(std::shared_ptr<const Program> program)
   for (size_t i = 0; i < program_->info().host_kernel_count; ++i)
     kernels_.push_back({.name = program_->info().host_kernels[i]});
   allocateState();
+  if (program_->onDevice() != nullptr) device_ = std::make_unique<cuda::Session>(*program_, stateTensors_);
   reset();
   selectIndex(0);
 }
@@ -66,6 +68,7 @@ void Context::resetState(size_t index) {
     std::memset(stateTensors_[index], 0, state.bytes);
   }
   if (isGenerator(*program_->info().states[index])) std::memcpy(stateTensors_[index], &seed_, sizeof seed_);
+  if (device_) device_->stateChanged(index);
 }
 
 void Context::reset() {
@@ -79,11 +82,12 @@ void Context::seed(uint64_t seed) {
   }
 }
 
-ingot_tensor Context::state(size_t index) const {
+ingot_tensor Context::state(size_t index) {
   if (index >= stateTensors_.size()) {
     fail(INGOT_ERROR_ARGUMENT, "there is no state tensor %zu; the program has %zu", index,
          stateTensors_.size());
   }
+  if (device_) device_->fetchState(index);
   const ingot_port_info& port = *program_->info().states[index];
   return {.data = stateTensors_[index], .dtype = port.dtype, .rank = port.rank, .sizes = port.min_sizes};
 }
@@ -104,7 +108,8 @@ void Context::select(const char* name) {
 
 Routine& Context::routine(size_t index) {
   if (!routines_[index])
-    routines_[index] = std::make_unique<Routine>(*program_, index, stateTensors_, kernels_);
+    routines_[index] = std::make_unique<Routine>(
+        *program_, index, device_ ? device_->states() : std::span<std::byte* const>(stateTensors_), kernels_);
   return *routines_[index];
 }
 
@@ -123,6 +128,11 @@ void Context::setThreads(int count) {
          count, kMaxThreads);
   }
   threads_ = count;
+}
+
+void Context::setStream(void* stream) {
+  if (!device_) fail(INGOT_ERROR_ARGUMENT, "the program is for the CPU, so it takes no CUDA stream");
+  device_->setStream(stream);
 }
 
 void Context::setKernel(const char* name, ingot_kernel function, void* user) {
@@ -164,9 +174,15 @@ void Context::execute(Routine& routine) {
   routine.bindings.prepare(state_.bytes());
   if (routine.control) {
     routine.control->run(*this, routine.bindings);
+  } else if (device_) {
+    device_->run(routine.entry, *routine.schedule, routine.bindings, profiling_);
   } else {
     Schedule& schedule = *routine.schedule;
-    schedule.update(routine.bindings, arena_);
+    arena_.reserve(schedule.arenaBytes(routine.bindings.sizes()));
+    schedule.update(routine.bindings, arena_.bytes(), [&](const format::Buffer& buffer) {
+      return buffer.space == format::Buffer::Space::Input ? routine.bindings.inputData(buffer.index)
+                                                          : routine.bindings.outputData(buffer.index);
+    });
     const int64_t widest = schedule.widestStep();
     Team team(widest > 1 ? static_cast<int>(std::min<int64_t>(threads(), widest)) : 1, scratch_.data(),
               scratch_.size());

@@ -7,6 +7,7 @@
 #include <optional>
 #include "runtime/bindings.h"
 #include "runtime/control_flow.h"
+#include "runtime/cuda/session.h"
 #include "runtime/program.h"
 #include "runtime/schedule.h"
 
@@ -36,13 +37,16 @@ class Context {
   void setKernel(const char* name, ingot_kernel function, void* user);
   void reset();
   void seed(uint64_t seed);
-  ingot_tensor state(size_t index) const;
+  ingot_tensor state(size_t index);
+  bool isOnDevice() const { return device_ != nullptr; }
+  void setStream(void* stream);
   void setProfiling(bool enabled);
   const ingot_step_info* step(size_t index) const;
 
   // For control flow and preparations.
   Routine& routine(size_t index);
   void execute(Routine& routine);
+  ingot_tensor onHost(const ingot_tensor& tensor) { return device_ ? device_->onHost(tensor) : tensor; }
   std::span<const std::byte> stateBytes() const { return state_.bytes(); }
 
  private:
@@ -60,6 +64,8 @@ class Context {
   std::vector<HostKernel> kernels_;
   /// Each is made when it is first selected.
   std::vector<std::unique_ptr<Routine>> routines_;
+  /// Null for a CPU program.
+  std::unique_ptr<cuda::Session> device_;
   Routine* selected_ = nullptr;
   uint64_t seed_ = 0;
   int threads_ = 0;

@@ -62,7 +62,7 @@ void ControlFlow::run(Context& context, Bindings& outer) {
         call(context, step.kernel, buffers, outer);
       } else if (step.kind == format::Step::Kind::Swap) {
         std::swap(values_[buffers[0].index], values_[buffers[1].index]);
-      } else if (step.kind == format::Step::Kind::Jump || isZero(read(buffers[0], outer))) {
+      } else if (step.kind == format::Step::Kind::Jump || isZero(context.onHost(read(buffers[0], outer)))) {
         next = step.kernel;
       }
     }

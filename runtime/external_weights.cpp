@@ -23,6 +23,11 @@ const ingot_tensor& findWeight(const Manifest& manifest, const format::Port& por
 }  // namespace
 
 void Program::placePreparedWeights() {
+  hasPreparedWeights_ = true;
+  if (onDevice_) {
+    onDevice_->placePreparedWeights(weights_);
+    return;
+  }
   size_t total = 0;
   for (const format::Data& weight : manifest_.weights) {
     if (!weight.isStored() && __builtin_add_overflow(total, roundUp(weight.bytes, abi::kAlignment), &total))

@@ -213,7 +213,7 @@ struct HostCall {
 };
 
 struct Device {
-  /// "cpu".
+  /// "cpu" or "cuda".
   Text type = 0;
 };
 
@@ -245,6 +245,7 @@ struct Tables {
   }
 
   const char* text(Text start) const { return &strings[start]; }
+  bool isForCuda() const { return !devices.empty() && std::string_view(text(devices[0].type)) == "cuda"; }
   const char* kernelName(const Step& step) const {
     return text(step.kind == Step::Kind::HostCall ? hostCalls[step.kernel].kernel
                                                   : kernels[step.kernel].name);

@@ -70,6 +70,17 @@ void HostCall::resize(const Sizes& sizes) {
   }
 }
 
+std::vector<size_t> HostCall::bufferBytes() const {
+  std::vector<size_t> all;
+  const int64_t* size = sizes_.data();
+  for (const format::Port& port : ports_) {
+    size_t bytes = ingot_dtype_size(static_cast<ingot_dtype>(port.dtype));
+    for (uint32_t i = 0; i < port.dimensions.count; ++i) bytes *= static_cast<size_t>(*size++);
+    if ((port.flags & format::Port::kAbsent) == 0) all.push_back(bytes);
+  }
+  return all;
+}
+
 void HostCall::run(void* const* buffers) {
   const int64_t* sizes = sizes_.data();
   for (size_t i = 0; i < ports_.size(); ++i) {

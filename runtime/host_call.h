@@ -29,6 +29,8 @@ class HostCall {
   /// Throws Failure unless the kernel is registered.
   void requireKernel() const;
   void resize(const Sizes& sizes);
+  /// For each of the step's buffers.
+  std::vector<size_t> bufferBytes() const;
   /// Takes the step's buffers. Throws Failure.
   void run(void* const* buffers);
 

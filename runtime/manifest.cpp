@@ -215,7 +215,8 @@ class Validator {
 
   void step(const format::Entry& entry, const format::Step& step) const {
     const bool callsHost = step.kind == format::Step::Kind::HostCall;
-    if (step.kind >= format::Step::Kind::Count || step.kind == format::Step::Kind::LibraryCall)
+    if (step.kind >= format::Step::Kind::Count ||
+        (step.kind == format::Step::Kind::LibraryCall && !m_.isForCuda()))
       needsNewerRuntime("step kind", static_cast<uint32_t>(step.kind));
     require((step.kind >= format::Step::Kind::Call) == entry.controls(), "step kind");
     if (entry.controls()) {

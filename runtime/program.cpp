@@ -31,9 +31,14 @@ Program::Program(std::span<const std::byte> file, std::shared_ptr<const void> ow
     : owner_(std::move(owner)), file_(file), manifest_(readManifest(file)) {
   if (withWeightCheck) checkWeights(manifest_, file);
   info_.cpu = "";
-  if (!manifest_.variants.empty()) loadCode();
+  info_.device = manifest_.isForCuda() ? "cuda" : "cpu";
   for (const format::Data& weight : manifest_.weights)
     weights_.push_back(weight.isStored() ? const_cast<std::byte*>(bytesOf(weight)) : nullptr);
+  if (manifest_.isForCuda()) {
+    loadOnDevice();
+  } else if (!manifest_.variants.empty()) {
+    loadCode();
+  }
   describePorts();
   describeEntries();
   hostKernels_ = manifest_.hostKernels();
@@ -51,6 +56,12 @@ void Program::loadCode() {
   announceToPerf(manifest_, variant, code_.data());
   scratchBytes_ = variant.scratchBytes;
   info_.cpu = manifest_.text(variant.cpu);
+}
+
+void Program::loadOnDevice() {
+  onDevice_ = std::make_unique<cuda::Loaded>(manifest_, file_, weights_);
+  kernels_.resize(manifest_.kernels.size());
+  info_.cpu = manifest_.text(onDevice_->variant().cpu);
 }
 
 void Program::describePorts() {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <memory>
+#include "runtime/cuda/loaded.h"
 #include "runtime/kernel_abi.h"
 #include "runtime/manifest.h"
 #include "runtime/memory.h"
@@ -27,7 +28,9 @@ class Program {
   const ingot_program_info& info() const { return info_; }
   /// For entry points that are not public, too.
   const ingot_entry_info& entryInfo(size_t index) const { return entries_[index]; }
-  bool lacksWeights() const { return !externalPointers_.empty() && prepared_.data() == nullptr; }
+  bool lacksWeights() const { return !externalPointers_.empty() && !hasPreparedWeights_; }
+  /// Null for a CPU program. Otherwise weights have addresses on the GPU, and `kernel` is null.
+  const cuda::Loaded* onDevice() const { return onDevice_.get(); }
   /// Only a preparation writes to it.
   std::byte* weight(size_t index) const { return weights_[index]; }
   size_t scratchBytes() const { return scratchBytes_; }
@@ -38,6 +41,7 @@ class Program {
 
  private:
   void loadCode();
+  void loadOnDevice();
   void placePreparedWeights();
   void describePorts();
   void describeEntries();
@@ -49,6 +53,8 @@ class Program {
   std::vector<abi::Kernel> kernels_;
   size_t scratchBytes_ = 0;
   Memory prepared_;
+  bool hasPreparedWeights_ = false;
+  std::unique_ptr<cuda::Loaded> onDevice_;
   std::vector<std::byte*> weights_;
 
   // What `info_` points into.

@@ -41,35 +41,30 @@ Schedule::Schedule(const Program& program, const format::Entry& entry, std::span
   }
 }
 
-void Schedule::update(const Bindings& bindings, Memory& arena) {
-  for (const HostCall& call : hostCalls_) call.requireKernel();
-  // Another entry point may have replaced the arena.
-  if (sizesVersion_ != bindings.sizesVersion() || arena_.data() != arena.data() ||
-      arena_.size() != arena.size()) {
-    sizesVersion_ = 0;
-    resize(bindings.sizes(), arena);
-    sizesVersion_ = bindings.sizesVersion();
-    arena_ = arena.bytes();
-  }
-  for (const uint32_t i : boundBuffers_) {
-    const format::Buffer& buffer = part(manifest_.buffers, entry_.buffers)[i];
-    void* data =
-        buffer.space == Space::Input ? bindings.inputData(buffer.index) : bindings.outputData(buffer.index);
-    // A needless store would evict the line from every worker's cache.
-    if (buffers_[i] != data) buffers_[i] = data;
-  }
+size_t Schedule::arenaBytes(const Sizes& sizes) const {
+  const int64_t bytes = sizes[entry_.arenaBytes];
+  if (bytes < 0) fail(INGOT_ERROR_ARGUMENT, "the inputs' sizes give an intermediate value a negative size");
+  return static_cast<size_t>(bytes);
 }
 
-void Schedule::resize(const Sizes& sizes, Memory& arena) {
-  const int64_t arenaBytes = sizes[entry_.arenaBytes];
-  if (arenaBytes < 0)
-    fail(INGOT_ERROR_ARGUMENT, "the inputs' sizes give an intermediate value a negative size");
-  arena.reserve(static_cast<size_t>(arenaBytes));
+void Schedule::updateSizes(const Bindings& bindings, std::span<std::byte> arena) {
+  for (const HostCall& call : hostCalls_) call.requireKernel();
+  // Another entry point may have replaced the arena.
+  if (sizesVersion_ == bindings.sizesVersion() && arena_.data() == arena.data() &&
+      arena_.size() == arena.size())
+    return;
+  sizesVersion_ = 0;
+  resize(bindings.sizes(), arena);
+  sizesVersion_ = bindings.sizesVersion();
+  arena_ = arena;
+}
+
+void Schedule::resize(const Sizes& sizes, std::span<std::byte> arena) {
   for (size_t i = 0; i < buffers_.size(); ++i) {
     const format::Buffer& buffer = part(manifest_.buffers, entry_.buffers)[i];
     if (buffer.space != Space::Arena) continue;
     const int64_t offset = sizes[buffer.index];
-    if (offset < 0 || offset > arenaBytes) {
+    if (offset < 0 || offset > sizes[entry_.arenaBytes]) {
       fail(INGOT_ERROR_ARTIFACT, "the artifact is damaged: a buffer lies outside the arena");
     }
     buffers_[i] = arena.data() + offset;
@@ -104,14 +99,18 @@ void Schedule::runTimed(Team& team, const Sizes& sizes) {
   for (size_t index = 0; index < steps_.size(); ++index) {
     runStep(team, index);
     const Clock::time_point end = Clock::now();
-    ingot_step_info& record = profile_[index];
-    record.tiles = steps_[index].tiles;
-    record.flops = sizes[part(manifest_.steps, entry_.steps)[index].flops];
-    record.bytes = sizes[part(manifest_.steps, entry_.steps)[index].bytes];
-    record.calls += 1;
-    record.nanoseconds += static_cast<uint64_t>(std::chrono::nanoseconds(end - start).count());
+    record(index, sizes, end - start);
     start = end;
   }
+}
+
+void Schedule::record(size_t index, const Sizes& sizes, std::chrono::nanoseconds time) {
+  ingot_step_info& info = profile_[index];
+  info.tiles = steps_[index].tiles;
+  info.flops = sizes[part(manifest_.steps, entry_.steps)[index].flops];
+  info.bytes = sizes[part(manifest_.steps, entry_.steps)[index].bytes];
+  info.calls += 1;
+  info.nanoseconds += static_cast<uint64_t>(time.count());
 }
 
 void Schedule::clearProfile() {

@@ -1,6 +1,7 @@
 // An entry point's steps with their arguments resolved, so that a call is little more than a loop over them.
 #pragma once
 
+#include <chrono>
 #include <span>
 #include <vector>
 
@@ -21,14 +22,30 @@ class Schedule {
   Schedule& operator=(const Schedule&) = delete;
   ~Schedule() = default;
 
-  /// Brings the steps' arguments up to date with prepared bindings, and grows the arena to fit them.
-  void update(const Bindings& bindings, Memory& arena);
+  size_t arenaBytes(const Sizes& sizes) const;
+  /// Brings the steps' arguments up to date with prepared bindings. `addressOf` takes an input or an output.
+  template <typename AddressOf>
+  void update(const Bindings& bindings, std::span<std::byte> arena, AddressOf addressOf) {
+    updateSizes(bindings, arena);
+    for (const uint32_t i : boundBuffers_) {
+      void* data = addressOf(format::part(manifest_.buffers, entry_.buffers)[i]);
+      // A needless store would evict the line from every worker's cache.
+      if (buffers_[i] != data) buffers_[i] = data;
+    }
+  }
   /// The most tiles in any step.
   int64_t widestStep() const { return widestStep_; }
 
   /// Both throw Failure after a step that reports a fault or whose kernel fails.
   void run(Team& team);
   void runTimed(Team& team, const Sizes& sizes);
+
+  // For a device's launcher, which runs the steps itself.
+  std::span<void* const> buffers() const { return buffers_; }
+  std::span<const int64_t> sizes() const { return sizeArguments_; }
+  int64_t tiles(size_t index) const { return steps_[index].tiles; }
+  HostCall& hostCall(size_t index) { return hostCalls_[steps_[index].hostCall]; }
+  void record(size_t index, const Sizes& sizes, std::chrono::nanoseconds time);
 
   void clearProfile();
   std::span<const ingot_step_info> profile() const { return profile_; }
@@ -42,7 +59,8 @@ class Schedule {
     size_t hostCall = 0;
   };
 
-  void resize(const Sizes& sizes, Memory& arena);
+  void updateSizes(const Bindings& bindings, std::span<std::byte> arena);
+  void resize(const Sizes& sizes, std::span<std::byte> arena);
   void runStep(Team& team, size_t index);
 
   const Manifest& manifest_;

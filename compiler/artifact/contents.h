@@ -66,6 +66,8 @@ struct KernelStep {
   std::string module;
   Sym flops;
   Sym bytes;
+  /// The kernel stands for a function of a library, which runtime/cuda/abi.h describes.
+  bool callsLibrary = false;
 };
 
 struct ControlStep {
@@ -100,7 +102,7 @@ struct EntryPoint {
 
 /// All kernels for one instruction set.
 struct CodeVariant {
-  /// "x86_64" or "aarch64".
+  /// "x86_64", "aarch64", or "nvptx64", whose image is as runtime/cuda/abi.h says.
   std::string architecture;
   std::string cpu;
   /// What the code needs of the processor, in LLVM's spelling: "avx2", "fma", "avx512f".
@@ -120,6 +122,8 @@ struct Contents {
   std::vector<CodeVariant> variants;
   std::vector<Data> weights;
   std::vector<Data> states;
+  /// "cpu" or "cuda".
+  std::string device = "cpu";
 };
 
 }  // namespace ingot::artifact

@@ -1,6 +1,7 @@
 #include "compiler/artifact/describe.h"
 
 #include "ir/error.h"
+#include "runtime/cuda/device.h"
 #include "runtime/failure.h"
 #include "runtime/manifest.h"
 #include "runtime/processor.h"
@@ -51,11 +52,12 @@ Description::Entry describeEntry(const rt::Manifest& m, const format::Entry& rec
 }
 
 Description::Variant describeVariant(const rt::Manifest& m, const format::Variant& record) {
-  Description::Variant variant = {.architecture = m.text(record.architecture),
-                                  .cpu = m.text(record.cpu),
-                                  .codeBytes = record.imageBytes,
-                                  .scratchBytes = record.scratchBytes,
-                                  .runsHere = rt::missingFor(m, record).empty()};
+  Description::Variant variant = {
+      .architecture = m.text(record.architecture),
+      .cpu = m.text(record.cpu),
+      .codeBytes = record.imageBytes,
+      .scratchBytes = record.scratchBytes,
+      .runsHere = m.isForCuda() ? rt::cuda::runsHere(m, record) : rt::missingFor(m, record).empty()};
   for (const format::Text feature : part(m.texts, record.features))
     variant.features.emplace_back(m.text(feature));
   return variant;

@@ -38,7 +38,7 @@ class Tabulator {
     text("");
     m_.header.kernelAbi = abi::kVersion;
     m_.header.producer = text(ingot_version());
-    m_.devices.push_back({.type = text("cpu")});
+    m_.devices.push_back({.type = text(contents.device)});
     append(m_.kernels, contents.kernelNames,
            [&](const std::string& name) { return format::Kernel{text(name)}; });
     append(m_.variants, contents.variants, [&](const CodeVariant& item) { return variant(item); });
@@ -156,7 +156,8 @@ class Tabulator {
         append(m_.buffers, step.buffers, [&](const BufferRef& item) { return buffer(item, formulas); });
     const format::Slice sizes =
         append(m_.sizeArguments, step.sizes, [&](const Sym& size) { return formulas.add(size); });
-    return {.kind = step.hostCall ? format::Step::Kind::HostCall : format::Step::Kind::Kernel,
+    const auto onDevice = step.callsLibrary ? format::Step::Kind::LibraryCall : format::Step::Kind::Kernel;
+    return {.kind = step.hostCall ? format::Step::Kind::HostCall : onDevice,
             .label = text(step.label),
             .kernel = step.hostCall ? hostCall(*step.hostCall, formulas) : narrow(step.kernel),
             .tiles = formulas.add(step.tiles),

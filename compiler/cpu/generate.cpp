@@ -1,31 +1,16 @@
 #include "compiler/cpu/generate.h"
 
 #include <algorithm>
-#include <atomic>
-#include <future>
-#include <thread>
 
 #include "compiler/cpu/emitters.h"
 #include "compiler/cpu/link.h"
+#include "compiler/parallel.h"
 
 namespace ingot::cpu {
 namespace {
 
 /// Setting MLIR and LLVM up for a module costs about as much as a small kernel.
 constexpr size_t kKernelsInModule = 4;
-
-void inParallel(size_t count, const std::function<void(size_t)>& job) {
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t i = next++; i < count; i = next++) job(i);
-  };
-  std::vector<std::future<void>> others;
-  while (others.size() + 1 < std::min<size_t>(std::thread::hardware_concurrency(), count)) {
-    others.push_back(std::async(std::launch::async, work));
-  }
-  work();
-  for (auto& other : others) other.get();
-}
 
 }  // namespace
 

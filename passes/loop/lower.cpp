@@ -35,6 +35,8 @@ Lowered lowerMap(Lowering& lowering) {
     return Expr::cast(op == ScalarOp::Cast ? operands[0] : Expr::apply(op, operands, fault),
                       node.meta().dtype);
   });
+  // A kernel that stages its operands multiplies half types as they are.
+  if (!lowering.preferences.readsPanels && isWidenedLoad(value.element())) return value;
   const std::span element(&value.element(), 1);
   if (loadsOf(element).empty() && costOf(element) <= kFreeExpressionCost) return value;
   return lowering.contentsOf(lowering.copy(value));

@@ -24,6 +24,7 @@ Expr multiply(const std::vector<Expr>& factors) {
 
 /// An operand that a tiled kernel reads from memory on every target.
 Lowered loaded(Lowering& lowering, const Lowered& value) {
+  if (!lowering.preferences.readsPanels && isWidenedLoad(value.element())) return value;
   return lowering.inMemory(value, lowering.preferences.readsPanels ? DType::F32 : value.dtype());
 }
 
@@ -153,8 +154,8 @@ Lowered lowerMatmul(Lowering& lowering) {
   int64_t rows = 1;
   for (const Sym& axis : std::span(axes).first(axes.size() - 1))
     rows *= dependsOn(second, axis) ? 1 : estimate(axis.extent());
-  const bool pays =
-      estimate(meta.sizes.back()) >= kFewestTiled && (rows >= kFewestTiled || lowering.isWeight(right));
+  const bool pays = estimate(meta.sizes.back()) >= kFewestTiled &&
+                    (rows >= kFewestTiled || lowering.isWeight(right) || !lowering.preferences.readsPanels);
   if (!computesInF32(meta.dtype) || !pays || depth == 0) return sumOfProducts(lowering, {depth}, factors);
   left = loaded(lowering, left);
   right = packedOrLoaded(lowering, right);
@@ -225,8 +226,10 @@ Lowered lowerAttention(Lowering& lowering) {
   if (!args[3].isNone()) in.bias = lowering.argument(3);
   if (!args[6].isNone()) in.kept = lowering.argument(6);
   const Shape reduced = {in.key.sizes()[2], in.key.sizes()[3]};
-  const bool tiles = computesInF32(meta.dtype) && reduced[1].isConstant() && meta.sizes[3].isConstant() &&
-                     product(reduced) != 0 && estimate(meta.sizes[2]) >= lowering.preferences.fewestTiledQueries && std::max(reduced[1].value(), meta.sizes[3].value()) <= lowering.preferences.mostTiledFeatures;
+  const bool tiles =
+      computesInF32(meta.dtype) && reduced[1].isConstant() && meta.sizes[3].isConstant() &&
+      product(reduced) != 0 && estimate(meta.sizes[2]) >= lowering.preferences.fewestTiledQueries &&
+      std::max(reduced[1].value(), meta.sizes[3].value()) <= lowering.preferences.mostTiledFeatures;
   if (!tiles) return plainAttention(lowering, in);
 
   Nest nest{.form = Nest::Form::Attention,

@@ -101,6 +101,11 @@ int Lowering::fault(std::string_view message) {
   return static_cast<int>(program.faults.size()) - 1;
 }
 
+bool isWidenedLoad(const Expr& value) {
+  return value->kind == Expr::Kind::Apply && value->op == ScalarOp::Cast &&
+         isHalf(value->operands[0]->dtype) && value->operands[0].isDirectLoad();
+}
+
 Expr toMathType(const Expr& value) { return Expr::cast(value, mathType(value->dtype)); }
 
 }  // namespace ingot::loop

@@ -65,6 +65,8 @@ class Lowering {
 };
 
 Expr toMathType(const Expr& value);
+/// Whether this is a direct load of a half type, as f32.
+bool isWidenedLoad(const Expr& value);
 
 Lowered lowerPad(Lowering& lowering, const Lowered& source, const Shape& before, const Shape& after,
                  const Scalar& fill);

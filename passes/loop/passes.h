@@ -18,6 +18,8 @@ void inlineProducers(Program& program);
 void splitAxes(Program& program);
 /// Moves a pointwise nest into the nest that produces its input, element for element.
 void fuseEpilogues(Program& program);
+/// Where a contraction has a half operand, returns to that type the weights that folding has widened.
+void narrowOperands(Program& program);
 /// Updates buffers, inputs and states in place where no reader could tell, and copies back the rest.
 void reinplace(Program& program);
 /// Chooses the strides of temporaries, and orders each nest's axes to walk memory forwards.

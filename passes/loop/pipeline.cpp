@@ -9,6 +9,8 @@ Program schedule(const Graph& graph, const Preferences& preferences) {
   // Epilogues match, and weights pack, only through affine accesses.
   splitAxes(program);
   fuseEpilogues(program);
+  // After fusion, so that a bias is narrowed too.
+  if (!preferences.readsPanels) narrowOperands(program);
   // After fusion, which moves reads and relies on inputs and states never changing.
   reinplace(program);
   assignLayouts(program, preferences);

@@ -99,9 +99,7 @@ def test_a_word_like_no_other_gets_no_suggestion():
     assert "there is no flag --zebra\n" in ingot("ops", "--zebra", status=2).stderr
 
 
-@pytest.mark.parametrize(
-    "arguments", ["compile --target cuda", "compile --emit ptx", "print --format html", "opt --format pt2"]
-)
+@pytest.mark.parametrize("arguments", ["print --format html", "opt --format pt2"])
 def test_what_is_not_available_is_refused(model, arguments):
     assert "not available" in ingot(*arguments.split(), model, status=1).stderr
 

@@ -13,11 +13,11 @@ namespace ingot::cli {
 namespace {
 
 void checkTarget(const Options& options) {
-  if (options.target == "cuda" || options.emit == "cuda" || options.emit == "ptx") {
-    fail("the CUDA target is not available in this version of Ingot; use --target cpu");
-  }
-  if (!options.architectures.empty())
+  const bool isCuda = options.target == "cuda";
+  if (!isCuda && !options.architectures.empty())
     throw UsageError("--arch needs --target cuda; --cpu chooses processors");
+  if (!isCuda && options.allowsTf32) throw UsageError("--tf32 needs --target cuda");
+  if (isCuda && !options.cpus.empty()) throw UsageError("--cpu needs --target cpu; --arch chooses GPUs");
 }
 
 std::optional<EmitStage> stageNamed(const std::string& name) {
@@ -26,6 +26,8 @@ std::optional<EmitStage> stageNamed(const std::string& name) {
   if (name == "mlir") return EmitStage::Mlir;
   if (name == "llvm") return EmitStage::Llvm;
   if (name == "asm") return EmitStage::Asm;
+  if (name == "cuda") return EmitStage::Cuda;
+  if (name == "ptx") return EmitStage::Ptx;
   fail("--emit {} is not available in this version of Ingot", name);
 }
 
@@ -114,10 +116,12 @@ void declareCompile(Subcommand& command) {
                       "Add an entry point, which shares weights and state with the others");
   command.addText("-o,--output", "OUT", options.output,
                   "Where to write (default: MODEL as .ingot; standard output for --emit)");
-  command.addChoice("--target", {"cpu", "cuda"}, options.target,
-                    "The kind of device (default: cpu; cuda is not available yet)");
+  command.addChoice("--target", {"cpu", "cuda"}, options.target, "The kind of device (default: cpu)");
   command.addList("--cpu", options.cpus, "Processors to compile for, by LLVM's names (default: native)");
-  command.addList("--arch", options.architectures, "GPU architectures, for --target cuda");
+  command.addList("--arch", options.architectures,
+                  "GPU architectures, for --target cuda (default: sm_80,sm_90)");
+  command.addSwitch("--tf32", options.allowsTf32,
+                    "Let tensor cores round the operands of f32 products to 10 bits");
   command.addChoice("--emit", {"loops", "mlir", "llvm", "asm", "cuda", "ptx", "static"}, options.emit,
                     "Write this stage in place of an artifact; static is a library and a C header");
   addQuantize(command, options);

@@ -20,11 +20,12 @@ typedef enum ingot_status {
   INGOT_OK = 0,
   INGOT_ERROR_FILE = 1,        /* The file cannot be read. */
   INGOT_ERROR_ARTIFACT = 2,    /* The bytes are not an artifact, or are a damaged one. */
-  INGOT_ERROR_UNSUPPORTED = 3, /* The artifact needs a newer runtime or another processor. */
+  INGOT_ERROR_UNSUPPORTED = 3, /* The artifact needs a newer runtime, another processor or a library. */
   INGOT_ERROR_ARGUMENT = 4,    /* An argument or a bound tensor is refused; nothing has run. */
   INGOT_ERROR_FAULT = 5,       /* The data failed a check during the call, such as an index's bounds. */
   INGOT_ERROR_MEMORY = 6,
-  INGOT_ERROR_KERNEL = 7 /* One of the application's kernels failed during the call. */
+  INGOT_ERROR_KERNEL = 7, /* One of the application's kernels failed during the call. */
+  INGOT_ERROR_DEVICE = 8  /* The GPU, its driver or one of its libraries failed. */
 } ingot_status;
 
 typedef enum ingot_dtype {
@@ -40,7 +41,8 @@ typedef enum ingot_dtype {
   INGOT_F64 = 9
 } ingot_dtype;
 
-/* Dense and row-major. An input whose `data` is not aligned to the element size is copied in each call. */
+/* Dense and row-major. An input whose `data` is not aligned to the element size is copied in each call.
+ * For a CUDA program, `data` may point to the memory of the host or of the GPU. */
 typedef struct ingot_tensor {
   void* data;
   ingot_dtype dtype;
@@ -95,6 +97,8 @@ typedef struct ingot_program_info {
   /* What an artifact that was compiled with --external-weights needs from ingot_program_with_weights. */
   size_t external_weight_count;
   const ingot_port_info* const* external_weights;
+  /* "cpu" or "cuda". */
+  const char* device;
 } ingot_program_info;
 
 /* One step of a call, summed over the calls since profiling was switched on. */
@@ -172,6 +176,9 @@ INGOT_API ingot_status ingot_context_select(ingot_context* context, const char* 
  * CPU quota allow. */
 INGOT_API ingot_status ingot_context_set_threads(ingot_context* context, int count);
 INGOT_API int ingot_context_threads(const ingot_context* context);
+/* Has a CUDA program's calls run on a CUstream or cudaStream_t, where NULL is the default stream. From then
+ * on a call does not wait for the GPU unless it has tensors on the host or checks on its data. */
+INGOT_API ingot_status ingot_context_set_stream(ingot_context* context, void* stream);
 /* Registers the kernel of a user-defined operator, such as "mylib::clip", for all entry points. NULL removes
  * it. A name that the program does not call is ignored, so one set of kernels can serve any program. */
 INGOT_API ingot_status ingot_context_set_kernel(ingot_context* context, const char* name, ingot_kernel kernel,
@@ -180,6 +187,7 @@ INGOT_API ingot_status ingot_context_set_kernel(ingot_context* context, const ch
 INGOT_API void ingot_context_reset(ingot_context* context);
 /* Restarts the context's random numbers from `seed`, as every later reset does too. The default is 0. */
 INGOT_API void ingot_context_seed(ingot_context* context, uint64_t seed);
+/* For a CUDA program this is a copy on the host, which the next call takes over with any changes. */
 INGOT_API ingot_status ingot_context_state(ingot_context* context, size_t index, ingot_tensor* state);
 /* Starts timing each step from zero, or stops timing. */
 INGOT_API void ingot_context_set_profiling(ingot_context* context, int enabled);
@@ -196,6 +204,10 @@ INGOT_API ingot_status ingot_bind_input_named(ingot_context* context, const char
  * data. */
 INGOT_API ingot_status ingot_bind_input_strided(ingot_context* context, size_t index,
                                                 const ingot_tensor* input, const int64_t* strides);
+/* Both take a `const DLTensor*`, and do not take over its owner. An output must be row-major, and is bound as
+ * so many bytes. */
+INGOT_API ingot_status ingot_bind_input_dlpack(ingot_context* context, size_t index, const void* tensor);
+INGOT_API ingot_status ingot_bind_output_dlpack(ingot_context* context, size_t index, const void* tensor);
 /* Has calls write an output to `capacity` bytes at `data`. With NULL, the default, the context owns the
  * output, which stays valid until the entry point's next call. */
 INGOT_API ingot_status ingot_bind_output(ingot_context* context, size_t index, void* data, size_t capacity);

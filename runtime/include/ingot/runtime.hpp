@@ -110,6 +110,7 @@ class Context {
   void setKernel(const std::string& name, ingot_kernel kernel, void* user = nullptr) {
     check(ingot_context_set_kernel(get(), name.c_str(), kernel, user));
   }
+  void setStream(void* stream) { check(ingot_context_set_stream(get(), stream)); }
   void reset() { ingot_context_reset(get()); }
   void seed(uint64_t seed) { ingot_context_seed(get(), seed); }
   ingot_tensor state(size_t index) {

@@ -37,12 +37,17 @@ void check(const Graph& graph) {
 
 ArtifactBytes compileGraphs(const std::vector<std::pair<std::string, const Graph*>>& named,
                             const std::string& quantize, bool externalWeights,
-                            const std::vector<std::string>& cpus, bool useCache) {
+                            const std::vector<std::string>& cpus, bool useCache,
+                            const std::vector<std::string>& gpus, bool allowsTf32) {
   std::deque<Graph> expanded;
   std::vector<EntryGraph> entries;
   for (const auto& [name, graph] : named)
     entries.push_back({name, &expanded.emplace_back(withKernels(*graph))});
-  CompileOptions options{.cpus = cpus, .externalWeights = externalWeights};
+  CompileOptions options{.cpus = cpus,
+                         .device = gpus.empty() ? DeviceKind::Cpu : DeviceKind::Cuda,
+                         .architectures = gpus,
+                         .allowsTf32 = allowsTf32,
+                         .externalWeights = externalWeights};
   if (!quantize.empty())
     options.quantization = quantize == "int8" ? loop::Quantization::Int8 : loop::Quantization::Int4;
   // The GIL keeps Python from changing the environment meanwhile.
@@ -58,7 +63,8 @@ ArtifactBytes compileGraphs(const std::vector<std::pair<std::string, const Graph
 }  // namespace
 
 void defineGraphs(nb::module_& module) {
-  module.def("compile", compileGraphs);
+  module.def("compile", compileGraphs, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg("gpus") = nb::tuple(), nb::arg("tf32") = false);
   nb::class_<Graph>(module, "Graph")
       .def_static("load",
                   [](const nb::bytes& path) { return loadModel(InputFile::open(toPath(path))).graph; })

@@ -90,13 +90,16 @@ def compile(
     quantize: Literal["int8", "int4"] | None = None,
     external_weights: bool = False,
     cpus: Sequence[str] = (),
+    gpus: Sequence[str] = (),
+    tf32: bool = False,
     **kwargs: Any,
 ) -> Model:
     """Compiles whatever `capture` takes, or a graph. `threads` is as for `load`.
 
     A dict of graphs, programs or paths gives one entry point for each, and they share weights and state.
     With `compile_cache=False` the on-disk cache is neither read nor written. `quantize`, `external_weights`
-    and `cpus` are the command's `--quantize`, `--external-weights` and `--cpu`.
+    and `cpus` are the command's `--quantize`, `--external-weights` and `--cpu`. `gpus`, such as `["sm_90"]`,
+    compiles for CUDA and loads the result on the GPU; `tf32` is then `--tf32`.
     """
     _require_compiler()
     from . import _compiler
@@ -104,6 +107,8 @@ def compile(
     check_threads(threads)
     if quantize not in (None, "int8", "int4"):
         raise Error(f"quantize is {quantize!r}, but must be 'int8', 'int4' or None")
+    if tf32 and not gpus:
+        raise Error("tf32 needs gpus")
     models = model if isinstance(model, Mapping) else {"forward": model}
     graphs = {
         name: capture(each, *args, dynamic_shapes=dynamic_shapes, **kwargs) for name, each in models.items()
@@ -115,8 +120,15 @@ def compile(
             entries.append((name, plain))
             wrappers.update(own)
         processors = [cpus] if isinstance(cpus, str) else list(cpus)
+        architectures = [gpus] if isinstance(gpus, str) else list(gpus)
         artifact = _compiler.compile(
-            entries, quantize or "", bool(external_weights), processors, bool(compile_cache)
+            entries,
+            quantize or "",
+            bool(external_weights),
+            processors,
+            bool(compile_cache),
+            architectures,
+            bool(tf32),
         )
     except Error as error:
         if not (settings := next((graph._settings for graph in graphs.values() if graph._settings), "")):

@@ -38,5 +38,7 @@ def compile(
     cpus: Sequence[str],
     use_cache: bool,
     /,
+    gpus: Sequence[str] = (),
+    tf32: bool = False,
 ) -> NDArray[Any]:
     """Returns the bytes of an artifact with these entry points."""

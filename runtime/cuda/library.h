@@ -1,0 +1,21 @@
+// Opens NVIDIA's libraries when an artifact first needs them.
+#pragma once
+
+namespace ingot::rt::cuda {
+
+/// Opens the file that the environment variable `override` names, or else `name`. Throws Failure, with
+/// `subject` for what is missing.
+void* openLibrary(const char* name, const char* override, const char* subject);
+void* findFunction(void* library, const char* name, const char* subject);
+
+template <typename Table>
+Table openTable(const char* name, const char* override, const char* subject) {
+  void* library = openLibrary(name, override, subject);
+  Table table;
+  table.forEach([&]<typename Function>(const char* symbol, Function*& function) {
+    function = reinterpret_cast<Function*>(findFunction(library, symbol, subject));
+  });
+  return table;
+}
+
+}  // namespace ingot::rt::cuda

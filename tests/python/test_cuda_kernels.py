@@ -1,0 +1,235 @@
+"""Generated CUDA C++, run in emulation, against eager PyTorch. `--exhaustive` runs every operator case."""
+
+import copy
+import re
+import subprocess
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import emulation
+import harness
+import operator_cases
+import test_fault_kinds
+from bench import zoo
+from bench.names import MODELS
+from bench.results import flatten, relative_error
+from emulation import ORDERS, emulated_gpu  # noqa: F401
+from operator_cases import floats, integers
+
+# With the tests below, these reach every primitive and every scalar operation.
+OPERATOR_SLICE = ("unary", "binary", "integers_wrap", "writing_by_index", "reductions_with_nan_and_ties")
+
+
+def pytest_generate_tests(metafunc):
+    if "operator_case" in metafunc.fixturenames:
+        everything = metafunc.config.getoption("--exhaustive")
+        metafunc.parametrize("operator_case", operator_cases.CASES if everything else OPERATOR_SLICE)
+
+
+def test_operators_match_eager(operator_case, tmp_path):
+    case = operator_cases.CASES[operator_case]
+    emulation.check(case.model, *case.inputs, folder=tmp_path)
+
+
+@pytest.mark.parametrize("function", test_fault_kinds.CASES, ids=lambda function: function.__name__)
+def test_known_kinds_of_fault_are_absent(function, tmp_path):
+    emulation.check(function, *test_fault_kinds.CASES[function], folder=tmp_path)
+
+
+def rows(short, long, tall, whole):
+    return (
+        [short.softmax(1), long.log_softmax(1), F.layer_norm(long, long.shape[1:]), (short * 2).amax(1)],
+        [
+            whole.mean(),
+            whole[1:].amin(),
+            tall.mean(0),
+            long.argmax(1),
+            (long > 3).any(1),
+            long[:2] @ long.t(),
+        ],
+        [
+            short.cumsum(1),
+            long.cumsum(1),
+            tall[:300].cumsum(0),
+            long.sort(descending=True),
+            short.round().sort(stable=True),
+        ],
+    )
+
+
+def products(x, w, bias, a, b):
+    return (
+        [F.conv2d(x, w, bias, padding=1).relu(), F.conv2d(x, w[:, :32, :2], stride=2, groups=4)],
+        [(a @ b).tanh(), a.mT[0] @ a[1]],
+    )
+
+
+def attention(q, k, v, mask, cache):
+    return (
+        F.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True),
+        F.scaled_dot_product_attention(q, q, q, is_causal=True),
+        F.scaled_dot_product_attention(
+            q[:, :, :1], cache, cache, (torch.arange(300) < 70)[None], enable_gqa=True
+        ),
+    )
+
+
+def attention_inputs(dtype=torch.float32):
+    mask = (floats(70, 45) > 0).index_fill(0, torch.tensor([3]), False)
+    q, k, v, cache = (
+        floats(1, *sizes, dtype=dtype) for sizes in ((4, 70, 20), (2, 45, 20), (2, 45, 12), (2, 300, 20))
+    )
+    return q, k, v, mask, cache
+
+
+def product_inputs(dtype=torch.float32):
+    sizes = (1, 128, 5, 6), (40, 128, 3, 3), (40,), (2, 37, 19), (2, 19, 45)
+    return [0.25 * floats(*each, dtype=dtype) for each in sizes]
+
+
+@pytest.mark.parametrize(
+    ("function", "inputs", "marks"),
+    [
+        (
+            rows,
+            (floats(37, 21), floats(3, 1500), floats(3000, 40), floats(200_000)),
+            ["reduceTeam<512", "scanTeam<256", "_finish"],
+        ),
+        (products, product_inputs(), ["multiply(float()", "_finish"]),
+        (attention, attention_inputs(), ["softmax.update", "_finish"]),
+    ],
+    ids=["rows", "products", "attention"],
+)
+def test_shared_work_is_right_in_every_order_under_sanitizers(function, inputs, marks, tmp_path):
+    artifact = emulation.check(function, *inputs, folder=tmp_path, orders=ORDERS, sanitize=True)
+    source = emulation.source_of(artifact)
+    assert [mark for mark in ["loadPack<4>(&b", *marks] if mark not in source] == []
+
+
+def on_tensor_cores(x, w, bias, a, b, *rest):
+    return F.conv2d(x, w, bias), F.linear(a, b[0].t(), b[1, 0]), attention(*rest)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "options", "name"),
+    [(torch.bfloat16, [], "bf16"), (torch.float16, [], "f16"), (torch.float32, ["--tf32"], "tf32")],
+)
+def test_tensor_cores_err_only_by_rounding(dtype, options, name, tmp_path):
+    inputs = [*product_inputs(dtype), *attention_inputs(dtype)]
+    program = harness.export(on_tensor_cores, *inputs)
+    artifact = emulation.compile_program(program, tmp_path, *options)
+    assert set(re.findall(r"multiply\((\w+)\(\)", emulation.source_of(artifact, *options))) == {name}
+    actual = emulation.run(artifact, harness.name_inputs(program, *inputs))
+    exact = flatten(on_tensor_cores(*(x.double() if x.is_floating_point() else x for x in inputs)))
+    limit = torch.finfo(torch.float16 if options else dtype).eps
+    assert {
+        key: error
+        for key, value in exact.items()
+        if (error := relative_error(actual[key].double(), value)) > limit
+    } == {}
+
+
+class Layers(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second, self.wide = nn.Linear(127, 96), nn.Linear(96, 96), nn.Linear(96, 1100)
+
+    def forward(self, x, a, b):
+        y = self.first(x)
+        y = y + self.second(y)
+        return F.gelu(self.wide(y)), a.mT @ b[:, 1:, 2:]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_large_products_go_to_the_library(dtype, tmp_path):
+    model = Layers().to(dtype)
+    inputs = [floats(*sizes, dtype=dtype) for sizes in ((2, 90, 127), (3, 70, 80), (3, 71, 77))]
+    program = harness.export(model, *inputs)
+    artifact = emulation.compile_program(program, tmp_path)
+    source = emulation.source_of(artifact)
+    # The GELU is a launch of its own. In bf16, the library could not round before it adds the residual.
+    launches = (4, 1) if dtype == torch.float32 else (3, 2)
+    assert (source.count("is a call of cuBLASLt"), source.count('extern "C"')) == launches
+    actual = emulation.run(artifact, harness.name_inputs(program, *inputs))
+    for name, value in harness.run_eagerly(model, program, *inputs).items():
+        assert relative_error(actual[name].float(), value.float()) <= max(1e-5, torch.finfo(dtype).eps)
+
+
+def with_any_sizes(x, w):
+    heads = x.view(x.shape[0], -1, 2, 8).transpose(1, 2)
+    return (
+        [
+            x.softmax(1),
+            x.mean(),
+            x.cumsum(1),
+            x[..., 0].sort(1),
+            x.flip(1)[:, ::2] + torch.arange(16),
+            x.mT @ x,
+        ],
+        [
+            x @ w,
+            F.conv1d(x.mT, w.view(-1, 16, 2), padding=1),
+            F.scaled_dot_product_attention(heads, heads, heads, is_causal=True),
+        ],
+    )
+
+
+def test_one_artifact_serves_any_sizes(tmp_path):
+    w, varying = floats(16, 64), {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
+    program = harness.export(with_any_sizes, floats(3, 9, 16), w, dynamic_shapes=[varying, None])
+    artifact = emulation.compile_program(program, tmp_path)
+    for sizes in ((2, 3, 16), (3, 133, 16)):
+        x = floats(*sizes)
+        actual = emulation.run(artifact, harness.name_inputs(program, x, w))
+        harness.assert_elements_match(actual, harness.run_eagerly(with_any_sizes, program, x, w))
+
+
+def with_checks(x, i, j, k):
+    torch._assert_async((k < 9).all(), "k is too large")
+    return x[i], j // k
+
+
+def test_failed_checks_name_their_cause(tmp_path):
+    good = floats(3, 4), integers(-3, 3, 5), integers(0, 9, 2), integers(1, 3, 2)
+    artifact = emulation.check(with_checks, *good, folder=tmp_path)
+    program = harness.export(with_checks, *good)
+    for position, value, cause in (
+        (1, 7, "index 7 is out of range for dimension 0 of size 3"),
+        (3, 0, "by zero"),
+        (3, 9, "k is too large"),
+    ):
+        bad = list(copy.deepcopy(good))
+        bad[position][-1] = value
+        given = harness.save_tensors(harness.name_inputs(program, *bad), tmp_path / "inputs.safetensors")
+        assert cause in harness.ingot("run", artifact, "--inputs", given, status=1).stderr
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_narrow_model_matches_eager(name, tmp_path):
+    model = zoo.build(name, "narrow")
+    actual = emulation.run(emulation.compile_program(model.export(), tmp_path), model.inputs)
+    harness.assert_model_matches(actual, flatten(model.module(*model.inputs.values())))
+
+
+@pytest.fixture
+def spill_checked(request):
+    """All ten at full size with `--full-size`, and otherwise one model's narrow version."""
+    if request.config.getoption("--full-size"):
+        return (zoo.build(name, "full") for name in MODELS)
+    return [zoo.build("vit", "narrow")]
+
+
+def test_ptxas_accepts_the_ptx_and_spills_nothing(spill_checked, tmp_path):
+    for model in spill_checked:
+        path = harness.save(model.export(), tmp_path / "model.pt2")
+        for architecture in ("sm_80", "sm_90"):
+            ptx = tmp_path / "model.ptx"
+            harness.ingot(
+                "compile", path, "--target", "cuda", "--arch", architecture, "--emit", "ptx", "-o", ptx
+            )
+            command = ["ptxas", "--verbose", "--gpu-name", architecture, ptx, "-o", tmp_path / "model.cubin"]
+            report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+            assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}

@@ -1,0 +1,51 @@
+"""The GPU bundle's script, against the stand-ins."""
+
+import json
+import os
+import subprocess
+import sys
+
+import harness
+from emulation import emulated_gpu  # noqa: F401
+
+
+def test_the_bundle_builds_checks_and_times_by_itself(tmp_path):
+    folder = tmp_path / "bundle"
+    options = [
+        "-o",
+        folder,
+        "--size",
+        "narrow",
+        "--arch",
+        "sm_90",
+        "--models",
+        "mlp",
+        "--operators",
+        "writing_inputs",
+    ]
+    subprocess.run(
+        [sys.executable, "-m", "gpu_bundle.make", *options], cwd=harness.ROOT / "tools", check=True
+    )
+    # Nothing of the repository is on its path. The cache spares later runs the runtime's build.
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    environment |= {
+        "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
+        "CCACHE_BASEDIR": str(folder),
+        "CCACHE_NOHASHDIR": "1",
+    }
+    subprocess.run([sys.executable, folder / "run", "--emulated"], env=environment, check=True)
+    report = json.loads((folder / "report.json").read_text())
+    each = [f"{verb}/mlp/{dtype}" for verb in ("check", "time") for dtype in ("f32", "bf16")]
+    assert {name: part["passed"] for name, part in report["parts"].items()} == dict.fromkeys(
+        ["build", "operators", *each], True
+    )
+    assert report["speedup_over_torch_compile"] == {}
+
+    (folder / "operators/writing_inputs.expected").write_bytes(b"")
+    assert (
+        subprocess.run(
+            [sys.executable, folder / "run", "--emulated", "operators"], env=environment, check=False
+        ).returncode
+        == 1
+    )
+    assert not json.loads((folder / "report.json").read_text())["passed"]
