@@ -27,7 +27,9 @@ REFUSED = {
 PARTLY_REFUSED = {
     "some orders need singular values": r"linalg\.(norm.*|matrix_norm)",
     "negative powers need an inverse": r"linalg\.matrix_power",
-    "it reaches the storage beyond its argument": r"as_strided\.partial_views",
+    "the elements of a new tensor would overlap": "(new_)?empty_strided",
+    "the places to split at depend on data": "tensor_split",
+    "torch.export records a bound or a size that eager breaks": "masked_select unique_consecutive",
 }
 
 # Eager's values say nothing about the results of some samples, so those are held to the interpreter's.
@@ -42,12 +44,14 @@ UNINITIALIZED = {"the values are uninitialized": r"(new_)?empty.*"}
 # The other samples must match.
 NOT_EXPORTABLE = {
     "torch.export fails on some sample": r"""
-        allclose corrcoef cov equal narrow tensor_split
+        allclose corrcoef cov equal narrow
         nn\.functional\.(ctc_loss|gaussian_nll_loss|one_hot)""",
 }
 
 NOT_TESTED = {
     "it runs only on CUDA": r"jiterator_.* torch\.ops\.aten\._(flash|efficient)_attention_forward",
+    "it returns no tensor": "broadcast_shapes",
+    "its samples read storage beyond their argument, which a copy lacks": r"as_strided\.partial_views",
     "its samples are sparse": r"sparse\..*",
     "it changes the sizes of the caller's input": "resize(_as)?_",
 }

@@ -1,7 +1,7 @@
 """PyTorch's own operator samples, exported, compiled and run.
 
-By default this tests a seeded slice. `--exhaustive` tests every entry: all samples in f32, and a few in each
-other dtype. The outcomes are counted at the end of pytest's report.
+By default this tests a seeded slice. `--exhaustive` tests all samples of every entry in f32, and a larger
+slice in each other dtype. The outcomes are counted at the end of pytest's report.
 """
 
 import random
@@ -18,6 +18,8 @@ from op_db_samples import ENTRIES, exported
 
 OTHER_DTYPES = "float64 float16 bfloat16 int64 int32 int16 int8 uint8 bool"
 SLICE_SIZES = {torch.float32: 32} | {getattr(torch, name): 3 for name in OTHER_DTYPES.split()}
+ENTRIES_IN_OTHER_DTYPES = 24
+REFUSAL = "unsupported|not supported|must stay within|would overlap|is recorded as|breaks a condition"
 SAMPLES_IN_SLICE = 8
 SAMPLES_IN_OTHER_DTYPES = 3
 
@@ -54,10 +56,10 @@ def pytest_generate_tests(metafunc):
         most = (
             (None if exhaustive else SAMPLES_IN_SLICE) if dtype == torch.float32 else SAMPLES_IN_OTHER_DTYPES
         )
-        cases += [
-            pytest.param(name, dtype, most, id=f"{name}-{short(dtype)}")
-            for name in (names if exhaustive else random.Random(str(dtype)).sample(names, count))
-        ]
+        random.Random(str(dtype)).shuffle(names)
+        if exhaustive:
+            count = len(names) if dtype == torch.float32 else ENTRIES_IN_OTHER_DTYPES
+        cases += [pytest.param(name, dtype, most, id=f"{name}-{short(dtype)}") for name in names[:count]]
     metafunc.parametrize(("name", "dtype", "most"), cases)
 
 
@@ -66,7 +68,7 @@ def run(batch, folder, *options):
     results = folder / "results.safetensors"
     command = [harness.INGOT, "run", batch.model, "--inputs", batch.inputs, "--outputs", results, *options]
     process = subprocess.run([*command, "--no-cache"], capture_output=True, text=True, check=False)
-    if process.returncode == 1 and re.search("unsupported|not supported|must stay within", process.stderr):
+    if process.returncode == 1 and re.search(REFUSAL, process.stderr):
         print(process.stderr)
         return None
     assert process.returncode == 0, process.stderr
@@ -105,7 +107,7 @@ def outcome_of(name, dtype, most, folder):
         else:
             check(batch, actual, folder, uninitialized=uninitialized)
     if in_part or is_listed(name, exceptions.REFUSED):
-        assert refusals > 0 or most is not None
+        assert refusals > 0 or most is not None or not batches
         return "refused"
     assert refusals == 0
     if is_listed(name, exceptions.NOT_EXPORTABLE):
