@@ -69,7 +69,7 @@ Tensor divergence(const Tensor& self, const Tensor& target, int64_t reduction, b
 
 Tensor poissonLoss(const Tensor& self, const Tensor& target, bool logInput, bool full, double epsilon,
                    int64_t reduction) {
-  return elementLoss(self, target, reduction, [&](const Tensor& x, const Tensor& y) {
+  return elementLoss(convert(self, floatType(self.dtype())), target, reduction, [&](const Tensor& x, const Tensor& y) {
     const Tensor losses = logInput ? exp(x) - (y * x) : x - (y * log(x + epsilon));
     const Tensor stirling = (y * log(y)) - y + (0.5 * log(2 * std::numbers::pi * y));
     return full ? losses + where(le(y, 1), 0, stirling) : losses;
@@ -178,7 +178,7 @@ void addElementLosses(OperatorTable& table) {
       "aten::margin_ranking_loss(Tensor input1, Tensor input2, Tensor target, float margin=0.0, int "
       "reduction=Mean) -> Tensor",
       [](const Tensor& a, const Tensor& b, const Tensor& target, double margin, int64_t reduction) {
-        return elementLoss(a, b, reduction, [&](const Tensor& x, const Tensor& y) {
+        return elementLoss(convert(a, floatType(a.dtype())), b, reduction, [&](const Tensor& x, const Tensor& y) {
           return relu(margin - (target * (x - y)));
         });
       });

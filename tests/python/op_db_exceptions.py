@@ -57,4 +57,10 @@ NOT_TESTED = {
 }
 
 # Not tested in these dtypes.
-BY_DTYPE = {}
+BY_DTYPE = {
+    "float16 bfloat16": {
+        "PyTorch's kernel rounds its intermediate values, where Ingot rounds once": r"""
+            histc nn\.functional\.(grid_sample|interpolate\.bicubic) .*_scaled_dot_product_flash_attention_for_cpu"""
+    },
+    "uint8": {"which occurrence of a long run it names is left open": "mode"},
+}

@@ -36,9 +36,6 @@ def names_for(dtype):
     left_out = [exceptions.NOT_TESTED]
     if dtype != torch.float32:
         left_out += [exceptions.REFUSED, exceptions.PARTLY_REFUSED, exceptions.NOT_EXPORTABLE]
-        left_out += [
-            reasons for names, reasons in exceptions.BY_DTYPE.items() if short(dtype) in names.split()
-        ]
     return [
         name
         for name, entry in ENTRIES.items()
@@ -59,7 +56,9 @@ def pytest_generate_tests(metafunc):
         random.Random(str(dtype)).shuffle(names)
         if exhaustive:
             count = len(names) if dtype == torch.float32 else ENTRIES_IN_OTHER_DTYPES
-        cases += [pytest.param(name, dtype, most, id=f"{name}-{short(dtype)}") for name in names[:count]]
+        differing = [each for dtypes, each in exceptions.BY_DTYPE.items() if short(dtype) in dtypes.split()]
+        names = [name for name in names[:count] if not any(is_listed(name, each) for each in differing)]
+        cases += [pytest.param(name, dtype, most, id=f"{name}-{short(dtype)}") for name in names]
     metafunc.parametrize(("name", "dtype", "most"), cases)
 
 
