@@ -26,7 +26,9 @@ struct SameCall {
 
 }  // namespace
 
-Graph mergeCommonCalls(const Graph& graph) {
+Graph mergeCommonCalls(const Graph& graph) { return mergeCommonCallsExcept(graph, {}); }
+
+Graph mergeCommonCallsExcept(const Graph& graph, const std::set<std::string>& kept) {
   Graph result = graph.clone();
   const Effects effects(result);
   std::unordered_set<Node*, CallHash, SameCall> seen;
@@ -36,7 +38,7 @@ Graph mergeCommonCalls(const Graph& graph) {
         [&](Node* input) { return replacements.contains(input) ? replacements[input] : input; });
     if (node->kind != Node::Kind::GetAttr && !effects.isPure(*node)) continue;
     const auto [first, isNew] = seen.insert(node.get());
-    if (!isNew) replacements.emplace(node.get(), *first);
+    if (!isNew && !kept.contains(node->name)) replacements.emplace(node.get(), *first);
   }
   result.eraseIf([&](const Node& node) { return replacements.contains(&node); });
   return result;

@@ -1,0 +1,30 @@
+// The passes of `ingot opt`, which take ATen calls to ATen calls so that PyTorch can run the result. Each is
+// in the file of its name. They keep the strides of every value, and what each result shares memory with.
+#pragma once
+
+#include <span>
+
+#include "passes/graph_pipeline.h"
+
+namespace ingot::aten {
+
+/// Spells primitives as ATen calls. Throws Error for one that has no such spelling.
+Graph recompose(const Graph& graph);
+/// Replaces writes by new values and write-backs. Leaves the graph as it is if an unknown operator might
+/// write, or if a result would stop sharing memory with an input or a buffer.
+Graph removeWrites(const Graph& graph);
+Graph removeNoOps(const Graph& graph);
+Graph removeDuplicates(const Graph& graph);
+/// Computes what depends on weights alone, unless that takes much more room than they do.
+Graph foldWeights(const Graph& graph);
+/// Merges an inference batch norm into the convolution or linear layer before it. Rounding changes.
+Graph mergeBatchNorms(const Graph& graph);
+Graph recognizeGelu(const Graph& graph);
+Graph recognizeNorms(const Graph& graph);
+Graph recognizeAttention(const Graph& graph);
+
+std::span<const GraphPass> passes();
+/// The names of the passes that `ingot opt` runs by default, in order.
+std::span<const std::string_view> defaultPipeline();
+
+}  // namespace ingot::aten

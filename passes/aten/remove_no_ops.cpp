@@ -1,0 +1,81 @@
+#include <algorithm>
+
+#include "ir/expansion.h"
+#include "ir/shape_rules.h"
+#include "passes/aten/calls.h"
+#include "passes/aten/passes.h"
+#include "passes/dce.h"
+#include "passes/simplify.h"
+
+namespace ingot::aten {
+namespace {
+
+bool hasSameLayout(const Node& a, const Node& b) {
+  const TensorMeta& first = a.annotation.tensor;
+  const TensorMeta& second = b.annotation.tensor;
+  return a.annotation.kind == Annotation::Kind::Tensor && b.annotation.kind == Annotation::Kind::Tensor &&
+         first.subclass.empty() && second.subclass.empty() && first.dtype == second.dtype &&
+         first.device == second.device && first.sizes == second.sizes && first.offset == second.offset &&
+         hasStrides(first, second.strides) && !mayOverlapItself(first);
+}
+
+/// These matter in PyTorch: to autograd, or when a caller passes other strides than the example had.
+bool mattersToPyTorch(const Node& node) {
+  const auto choosesFormat = [](const Arg& arg) {
+    return arg.is<MemoryFormat>() && arg.toMemoryFormat() != MemoryFormat::Preserve;
+  };
+  return node.target == "aten.detach.default" || node.target == "aten.contiguous.default" ||
+         std::ranges::any_of(node.args, choosesFormat) ||
+         std::ranges::any_of(node.keywords, choosesFormat, &Keyword::value);
+}
+
+/// The earlier node that a chain of views leads back to, if the chain changes nothing.
+const Node* sameView(const Node& node) {
+  constexpr int kMostViews = 4;
+  const Node* source = &node;
+  for (int i = 0; i < kMostViews && !mattersToPyTorch(*source) && source->target != kGetItem; ++i) {
+    const auto expansion = expand(*source);
+    if (!expansion || expansion->aliased.size() != 1 || !expansion->written.empty()) return nullptr;
+    source = expansion->aliased.front();
+    if (hasSameLayout(node, *source)) return source;
+  }
+  return nullptr;
+}
+
+/// The input of which the call makes an exact copy, as `x * 1` does and `x + 0.0` does not.
+const Node* sameValue(const Node& node) {
+  bool isPossible = false;
+  node.forEachInput([&](const Node* input) { isPossible = isPossible || hasSameLayout(node, *input); });
+  const auto expansion = isPossible && !mattersToPyTorch(node) ? expand(node) : std::nullopt;
+  if (!expansion) return nullptr;
+  const Graph simple = simplify(expansion->primitives);
+  const std::vector<Node*> inputs = simple.placeholders();
+  if (simple.nodes().size() != inputs.size() + 1 || simple.output().args.size() != 1) return nullptr;
+  const Node* source =
+      expansion->inputs[std::ranges::find(inputs, simple.output().args[0].toNode()) - inputs.begin()];
+  return hasSameLayout(node, *source) ? source : nullptr;
+}
+
+}  // namespace
+
+Graph removeNoOps(const Graph& graph) {
+  Graph result = graph.clone();
+  // Export adds one of these to each cast, and the annotations say the same.
+  result.eraseIf([](const Node& node) {
+    return node.target == "aten._assert_tensor_metadata.default" && expand(node).has_value();
+  });
+  const Effects effects(result);
+  const NodeSet escaping = escapingRoots(result);
+  std::unordered_map<const Node*, const Node*> sources;
+  for (const auto& node : result.nodes()) {
+    node->replaceInputs(
+        [&](Node* input) { return sources.contains(input) ? const_cast<Node*>(sources[input]) : input; });
+    if (!effects.isPure(*node) || metaOf(node.get()) == nullptr || escaping.contains(node.get())) continue;
+    const Node* source = sameView(*node);
+    if (source == nullptr) source = sameValue(*node);
+    if (source != nullptr) sources.emplace(node.get(), source);
+  }
+  return removeDeadCode(result);
+}
+
+}  // namespace ingot::aten

@@ -1,0 +1,108 @@
+#include <algorithm>
+
+#include "ir/control_flow.h"
+#include "ir/error.h"
+#include "ir/expansion.h"
+#include "ir/functions.h"
+#include "ir/operator.h"
+#include "passes/aten/calls.h"
+#include "passes/aten/passes.h"
+#include "passes/dce.h"
+#include "passes/functionalize.h"
+
+namespace ingot::aten {
+namespace {
+
+/// `add.Tensor` for `add_.Tensor`. Overloads are named inconsistently, so the parameters decide.
+const Operator* pureFormOf(const Node& node) {
+  const OperatorTable& table = OperatorTable::builtin();
+  const Operator* op = table.find(node.target);
+  if (op == nullptr || op->primitive || op->schema.parameters.empty() || !op->schema.parameters[0].written)
+    return nullptr;
+  std::string name = node.target.substr(0, node.target.rfind('.'));
+  if (const size_t mark = name.find(".__i"); mark != std::string::npos) {
+    name.erase(mark + 3, 1);
+  } else {
+    name.pop_back();
+  }
+  name += '.';
+  const auto isSame = [](const Parameter& pure, const Parameter& other) {
+    return !pure.written && pure.type == other.type && pure.name == other.name;
+  };
+  for (auto it = table.operators().lower_bound(name);
+       it != table.operators().end() && it->first.starts_with(name); ++it) {
+    if (std::ranges::equal(it->second.schema.parameters, op->schema.parameters, isSame)) return &it->second;
+  }
+  return nullptr;
+}
+
+bool writes(const Node& node) {
+  const Operator* op = OperatorTable::builtin().find(node.target);
+  const auto expansion = op != nullptr ? expand(node) : std::nullopt;
+  return expansion && !expansion->written.empty();
+}
+
+/// Functionalizing would reduce an in-place call to primitives, but keeps the name of a pure one.
+Graph separateWrites(const Graph& graph) {
+  return rewrite(graph, [](const Node& node, const Resolver& resolve) -> std::optional<Arg> {
+    const Operator* pure = pureFormOf(node);
+    if (pure == nullptr || node.args.empty() || !isLike(node.args[0], const_cast<Node*>(&node)) ||
+        !writes(node))
+      return std::nullopt;
+    Node changed = node;
+    changed.target = pure->schema.target;
+    changed.annotation = {};
+    const auto expansion = expand(changed);
+    if (!expansion || !expansion->aliased.empty()) return std::nullopt;
+    const Tensor self = resolve(node.args[0]).toTensor();
+    const Tensor value = callNode(changed, resolve).toTensor();
+    return prim::write(self, value.dtype() == self.dtype() ? value : cast(value, self.dtype()));
+  });
+}
+
+/// For each result, the input, the attribute or the first result whose memory it shares.
+std::vector<std::string> aliasesOfResults(const Graph& graph) {
+  const Args& values = graph.output().args;
+  std::vector<std::string> names;
+  std::unordered_map<const Node*, std::string> owners;
+  for (size_t i = 0; i < values.size(); ++i) {
+    // PyTorch returns the written tensor itself for a result that is also a write-back.
+    if (graph.outputs[i].kind != OutputSpec::Kind::Result && values[i].is<Node*>())
+      owners.emplace(rootOf(*values[i].toNode()), "part of " + graph.outputs[i].name);
+  }
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (graph.outputs[i].kind != OutputSpec::Kind::Result || metaOf(values[i]) == nullptr) continue;
+    const Node* root = rootOf(*values[i].toNode());
+    std::string name = root->kind == Node::Kind::CallFunction
+                           ? owners.emplace(root, "result " + graph.outputs[i].name).first->second
+                           : root->target;
+    for (size_t other = 0; other < values.size(); ++other) {
+      if (graph.outputs[other].kind != OutputSpec::Kind::Result && values[other] == values[i])
+        name = graph.outputs[other].name;
+    }
+    names.push_back(name);
+  }
+  return names;
+}
+
+}  // namespace
+
+Graph removeWrites(const Graph& graph) {
+  const auto isUnknown = [](const auto& node) {
+    return node->kind == Node::Kind::CallFunction && !isKnownCall(*node) && !isControlFlow(*node);
+  };
+  if (std::ranges::any_of(graph.nodes(), isUnknown) ||
+      std::ranges::none_of(graph.nodes(), [](const auto& node) { return writes(*node); }))
+    return graph.clone();
+  const Graph separated = separateWrites(graph);
+  try {
+    Graph functional = removeDeadCode(recompose(removeDeadCode(functionalize(separated))));
+    if (aliasesOfResults(functional) == aliasesOfResults(graph)) return functional;
+  } catch (const Error&) {
+    // The calls were valid when they were traced just now, so this is a write that has no functional form.
+    return graph.clone();
+  }
+  return graph.clone();
+}
+
+}  // namespace ingot::aten
