@@ -1,7 +1,10 @@
 #include "ir/text/function_parser.h"
 
+#include <algorithm>
+#include <array>
 #include <unordered_set>
 
+#include "ir/control_flow.h"
 #include "ir/stored_graph.h"
 #include "ir/text/annotation_syntax.h"
 
@@ -33,7 +36,10 @@ void FunctionParser::parseStatement(Reader& reader) {
     parseDef(reader);
     state_ = State::AfterDef;
   } else {
-    if (state_ == State::AfterDef) addInputs();
+    if (state_ == State::AfterDef) {
+      if (parseFlattening(reader)) return;
+      addInputs();
+    }
     state_ = reader.accept("return") ? State::Returned : State::InBody;
     if (state_ == State::Returned) {
       parseReturn(reader);
@@ -59,6 +65,82 @@ void FunctionParser::parseDef(Reader& reader) {
   reader.expect(":");
 }
 
+// The module of an exported program annotates its flat inputs, `x: "f32[2]"; y: "f32[3]";`, and then assigns
+// them, `x, y, = fx_pytree.tree_flatten_spec(...)`.
+bool FunctionParser::parseFlattening(Reader& reader) {
+  Reader ahead = reader;
+  std::vector<Input> named;
+  const auto takeName = [&] {
+    Input& input = named.emplace_back(Input{.begin = ahead.position()});
+    input.name = input.target = ahead.identifier();
+  };
+  if (ahead.accept("return")) return false;
+  takeName();
+  while (ahead.accept(":")) {
+    named.back().annotation = ahead.expression();
+    if (!ahead.accept(";") && !ahead.atEnd()) return false;
+    if (!ahead.atEnd()) {
+      takeName();
+      continue;
+    }
+    flatInputs_.insert(flatInputs_.end(), named.begin(), named.end());
+    reader = ahead;
+    return true;
+  }
+  if (!ahead.accept(",")) return false;
+  while (!ahead.accept("=")) {
+    takeName();
+    ahead.accept(",");
+  }
+  if (!ahead.expression().callee().ends_with("tree_flatten_spec")) return false;
+  for (Input& input : named) {
+    const auto annotated = std::ranges::find(flatInputs_, input.name, &Input::name);
+    if (annotated != flatInputs_.end()) input.annotation = annotated->annotation;
+  }
+  inputs_ = std::move(named);
+  reader = ahead;
+  reader.expectEnd();
+  return true;
+}
+
+// Dynamo writes `x += y;  iadd = x` and `x[i] = y;  setitem = x`.
+std::optional<Node> FunctionParser::parseUpdate(Reader& reader) {
+  static constexpr auto kUpdates =
+      std::to_array<std::pair<std::string_view, std::string_view>>({{"+", "iadd"},
+                                                                    {"-", "isub"},
+                                                                    {"*", "imul"},
+                                                                    {"/", "itruediv"},
+                                                                    {"//", "ifloordiv"},
+                                                                    {"%", "imod"},
+                                                                    {"**", "ipow"},
+                                                                    {"@", "imatmul"},
+                                                                    {"&", "iand"},
+                                                                    {"|", "ior"},
+                                                                    {"^", "ixor"},
+                                                                    {"<<", "ilshift"},
+                                                                    {">>", "irshift"}});
+  Reader ahead = reader;
+  const size_t begin = ahead.position();
+  const std::string name = ahead.identifier();
+  const auto* update =
+      std::ranges::find_if(kUpdates, [&](const auto& known) { return ahead.accept(known.first); });
+  Node node;
+  if (update != kUpdates.end()) {
+    node = {.target = fmt::format("operator.{}", update->second),
+            .args = {values().arg({.text = name, .begin = begin, .end = begin + name.size()})}};
+    reader = ahead;
+  } else if (ahead.accept("[")) {
+    node = values().value(reader.expression());
+    node.target = "operator.setitem";
+  } else {
+    return std::nullopt;
+  }
+  reader.expect("=");
+  node.args.push_back(values().arg(reader.expression()));
+  reader.expect(";");
+  return node;
+}
+
 void FunctionParser::addInputs() {
   for (const Input& input : inputs_) {
     Node node{.kind = Node::Kind::Placeholder,
@@ -71,6 +153,7 @@ void FunctionParser::addInputs() {
 }
 
 void FunctionParser::parseAssignment(Reader& reader) {
+  const std::optional<Node> update = parseUpdate(reader);
   const size_t begin = reader.position();
   const std::string name = reader.identifier();
   std::optional<Expr> annotation;
@@ -79,13 +162,15 @@ void FunctionParser::parseAssignment(Reader& reader) {
   const Expr value = reader.expression();
   skipDeletions(reader);
 
+  // The module of an exported program checks its inputs against their annotations.
+  if (value.callee() == "self._guards_fn") return;
   // Dynamo renames its inputs: `l_x_ = L_x_`.
-  if (value.kind == Expr::Kind::Name && scope_.contains(value.text)) {
+  if (!update && value.kind == Expr::Kind::Name && scope_.contains(value.text)) {
     define(name, begin, scope_.at(value.text));
     return;
   }
   Annotation described = annotationOf(annotation);
-  Node node = values().value(value);
+  Node node = update ? *update : values().value(value);
   node.name = name;
   node.annotation = std::move(described);
   node.source = source_;
@@ -98,7 +183,9 @@ void FunctionParser::parseReturn(Reader& reader) {
   Args items;
   do {
     if (reader.atEnd()) break;
-    const Expr item = reader.expression();
+    const Expr returned = reader.expression();
+    const bool isUnflattened = returned.callee().ends_with("tree_unflatten") && returned.operands.size() > 1;
+    const Expr& item = isUnflattened ? returned.operands[1] : returned;
     if (item.kind == Expr::Kind::Other || (item.kind == Expr::Kind::Call && item.callee() != "Sym")) {
       item.refuse("expected a name or a tuple of names");
     }
@@ -160,6 +247,28 @@ void FunctionParser::dropFrozenArguments() {
   });
 }
 
+// PyTorch annotates the items of a branch's or a loop's result, but not the result.
+void FunctionParser::annotateControlFlow() {
+  for (const auto& node : graph_.nodes()) {
+    if (!isControlFlow(*node) || node->annotation.kind != Annotation::Kind::Unknown) continue;
+    // The second argument is a branch or the loop's body, and gives what the call does.
+    const bool namesGraph = node->args.size() > 1 && node->args[1].is<Node*>();
+    const auto body = graph_.subgraphs.find(namesGraph ? node->args[1].toNode()->target : "");
+    if (body == graph_.subgraphs.end()) continue;
+    Annotation list{.kind = Annotation::Kind::List};
+    for (const Arg& value : body->second->output().args)
+      list.items.push_back(value.is<Node*>() ? value.toNode()->annotation : Annotation::of(value));
+    for (const auto& item : graph_.nodes()) {
+      for (size_t i = 0; item->target == kGetItem && i < list.items.size(); ++i) {
+        if (item->args == Args{node.get(), i} && item->annotation.kind != Annotation::Kind::Unknown)
+          list.items[i] = item->annotation;
+      }
+    }
+    if (std::ranges::count(list.items, Annotation::Kind::Unknown, &Annotation::kind) == 0)
+      node->annotation = std::move(list);
+  }
+}
+
 void FunctionParser::declareAttributes() {
   for (const auto& node : graph_.nodes()) {
     if (node->kind != Node::Kind::GetAttr || node->annotation.kind != Annotation::Kind::Tensor) continue;
@@ -181,6 +290,7 @@ Graph FunctionParser::finish() {
   if (state_ == State::BeforeDef) fail("expected `def forward`");
   if (state_ != State::Returned) fail("the function ends without a return; is the text cut short?");
   if (isRoot_ && !file_.hasVersion) dropFrozenArguments();
+  if (!file_.hasVersion) annotateControlFlow();
   declareAttributes();
   return std::move(graph_);
 }

@@ -50,6 +50,8 @@ class FunctionParser {
 
   // In function_parser.cpp.
   void parseDef(python::Reader& reader);
+  bool parseFlattening(python::Reader& reader);
+  std::optional<Node> parseUpdate(python::Reader& reader);
   void addInputs();
   void parseAssignment(python::Reader& reader);
   void parseReturn(python::Reader& reader);
@@ -57,6 +59,7 @@ class FunctionParser {
   void define(const std::string& name, size_t begin, Node* node);
   Annotation annotationOf(const std::optional<python::Expr>& expr);
   void dropFrozenArguments();
+  void annotateControlFlow();
   void declareAttributes();
   ValueParser values() { return {file_.source, scope_, file_.symbols}; }
 
@@ -74,6 +77,7 @@ class FunctionParser {
   Graph graph_;
   ValueParser::Scope scope_;
   std::vector<Input> inputs_;
+  std::vector<Input> flatInputs_;
   std::map<std::string, Declaration> declarations_;
   bool outputsAreNamed_ = false;
   SourceInfo source_;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "ir/error_context.h"
 #include "ir/text/function_parser.h"
+#include "ir/text/pasted.h"
 
 namespace ingot {
 namespace {
@@ -30,24 +32,6 @@ bool isContinuationByte(char c) { return (static_cast<unsigned char>(c) & 0xc0U)
   std::ranges::replace_if(excerpt, [](unsigned char c) { return c < ' '; }, ' ');
   fail("{}:{}:{}: {}\n  {}\n  {}^", name, std::ranges::count(before, '\n') + 1, columnsFrom(lineStart) + 1,
        message, excerpt, std::string(columnsFrom(first), ' '));
-}
-
-/// Undoes what terminals and web pages do to text: colour codes, no-break spaces and other line ends.
-std::string withoutPasteDamage(std::string_view text) {
-  std::string clean;
-  while (!text.empty()) {
-    size_t length = 1;
-    if (text.starts_with("\x1b[")) {
-      length = std::min(text.find_first_not_of("0123456789;", 2), text.size() - 1) + 1;
-    } else if (text.starts_with(python::kNoBreakSpace)) {
-      length = python::kNoBreakSpace.size();
-      clean += ' ';
-    } else if (!text.starts_with("\r\n")) {
-      clean += text[0] == '\r' ? '\n' : text[0];
-    }
-    text.remove_prefix(length);
-  }
-  return clean;
 }
 
 /// Splits the text into classes by their indentation, and hands the lines of each to a FunctionParser.
@@ -141,8 +125,7 @@ StoredGraph parseText(std::string_view text, std::string_view name) {
   constexpr size_t kMaxBytes = size_t{1} << 29U;
   if (text.size() > kMaxBytes)
     fail("{}: the text has {} bytes, but the limit is {}", name, text.size(), kMaxBytes);
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  const std::string clean = withoutPasteDamage(text);
+  const std::string clean = withContext(name, [&] { return isolateGraph(text); });
   text = std::string_view(clean).substr(0, clean.find_last_not_of(" \t\r\n") + 1);
   FileParser parser(text);
   try {

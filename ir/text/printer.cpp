@@ -6,6 +6,7 @@
 #include "ir/stored_graph.h"
 #include "ir/text/annotation_syntax.h"
 #include "ir/text/call_syntax.h"
+#include "ir/text/print_options.h"
 #include "ir/text/source_comment.h"
 
 // Recursion is safe because readers bound the depth of annotations and subgraphs.
@@ -22,27 +23,36 @@ std::string offsetOption(const TensorMeta& meta) {
   return meta.offset == 0 ? "" : ", offset=" + meta.offset.str();
 }
 
-std::string annotatedName(const Node& node, bool verbose) {
-  const std::string annotation = printAnnotation(node.annotation, verbose);
+std::string spell(Annotation annotation, const PrintOptions& options) {
+  annotation.stridesKnown = annotation.stridesKnown && options.strides;
+  if (!options.devices) annotation.tensor.device = {.type = ""};
+  return printAnnotation(annotation, options.verbose);
+}
+
+std::string annotatedName(const Node& node, const PrintOptions& options) {
+  const std::string annotation = spell(node.annotation, options);
   return annotation.empty() ? node.name : fmt::format("{}: {}", node.name, quote(annotation));
 }
 
 /// An annotation with all that its quoted form leaves out.
-std::string printYield(const Annotation& annotation, bool verbose) {
+std::string printYield(const Annotation& annotation, const PrintOptions& options) {
   if (annotation.kind == Annotation::Kind::List) {
     std::string items;
-    for (const Annotation& item : annotation.items) appendItem(items, printYield(item, verbose));
+    for (const Annotation& item : annotation.items) appendItem(items, printYield(item, options));
     return "[" + items + "]";
   }
-  const std::string quoted = quote(printAnnotation(annotation, verbose));
-  return annotation.tensor.offset == 0 ? quoted
-                                       : fmt::format("view({}{})", quoted, offsetOption(annotation.tensor));
+  const std::string quoted = quote(spell(annotation, options));
+  return annotation.tensor.offset == 0 || !options.strides
+             ? quoted
+             : fmt::format("view({}{})", quoted, offsetOption(annotation.tensor));
 }
 
-std::string trailingComment(const Annotation& annotation, bool verbose) {
+std::string trailingComment(const Annotation& annotation, const PrintOptions& options) {
   if (annotation.kind == Annotation::Kind::List)
-    return "  # ingot: yields " + printYield(annotation, verbose);
-  return annotation.tensor.offset == 0 ? "" : "  # ingot: offset " + annotation.tensor.offset.str();
+    return "  # ingot: yields " + printYield(annotation, options);
+  return annotation.tensor.offset == 0 || !options.strides
+             ? ""
+             : "  # ingot: offset " + annotation.tensor.offset.str();
 }
 
 bool hasDefaultOutputs(const Graph& graph) {
@@ -60,13 +70,13 @@ bool survivesAsComment(const std::string& comment, SourceInfo source) {
 
 class ClassPrinter {
  public:
-  ClassPrinter(const Graph& graph, std::string& text, size_t depth, bool verbose)
-      : graph_(graph), text_(text), depth_(depth), verbose_(verbose) {}
+  ClassPrinter(const Graph& graph, std::string& text, size_t depth, const PrintOptions& options)
+      : graph_(graph), text_(text), depth_(depth), options_(options) {}
 
   void printHeader(const std::string& name) {
     line(0, fmt::format("class {}(torch.nn.Module):", python::isIdentifier(name) ? name : quote(name)));
     std::string parameters = "self";
-    for (const Node* input : graph_.placeholders()) appendItem(parameters, annotatedName(*input, verbose_));
+    for (const Node* input : graph_.placeholders()) appendItem(parameters, annotatedName(*input, options_));
     line(1, fmt::format("def forward({}):", parameters));
   }
 
@@ -91,7 +101,7 @@ class ClassPrinter {
     for (const auto& node : graph_.nodes()) printNode(*node);
     for (const auto& [name, subgraph] : graph_.subgraphs) {
       text_ += '\n';
-      ClassPrinter nested(*subgraph, text_, depth_ + 1, verbose_);
+      ClassPrinter nested(*subgraph, text_, depth_ + 1, options_);
       nested.printHeader(name);
       nested.printBody();
     }
@@ -105,9 +115,9 @@ class ClassPrinter {
 
   void printInputs() {
     for (const Node* input : graph_.placeholders()) {
-      std::string options = input->target == input->name ? "" : ", name=" + quote(input->target);
-      options += offsetOption(input->annotation.tensor);
-      if (!options.empty()) directive("input " + input->name + options);
+      std::string rest = input->target == input->name ? "" : ", name=" + quote(input->target);
+      rest += offsetOption(input->annotation.tensor);
+      if (!rest.empty()) directive("input " + input->name + rest);
     }
   }
 
@@ -144,15 +154,16 @@ class ClassPrinter {
       const auto use = firstUses.find(name);
       const bool isDescribed = use != firstUses.end() && use->second->kind == Annotation::Kind::Tensor &&
                                use->second->tensor == meta;
-      std::string options = isDescribed ? "" : ", " + printYield(Annotation::of(meta), verbose_);
+      std::string rest = isDescribed ? "" : ", " + printYield(Annotation::of(meta), options_);
       if (const auto partner = tied.find(name); partner != tied.end())
-        options += ", tied_to=" + quote(partner->second);
-      if (attribute.kind == Attribute::Kind::Parameter && options.empty()) continue;
-      directive(fmt::format("{} {}{}", kAttributeKindNames[attribute.kind], quote(name), options));
+        rest += ", tied_to=" + quote(partner->second);
+      if (attribute.kind == Attribute::Kind::Parameter && rest.empty()) continue;
+      directive(fmt::format("{} {}{}", kAttributeKindNames[attribute.kind], quote(name), rest));
     }
   }
 
-  void printSource(const SourceInfo& source) {
+  void printSource(SourceInfo source) {
+    source.origin.clear();
     if (source == source_) return;
     source_ = source;
     if (!text_.ends_with("):\n")) text_ += '\n';
@@ -173,25 +184,30 @@ class ClassPrinter {
       line(2, fmt::format("return ({}{})", values, node.args.size() == 1 ? "," : ""));
       return;
     }
-    printSource(node.source);
-    line(2, fmt::format("{} = {}{}", annotatedName(node, verbose_), printValue(node),
-                        trailingComment(node.annotation, verbose_)));
+    if (options_.sources) printSource(node.source);
+    const std::string note = options_.note ? options_.note(node) : "";
+    line(2, fmt::format("{} = {}{}{}", annotatedName(node, options_), printValue(node),
+                        trailingComment(node.annotation, options_), note.empty() ? "" : "  # " + note));
   }
 
   const Graph& graph_;
   std::string& text_;
   size_t depth_;
-  bool verbose_;
+  const PrintOptions& options_;
   SourceInfo source_;
 };
 
 }  // namespace
 
 std::string printText(const Graph& graph, std::string_view weightsFile, bool verbose) {
+  return printTextWith(graph, {.weightsFile = weightsFile, .verbose = verbose});
+}
+
+std::string printTextWith(const Graph& graph, const PrintOptions& options) {
   std::string text;
-  ClassPrinter printer(graph, text, 0, verbose);
+  ClassPrinter printer(graph, text, 0, options);
   printer.printHeader("GraphModule");
-  printer.printFileDirectives(weightsFile);
+  printer.printFileDirectives(options.weightsFile);
   printer.printBody();
   return text;
 }
