@@ -34,7 +34,9 @@ inline Tensors copiesOf(const Tensors& tensors) {
 class Compiled {
  public:
   explicit Compiled(const Graph& graph, const std::string& cpu = "native")
-      : context_(artifact::load(compile(graph, {.cpus = {cpu}}))) {}
+      : Compiled(graph, CompileOptions{.cpus = {cpu}}) {}
+  Compiled(const Graph& graph, const CompileOptions& options)
+      : context_(artifact::load(compile(graph, options))) {}
 
   /// The results, and then the inputs as the call leaves them.
   Tensors operator()(const Tensors& given) { return runInPlace(copiesOf(given)); }

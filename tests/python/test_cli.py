@@ -99,11 +99,6 @@ def test_a_word_like_no_other_gets_no_suggestion():
     assert "there is no flag --zebra\n" in ingot("ops", "--zebra", status=2).stderr
 
 
-@pytest.mark.parametrize("arguments", ["print --format html", "opt --format pt2"])
-def test_what_is_not_available_is_refused(model, arguments):
-    assert "not available" in ingot(*arguments.split(), model, status=1).stderr
-
-
 def test_run_writes_results_and_changed_inputs(program, tmp_path):
     process = ingot("run", *program, "--inputs", npz(tmp_path, **INPUTS), "--outputs", tmp_path / "out.npz")
     assert process.stdout == ""

@@ -173,7 +173,7 @@ def test_a_guard_that_is_not_understood_prints_but_does_not_compile(saved, tmp_p
 def test_stored_forms_round_trip_and_run(saved, name, tmp_path):
     path, inputs, expected = saved
     stored = tmp_path / name
-    harness.ingot("opt", path, "-o", stored)
+    harness.ingot("opt", path, "--passes", "none", "-o", stored)
     form = "json" if name.endswith("json") else "text"
     assert harness.ingot("print", stored, "--format", form).stdout == stored.read_text()
     harness.assert_elements_match(harness.run_file(stored, inputs, "--interpret"), expected)

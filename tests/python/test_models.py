@@ -1,5 +1,7 @@
 """Whole models against eager PyTorch. `--full-size` tests the ten at full size in place of narrow."""
 
+import re
+
 import pytest
 import torch
 
@@ -78,3 +80,28 @@ def test_results_do_not_depend_on_the_thread_count(exported, tmp_path):
     artifact = harness.compile_file(harness.save(program, tmp_path / "model.pt2"))
     alone, together = (harness.run_file(artifact, inputs, "--threads", threads) for threads in (1, 3))
     torch.testing.assert_close(together, alone, rtol=0, atol=0)
+
+
+def test_optimized_model_matches_in_pytorch(exported, tmp_path):
+    program, inputs, expected = exported
+    harness.ingot("opt", harness.save(program, tmp_path / "model.pt2"), "-o", tmp_path / "optimized.pt2")
+    optimized = torch.export.load(tmp_path / "optimized.pt2")
+    assert optimized.call_spec == program.call_spec
+    targets = [str(node.target) for node in optimized.graph.nodes if node.op == "call_function"]
+    assert not [target for target in targets if re.search(r"batch_norm|[^_]_\.", target)]
+    harness.assert_model_matches(flatten(optimized.module()(*inputs.values())), expected)
+
+
+def test_stored_forms_round_trip_and_pytorchs_dumps_parse(exported, tmp_path):
+    program = exported[0]
+    path = harness.save(program, tmp_path / "model.pt2")
+    text, stored = (harness.ingot("print", path, "--format", form).stdout for form in ("text", "json"))
+    assert harness.ingot("print", "-", input=stored).stdout == text
+    assert harness.ingot("print", "-", "--format", "json", input=text).stdout == stored
+    readable = program.graph_module.print_readable(
+        False, include_stride=True, include_device=True, colored=True
+    )
+    for dump in (readable, str(program), program.module().print_readable(False)):
+        parsed = harness.ingot("print", "-", input=dump).stdout
+        assert parsed.count("torch.ops.aten.") == text.count("torch.ops.aten.")
+        assert harness.ingot("print", "-", input=parsed).stdout == parsed

@@ -7,6 +7,7 @@ import re
 
 import pytest
 import torch
+from torch.utils import _pytree as pytree
 
 import harness
 from random_programs import Program, graph_text
@@ -15,7 +16,7 @@ BATCH = 50
 
 
 def pytest_generate_tests(metafunc):
-    counts = {"interpreted": (400, 10_000), "compiled": (200, 1_000)}
+    counts = {"interpreted": (400, 10_000), "compiled": (200, 1_000), "optimized": (50, 1_000)}
     for kind, (usual, full) in counts.items():
         if f"{kind}_seed" in metafunc.fixturenames:
             count = full if metafunc.config.getoption("--full-size") else usual
@@ -56,3 +57,13 @@ def test_eager_and_functionalized_agree_with_pytorch(interpreted_seed, tmp_path)
 
 def test_compiled_agrees_with_pytorch(compiled_seed, tmp_path):
     assert_agrees(*write_batch(compiled_seed, tmp_path))
+
+
+def test_optimized_agrees_in_pytorch(optimized_seed, tmp_path):
+    for seed in range(optimized_seed, optimized_seed + BATCH):
+        program, path = Program(seed), tmp_path / "program.pt2"
+        harness.ingot("opt", "-", "-o", path, input=graph_text([program]))
+        inputs = {name: x.clone() for name, x in program.inputs.items()}
+        results = pytree.tree_leaves(torch.export.load(path).module()(*inputs.values()))
+        expected = [*program.results.values()], program.final_inputs
+        torch.testing.assert_close((results, inputs), expected, rtol=0, atol=0, msg=graph_text([program]))

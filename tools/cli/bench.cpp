@@ -2,7 +2,9 @@
 #include <chrono>
 #include <numeric>
 
+#include "compiler/files/output_file.h"
 #include "ir/error.h"
+#include "tools/cli/command_line.h"
 #include "tools/cli/execution.h"
 #include "tools/cli/profile.h"
 #include "tools/cli/report.h"
@@ -68,7 +70,12 @@ std::string formatTime(double milliseconds) {
                           : fmt::format("{:.2f} ms", milliseconds);
 }
 
-void benchCommand(const Options& options) {
+struct BenchOptions : Options {
+  std::string trace;
+};
+
+void benchCommand(const BenchOptions& options) {
+  if (options.trace == "-") throw UsageError("--trace needs a file, as the report goes to standard output");
   checkStandardInput(options);
   Call call = Call::prepare(options, [&](const Signature& signature) {
     return options.inputs.empty() ? seededInputs(options.seed, signature)
@@ -104,8 +111,9 @@ void benchCommand(const Options& options) {
     report.emplace_back(name + "_ms", jsonFloat(milliseconds));
   }
   std::string text = formatTable(rows);
-  if (options.profile) {
+  if (options.profile || !options.trace.empty()) {
     const std::vector<ingot_step_info> steps = stopwatch.profileCalls(times.size());
+    if (!options.trace.empty()) writeFile(options.trace, profileAsTrace(steps));
     text += "\n" + formatProfile(steps);
     std::ranges::copy(profileAsJson(steps), std::back_inserter(report));
   }
@@ -119,9 +127,10 @@ void benchCommand(const Options& options) {
 }  // namespace
 
 void declareBench(Subcommand& command) {
-  command.describe("Measure the latency of an artifact or a model",
-                   {"ingot bench model.ingot --threads 4 --json"});
-  auto& options = command.keep<Options>();
+  command.describe(
+      "Measure the latency of an artifact or a model",
+      {"ingot bench model.ingot --threads 4 --json", "ingot bench model.pt2 --profile --trace trace.json"});
+  auto& options = command.keep<BenchOptions>();
   addModelOrArtifact(command, options);
   addInputsOrSeed(command, options);
   addEntryAndWeights(command, options);
@@ -129,7 +138,9 @@ void declareBench(Subcommand& command) {
   addThreads(command, options);
   command.addInteger("--runs", options.runs, 1, 100'000'000,
                      "The number of timed calls (default: as many as fit in a second)");
-  command.addSwitch("--profile", options.profile, "Also time each step and kernel, in as many calls again");
+  command.addSwitch("--profile", options.profile,
+                    "Also time each step, kernel and module, in as many calls again");
+  command.addText("--trace", "FILE", options.trace, "Profile, and write a trace that Perfetto opens");
   addNoCache(command, options);
   addRandomWeights(command, options);
   addJson(command, options);

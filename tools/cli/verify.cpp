@@ -1,135 +1,196 @@
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
-#include "compiler/artifact/writer.h"
-#include "compiler/files/strided_copy.h"
+#include "compiler/debug/comparison.h"
+#include "compiler/debug/divergence.h"
+#include "compiler/debug/module_errors.h"
+#include "compiler/import/model_file.h"
+#include "ir/dispatch/dispatcher.h"
 #include "ir/error_context.h"
+#include "ir/suggestion.h"
+#include "ir/text/printer.h"
 #include "ir/verifier.h"
+#include "passes/origins.h"
+#include "tools/cli/command_line.h"
 #include "tools/cli/execution.h"
-#include "tools/cli/report.h"
 #include "tools/cli/shared_flags.h"
+#include "tools/cli/verify_report.h"
 
 namespace ingot::cli {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+struct VerifyOptions : Options {
+  std::string expected;
+  std::string against;
+  std::string reproducer;
+  /// Infinite unless given.
+  double tolerance = HUGE_VAL;
 
-struct Comparison {
-  std::string name;
-  /// The largest difference, as a share of the largest finite value that the interpreter gave.
-  double error = 0;
-  double tolerance = 0;
-
-  bool passes() const { return error <= tolerance; }
+  std::optional<double> limit() const {
+    return tolerance == HUGE_VAL ? std::nullopt : std::optional(tolerance);
+  }
 };
 
-double toleranceFor(DType dtype) {
-  if (!isFloat(dtype)) return 0;
-  return isHalf(dtype) ? 2e-2 : 2e-4;
-}
+class ModelRunner : public debug::Runner {
+ public:
+  ModelRunner(const Model& model, const Options& options) : model_(model), options_(options) {}
 
-double relativeError(const Tensor& actual, const Tensor& expected) {
-  if (actual.dtype() != expected.dtype() || actual.sizes() != expected.sizes()) return kInfinity;
-  const std::vector<double> got = elementsOf(actual);
-  const std::vector<double> wanted = elementsOf(expected);
-  double largest = 0;
-  double difference = 0;
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    if (std::isfinite(wanted[i])) largest = std::max(largest, std::abs(wanted[i]));
-    if (got[i] == wanted[i] || (std::isnan(got[i]) && std::isnan(wanted[i]))) continue;
-    if (!std::isfinite(got[i] - wanted[i])) return kInfinity;
-    difference = std::max(difference, std::abs(got[i] - wanted[i]));
+ private:
+  NamedTensors compileAndRun(const Graph& graph, const NamedTensors& inputs) const override {
+    // The parts that shrinking tries would only fill the cache.
+    const CompileResult result = &graph == &model_.graph
+                                     ? compileModel(model_, options_)
+                                     : compileCached(graph, compileOptionsOf(options_), std::nullopt);
+    return Call(result.load(), inputs, options_).run();
   }
-  if (difference > 0) return largest > 0 ? difference / largest : kInfinity;
-  // Doubles cannot tell large integers apart.
-  return isInteger(actual.dtype()) &&
-                 !std::ranges::equal(toRowMajor(actual).bytes(), toRowMajor(expected).bytes())
-             ? kInfinity
-             : 0;
-}
-
-NamedTensors copyOf(const NamedTensors& tensors) {
-  NamedTensors copies;
-  for (const auto& [name, tensor] : tensors) {
-    copies.push_back({name, Tensor::allocate(tensor.dtype(), tensor.sizes())});
-    copyElements(tensor, copies.back().tensor);
+  NamedTensors interpretInPlace(Graph graph, const NamedTensors& inputs,
+                                const Observer& observer) const override {
+    return interpretModel({model_.name, std::move(graph)}, inputs, options_.seed, observer);
   }
-  return copies;
-}
 
-std::vector<Comparison> compareWithInterpreter(const Model& model, const Options& options) {
-  const Signature signature = Signature::of(model.graph);
-  const NamedTensors inputs =
-      options.inputs.empty() ? seededInputs(options.seed, signature) : readInputs(options.inputs, signature);
-  // Compiled first and on copies, because the interpreter changes the model's buffers and the inputs in
-  // place.
-  const NamedTensors actual = Call(compileModel(model, options).load(), copyOf(inputs), options).run();
-  std::vector<Comparison> comparisons;
-  for (const auto& [name, expected] : interpretModel(model, inputs, options.seed)) {
-    const auto found = std::ranges::find(actual, name, &NamedTensor::name);
-    comparisons.push_back({name, found == actual.end() ? kInfinity : relativeError(found->tensor, expected),
-                           toleranceFor(expected.dtype())});
+  const Model& model_;
+  const Options& options_;
+};
+
+/// Values that PyTorch gave, under the names of results or of nodes.
+struct SavedValues {
+  NamedTensors results;
+  NamedTensors nodes;
+};
+
+SavedValues readSaved(const std::string& path, const Graph& graph, const NamedTensors& results) {
+  std::vector<std::string> known;
+  for (const NamedTensor& result : results) known.push_back(result.name);
+  SavedValues saved;
+  for (NamedTensor& entry : readTensors(InputFile::open(path))) {
+    if (entry.name.empty() && results.size() != 1)
+      fail("{}: a .npy file holds one tensor, but the model has {} results", path, results.size());
+    if (entry.name.empty()) entry.name = results[0].name;
+    const auto isNamed = [&](const auto& node) {
+      return node->name == entry.name && node->kind == Node::Kind::CallFunction &&
+             node->annotation.kind != Annotation::Kind::List;
+    };
+    const bool isResult = std::ranges::count(known, entry.name) > 0;
+    if (!isResult && std::ranges::none_of(graph.nodes(), isNamed))
+      fail("{}: the model has no result or node named {}{}", path, entry.name, didYouMean(entry.name, known));
+    (isResult ? saved.results : saved.nodes).push_back(entry);
   }
-  return comparisons;
+  if (saved.results.empty() && saved.nodes.empty()) fail("{}: the file holds no tensors", path);
+  return saved;
 }
 
-void printText(const AnnotationReport& graph, const std::vector<Comparison>& comparisons) {
-  Table rows = {{"graph", "ok",
-                 fmt::format("{} calls agree with their annotations; {} could not be checked",
-                             graph.checkedCalls, graph.skippedCalls)}};
-  for (const std::string& difference : graph.strideDifferences)
-    rows.push_back({"strides", "note", difference});
-  for (const Comparison& item : comparisons) {
-    rows.push_back(
-        {item.name, item.passes() ? "ok" : "DIFFERS",
-         fmt::format("error {:.2g} of the largest value (limit {:.2g})", item.error, item.tolerance)});
-  }
-  printResult(formatTable(rows));
+void noteNans(VerifyReport& report, const Node& node, const Arg& value) {
+  if (report.firstNan) return;
+  int64_t count = 0;
+  forEachTensor(value, [&](const Tensor& tensor) { count += debug::countNans(tensor); });
+  if (count > 0) report.firstNan = {Place::of(node), count};
 }
 
-void printJson(const AnnotationReport& graph, const std::vector<Comparison>& comparisons) {
-  std::vector<std::string> strides;
-  for (const std::string& difference : graph.strideDifferences) strides.push_back(jsonString(difference));
-  std::vector<std::string> outputs;
-  for (const Comparison& item : comparisons) {
-    outputs.push_back(jsonObject({{"name", jsonString(item.name)},
-                                  {"ok", jsonBool(item.passes())},
-                                  {"error", jsonFloat(item.error)},
-                                  {"tolerance", jsonFloat(item.tolerance)}}));
-  }
-  printResult(JsonMembers{{"ok", jsonBool(std::ranges::all_of(comparisons, &Comparison::passes))},
-                          {"checked_calls", std::to_string(graph.checkedCalls)},
-                          {"skipped_calls", std::to_string(graph.skippedCalls)},
-                          {"stride_differences", jsonArrayBlock(strides)},
-                          {"outputs", jsonArrayBlock(outputs)}});
+void explainDivergence(const Model& model, const NamedTensors& inputs, const VerifyOptions& options,
+                       VerifyReport& report) {
+  const debug::Divergence& found = report.divergence.emplace(debug::findDivergence(
+      model.graph, inputs, ModelRunner(model, options), compileOptionsOf(options), options.limit()));
+  if (options.reproducer.empty()) return;
+  report.reproducerFile = options.reproducer;
+  writeTensors(options.reproducer + ".inputs.safetensors", found.inputs);
+  saveModel(found.reproducer, options.reproducer, GraphFormat::Text);
 }
 
-void verifyCommand(const Options& options) {
+void compareResults(const Model& model, const NamedTensors& inputs, const VerifyOptions& options,
+                    VerifyReport& report) {
+  const ModelRunner runner(model, options);
+  const NamedTensors actual = runner.compiled(model.graph, inputs);
+  const SavedValues saved =
+      options.expected.empty() ? SavedValues() : readSaved(options.expected, model.graph, actual);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    noteNans(report, *model.graph.placeholders()[i], inputs[i].tensor);
+  const NamedTensors reference =
+      runner.interpreted(markOrigins(model.graph), inputs, [&](const Node& node, const Arg& value) {
+        noteNans(report, node, value);
+        const auto wanted = std::ranges::find(saved.nodes, node.source.origin, &NamedTensor::name);
+        if (wanted == saved.nodes.end() || !value.is<Tensor>()) return;
+        report.saved.push_back(
+            debug::compare({{node.name, value.toTensor()}}, {*wanted}, options.limit()).front());
+        if (!report.saved.back().passes() && !report.firstDifference)
+          report.firstDifference = Place::of(node);
+      });
+  report.outputs = debug::compare(actual, reference, options.limit());
+  std::ranges::copy(debug::compare(actual, saved.results, options.limit()), std::back_inserter(report.saved));
+  if (!debug::allPass(report.outputs)) explainDivergence(model, inputs, options, report);
+}
+
+void compareModules(const Model& model, const NamedTensors& inputs, const VerifyOptions& options,
+                    VerifyReport& report) {
+  const Model reference = openModel(InputFile::open(options.against), options);
+  if (const size_t count = reference.graph.placeholders().size(); count != inputs.size())
+    fail("{} takes {} inputs, but {} takes {}", reference.name, count, model.name, inputs.size());
+  report.modules = debug::rankModules(model.graph, reference.graph, inputs, ModelRunner(model, options));
+  if (report.modules.empty())
+    fail("{} and {} have no module in common whose results could be compared", model.name, reference.name);
+}
+
+void verifyCommand(const VerifyOptions& options) {
   checkStandardInput(options);
+  if (std::isnan(options.tolerance) || options.tolerance < 0)
+    throw UsageError("--tolerance must not be negative");
+  if (options.reproducer == "-") throw UsageError("--reproducer needs a file, beside which its inputs go");
   const Model model = openModel(InputFile::open(options.file), options);
-  const AnnotationReport graph = withContext(model.name, [&] { return verifyAnnotations(model.graph); });
-  const std::vector<Comparison> comparisons =
-      options.graphOnly ? std::vector<Comparison>() : compareWithInterpreter(model, options);
-  (options.json ? printJson : printText)(graph, comparisons);
-  const auto failed = std::ranges::find_if_not(comparisons, &Comparison::passes);
-  if (failed != comparisons.end())
-    bug("{}: the compiled code and the interpreter disagree on {}", model.name, failed->name);
+  VerifyReport report{.graph = withContext(model.name, [&] { return verifyAnnotations(model.graph); })};
+  if (!options.graphOnly) {
+    const Signature signature = Signature::of(model.graph);
+    // Saved results belong to the inputs that they were computed from.
+    const bool makesUpInputs = options.inputs.empty() && options.expected.empty();
+    const NamedTensors inputs =
+        makesUpInputs ? seededInputs(options.seed, signature) : readInputs(options.inputs, signature);
+    (options.against.empty() ? compareResults : compareModules)(model, inputs, options, report);
+  }
+  options.json ? printResult(report.asJson()) : printResult(report.asText());
+
+  const auto firstFailure = [](const auto& comparisons) {
+    return std::ranges::find_if_not(comparisons, &debug::Comparison::passes)->name;
+  };
+  if (!debug::allPass(report.outputs)) {
+    const std::string message = fmt::format("{}: the compiled code and the interpreter disagree on {}",
+                                            model.name, firstFailure(report.outputs));
+    // Rounding alone exceeds a limit that is tight enough.
+    if (options.limit()) throw Error(message);
+    throw InternalError(message);
+  }
+  if (!debug::allPass(report.saved))
+    fail(
+        "{}: {} differs from {}, although the compiled code agrees with the interpreter; were the inputs and "
+        "weights the same?",
+        model.name, firstFailure(report.saved), options.expected);
 }
 
 }  // namespace
 
 void declareVerify(Subcommand& command) {
-  command.describe("Check a model's graph, then compare compiled code with the reference interpreter",
-                   {"ingot verify model.pt2 --inputs inputs.safetensors"});
-  auto& options = command.keep<Options>();
+  command.describe("Check a model, and find where its results first go wrong",
+                   {"ingot verify model.pt2 --inputs inputs.safetensors --reproducer small.fx",
+                    "ingot verify model.pt2 --inputs inputs.safetensors --expected outputs.safetensors",
+                    "ingot verify quantized.pt2 --against float.pt2"});
+  auto& options = command.keep<VerifyOptions>();
   addModel(command, options);
   addInputsOrSeed(command, options);
+  command.addText("--expected", "FILE", options.expected,
+                  "Also compare with values saved from PyTorch, named as results or nodes");
+  command.addText("--against", "FLOAT_MODEL", options.against,
+                  "Rank a quantized model's modules by their error against this one");
+  command.addText("--reproducer", "OUT", options.reproducer,
+                  "Save the shrunk graph of a difference, with its weights and inputs");
+  command.addReal("--tolerance", options.tolerance,
+                  "The error allowed in floats, as a share of the largest value (default: 2e-4)");
   command.addSwitch("--graph-only", options.graphOnly,
                     "Check the graph and its annotations, and run nothing");
   addNoCache(command, options);
   addRandomWeights(command, options);
   addJson(command, options);
+  command.exclude("--against", "--graph-only");
+  for (const char* flag : {"--expected", "--reproducer", "--tolerance"}) {
+    command.exclude("--against", flag);
+    command.exclude("--graph-only", flag);
+  }
   command.onRun([&options] { verifyCommand(options); });
 }
 

@@ -9,6 +9,7 @@ from ._native import Error
 from ._native import version as _version
 from ._operators import Operator
 from ._ports import Port
+from ._verify import verify
 
 __version__: str = _version
 __all__ = [
@@ -24,4 +25,5 @@ __all__ = [
     "digest",
     "load",
     "register_detail",
+    "verify",
 ]

@@ -1,0 +1,92 @@
+#include "compiler/debug/comparison.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "compiler/files/strided_copy.h"
+#include "ir/error.h"
+#include "ir/kernels/elements.h"
+
+namespace ingot::debug {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+std::vector<double> valuesOf(const Tensor& tensor) {
+  if (!isComputable(tensor.dtype())) fail("cannot read values of the dtype {}", torchName(tensor.dtype()));
+  return kernels::readAll<double>(tensor);
+}
+
+bool areAlike(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
+
+double relativeError(const Tensor& actual, const Tensor& expected) {
+  if (actual.dtype() != expected.dtype() || actual.sizes() != expected.sizes()) return kInfinity;
+  const std::vector<double> got = valuesOf(actual);
+  const std::vector<double> wanted = valuesOf(expected);
+  double largest = 0;
+  double difference = 0;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (std::isfinite(wanted[i])) largest = std::max(largest, std::abs(wanted[i]));
+    if (areAlike(got[i], wanted[i])) continue;
+    if (!std::isfinite(got[i] - wanted[i])) return kInfinity;
+    difference = std::max(difference, std::abs(got[i] - wanted[i]));
+  }
+  if (difference > 0) return largest > 0 ? difference / largest : kInfinity;
+  // Doubles cannot tell large integers apart.
+  return isInteger(actual.dtype()) &&
+                 !std::ranges::equal(toRowMajor(actual).bytes(), toRowMajor(expected).bytes())
+             ? kInfinity
+             : 0;
+}
+
+}  // namespace
+
+std::vector<Comparison> compare(const NamedTensors& actual, const NamedTensors& expected,
+                                std::optional<double> tolerance) {
+  std::vector<Comparison> comparisons;
+  for (const auto& [name, wanted] : expected) {
+    const auto found = std::ranges::find(actual, name, &NamedTensor::name);
+    comparisons.push_back(
+        {name, found == actual.end() ? kInfinity : relativeError(found->tensor, wanted),
+         isFloat(wanted.dtype()) ? tolerance.value_or(isHalf(wanted.dtype()) ? 2e-2 : 2e-4) : 0});
+  }
+  return comparisons;
+}
+
+bool allPass(const std::vector<Comparison>& comparisons) {
+  return std::ranges::all_of(comparisons, &Comparison::passes);
+}
+
+double relativeNoise(const Tensor& actual, const Tensor& expected) {
+  const std::vector<double> got = valuesOf(actual);
+  const std::vector<double> wanted = valuesOf(expected);
+  double signal = 0;
+  double noise = 0;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (std::isfinite(wanted[i])) signal += wanted[i] * wanted[i];
+    if (!areAlike(got[i], wanted[i])) noise += (got[i] - wanted[i]) * (got[i] - wanted[i]);
+  }
+  if (noise == 0) return 0;
+  return std::isfinite(noise) ? std::sqrt(noise / signal) : kInfinity;
+}
+
+int64_t countNans(const Tensor& tensor) {
+  return isFloat(tensor.dtype())
+             ? std::ranges::count_if(valuesOf(tensor), [](double value) { return std::isnan(value); })
+             : 0;
+}
+
+Tensor copyOf(const Tensor& tensor) {
+  Tensor copy = Tensor::allocate(tensor.dtype(), tensor.sizes());
+  copyElements(tensor, copy);
+  return copy;
+}
+
+NamedTensors copyOf(const NamedTensors& tensors) {
+  NamedTensors copies;
+  for (const auto& [name, tensor] : tensors) copies.push_back({name, copyOf(tensor)});
+  return copies;
+}
+
+}  // namespace ingot::debug

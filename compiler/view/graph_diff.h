@@ -1,0 +1,12 @@
+// What a pass changed.
+#pragma once
+
+#include "ir/graph.h"
+
+namespace ingot {
+
+/// The statements that only one graph has, marked `-` and `+`, in the order of the graphs. Nodes are paired
+/// by their names, which passes keep.
+std::string diffGraphs(const Graph& before, const Graph& after);
+
+}  // namespace ingot

@@ -1,0 +1,146 @@
+"""`ingot verify` and `ingot.verify` say where results first go wrong."""
+
+import copy
+import json
+
+import pytest
+import torch
+from torch import nn
+from torch.ao.quantization.fx import _decomposed  # noqa: F401 (defines the quantized_decomposed operators)
+
+import harness
+import ingot
+
+
+def verify(*arguments, status=0):
+    return json.loads(harness.ingot("verify", *arguments, "--json", status=status).stdout)
+
+
+def saved(folder, model, *args, name="model"):
+    return harness.save(harness.export(model, *args), folder / f"{name}.pt2")
+
+
+class Cancelling(nn.Module):
+    """Adding the offset rounds the product away, unless a pass cancels the two first."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(8, 8))
+
+    def forward(self, x):
+        rounded = (x.sin().relu_() @ self.weight + 1e7) - 1e7
+        return rounded.tanh() * 2
+
+
+def test_names_the_first_diverging_pass_and_saves_a_reproducer(tmp_path):
+    small = tmp_path / "small.fx"
+    found = verify(saved(tmp_path, Cancelling(), torch.ones(4, 8)), "--reproducer", small, status=3)[
+        "divergence"
+    ]
+    assert (found["pass"], found["node"], found["calls"]) == ("fold-batch-norm", "sub", 3)
+    assert (found["file"], found["line"]) == (__file__, Cancelling.forward.__code__.co_firstlineno + 1)
+    again = harness.ingot("verify", small, "--inputs", f"{small}.inputs.safetensors", status=3)
+    assert "The pass fold-batch-norm diverges first" in again.stdout
+
+
+def test_names_the_kernel_that_rounds_differently(tmp_path):
+    path = saved(tmp_path, lambda x: (x.flip(0) * 3).erf().cumsum(0), torch.ones(500))
+    assert verify(path)["ok"]
+    found = verify(path, "--tolerance", 0, status=1)["divergence"]
+    assert (found["pass"], found["node"], found["calls"]) == ("", "erf", 1)
+    assert f"kernel {found['kernel']} " in harness.ingot("print", path, "--stage", "kernels").stdout
+
+
+def test_finds_the_first_nan(tmp_path):
+    path = saved(tmp_path, lambda x: (x - 1).sqrt().sum() + x, torch.ones(3))
+    for values, node, count in [([0.0, 2, 0], "sqrt", 2), ([2, torch.nan, 2], "args_0", 1)]:
+        inputs = harness.save_tensors({"args_0": torch.tensor(values)}, tmp_path / "inputs.safetensors")
+        found = verify(path, "--inputs", inputs)["first_nan"]
+        assert (found["node"], found["count"]) == (node, count)
+
+
+def test_compares_with_saved_results_and_nodes(tmp_path):
+    x = torch.randn(5)
+    arguments = [
+        saved(tmp_path, lambda x: x.sin().exp() + 1, x),
+        "--inputs",
+        harness.save_tensors({"args_0": x}, tmp_path / "x"),
+        "--expected",
+        tmp_path / "y",
+    ]
+    harness.save_tensors({"out": x.sin().exp() + 1, "sin": x.sin()}, tmp_path / "y")
+    assert [item["ok"] for item in verify(*arguments)["saved"]] == [True, True]
+    harness.save_tensors({"out": x + 1, "exp": x, "sin": x.sin()}, tmp_path / "y")
+    assert verify(*arguments, status=1)["first_difference"]["node"] == "exp"
+    harness.save_tensors({"outt": x}, tmp_path / "y")
+    assert "did you mean 'out'?" in harness.ingot("verify", *arguments, status=1).stderr
+
+
+class Int8Linear(nn.Module):
+    def __init__(self, layer, rounds_input):
+        super().__init__()
+        self.register_buffer("scale", layer.weight.detach().abs().max() / 127)
+        self.register_buffer("levels", (layer.weight.detach() / self.scale).round().to(torch.int8))
+        self.bias, self.input_scale = layer.bias, 0.03 if rounds_input else None
+
+    def forward(self, x):
+        if self.input_scale:
+            operators, how = torch.ops.quantized_decomposed, (self.input_scale, 0, -127, 127, torch.int8)
+            x = operators.dequantize_per_tensor(operators.quantize_per_tensor(x, *how), *how)
+        return x @ (self.levels * self.scale).T + self.bias
+
+
+@pytest.mark.parametrize("fault", ["weight", "activation"])
+def test_one_wrong_quantization_scale_names_its_layer(tmp_path, fault):
+    torch.manual_seed(0)
+    model, x = (
+        nn.Sequential(*(part for _ in range(5) for part in (nn.Linear(16, 16), nn.Tanh()))),
+        torch.ones(8, 16),
+    )
+    quantized = copy.deepcopy(model)
+    for i in range(0, 10, 2):
+        quantized[i] = Int8Linear(model[i], rounds_input=fault == "activation")
+    if fault == "weight":
+        quantized[4].scale *= 1.5
+    else:
+        quantized[4].input_scale /= 50
+    first, second, *_ = verify(
+        saved(tmp_path, quantized, x), "--against", saved(tmp_path, model, x, name="float")
+    )["modules"]
+    assert first["module" if fault == "weight" else "quantized_for"] == "4"
+    assert first["error"] > 3 * second["error"]
+
+
+class Counting(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(3, 3)
+        self.register_buffer("count", torch.zeros(()))
+
+    def forward(self, x, *, shift):
+        self.count += 1
+        return {"y": (self.layer(x.mul_(2)).relu_() - shift).log() * self.count}
+
+
+def test_python_compares_every_value_and_changes_nothing():
+    model, x = Counting(), torch.ones(2, 3)
+    report = ingot.verify(model, x, shift=100)
+    assert report.ok, report
+    assert [each.name for each in report.values[:7]] == [
+        "add_",
+        "mul_",
+        "linear",
+        "relu_",
+        "sub",
+        "log",
+        "mul",
+    ]
+    assert ([each.name for each in report.results], report.first_nan.name) == (["out.y"], "log")
+    assert (model.count, x.sum()) == (0, 6)
+
+
+def test_python_names_the_first_value_that_differs():
+    report = ingot.verify(lambda x: (x * 3).erf() + 1, torch.linspace(-1, 1, 500), tolerance=0)
+    assert not report
+    assert report.first_difference.name == "erf"
+    assert "first difference: erf, aten.erf.default" in str(report)
