@@ -10,8 +10,8 @@ namespace ingot::aten {
 
 /// Spells primitives as ATen calls. Throws Error for one that has no such spelling.
 Graph recompose(const Graph& graph);
-/// Replaces writes by new values and write-backs. Leaves the graph as it is if an unknown operator might
-/// write, or if a result would stop sharing memory with an input or a buffer.
+/// Replaces writes by new values and write-backs. Leaves those that others can see if an unknown operator
+/// might write, or if a result would stop sharing memory with an input or a buffer.
 Graph removeWrites(const Graph& graph);
 Graph removeNoOps(const Graph& graph);
 Graph removeDuplicates(const Graph& graph);

@@ -85,24 +85,46 @@ std::vector<std::string> aliasesOfResults(const Graph& graph) {
   return names;
 }
 
+/// Changes only the in-place calls on fresh results that nothing else uses, whose writes no one can see.
+Graph removePrivateWrites(const Graph& graph) {
+  Graph result = graph.clone();
+  Calls calls(result);
+  for (const auto& node : result.nodes()) {
+    const Operator* pure = pureFormOf(*node);
+    if (pure == nullptr || node->args.empty() || !isLike(node->args[0], node.get()) || !writes(*node))
+      continue;
+    const Node& self = *node->args[0].toNode();
+    if (self.target == kGetItem || !expand(self) || rootOf(self) != &self || calls.soleUser(self) == nullptr)
+      continue;
+    Node changed = *node;
+    changed.target = pure->schema.target;
+    changed.annotation = {};
+    const auto expansion = expand(changed);
+    if (expansion && expansion->aliased.empty() &&
+        expansion->primitives.output().args[0].toNode()->meta() == self.meta())
+      node->target = changed.target;
+  }
+  return result;
+}
+
 }  // namespace
 
 Graph removeWrites(const Graph& graph) {
   const auto isUnknown = [](const auto& node) {
     return node->kind == Node::Kind::CallFunction && !isKnownCall(*node) && !isControlFlow(*node);
   };
-  if (std::ranges::any_of(graph.nodes(), isUnknown) ||
-      std::ranges::none_of(graph.nodes(), [](const auto& node) { return writes(*node); }))
+  if (std::ranges::none_of(graph.nodes(), [](const auto& node) { return writes(*node); }))
     return graph.clone();
+  if (std::ranges::any_of(graph.nodes(), isUnknown)) return removePrivateWrites(graph);
   const Graph separated = separateWrites(graph);
   try {
     Graph functional = removeDeadCode(recompose(removeDeadCode(functionalize(separated))));
-    if (aliasesOfResults(functional) == aliasesOfResults(graph)) return functional;
+    return aliasesOfResults(functional) == aliasesOfResults(graph) ? std::move(functional)
+                                                                   : removePrivateWrites(graph);
   } catch (const Error&) {
     // The calls were valid when they were traced just now, so this is a write that has no functional form.
-    return graph.clone();
+    return removePrivateWrites(graph);
   }
-  return graph.clone();
 }
 
 }  // namespace ingot::aten

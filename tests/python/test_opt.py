@@ -189,9 +189,11 @@ def test_writes_go_and_aliasing_stays(optimize, name):
 
 def test_a_write_stays_if_a_result_is_a_view_of_what_it_changes(optimize):
     def function(x):
-        return x.mul_(2)[1]
+        return x.mul_(x.sin().relu_())[1]
 
-    assert_same(optimize(function, torch.randn(3, 2)), function, torch.randn(3, 2))
+    program = optimize(function, torch.randn(3, 2))
+    assert sorted(calls(program)) == ["mul_", "relu", "select", "sin"]
+    assert_same(program, function, torch.randn(3, 2))
 
 
 @pytest.mark.parametrize(
