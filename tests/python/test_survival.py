@@ -158,7 +158,7 @@ def test_an_endless_stream_is_refused():
 
 def test_a_long_chain_works(request, tmp_path):
     count = 100_000 if request.config.getoption("--exhaustive") else 2_000
-    steps = ["add.Tensor({}, 3)", "flip.default({}, [0])", "remainder.Scalar({}, 1009)", "mul.Tensor({}, 5)"]
+    steps = ["add.Tensor({}, x)", "flip.default({}, [0])", "bitwise_xor.Scalar({}, 5)", "add.Tensor({}, x)"]
     lines = [
         f'v{i + 1}: "i64[2]" = torch.ops.aten.{steps[i % 4].format(f"v{i}" if i else "x")}'
         for i in range(count)
@@ -166,7 +166,7 @@ def test_a_long_chain_works(request, tmp_path):
     (text := tmp_path / "chain.fx").write_text(graph(*lines, f"return (v{count},)", x="i64[2]"))
     expected = x = torch.tensor([1, 2])
     for _ in range(count // 4):
-        expected = (expected + 3).flip(0) % 1009 * 5
+        expected = ((expected + x).flip(0) ^ 5) + x
     harness.ingot("opt", text, "--passes", "dce", "-o", tmp_path / "chain.json")
     assert harness.run_file(tmp_path / "chain.json", {"x": x})["out"].equal(expected)
     assert harness.run_file(text, {"x": x}, "--interpret")["out"].equal(expected)
