@@ -197,7 +197,8 @@ Value evaluate(const Expr& expr, const SymResolver& resolve);
 bool fits(const Sym& value, int& budget) {
   for (const Term& term : value.terms()) {
     for (const auto& factor : term.factors) {
-      if (--budget < 0 || (!factor->isLeaf() && !(fits(factor->a, budget) && fits(factor->b, budget))))
+      --budget;
+      if (budget < 0 || (!factor->isLeaf() && !(fits(factor->a, budget) && fits(factor->b, budget))))
         return false;
     }
   }
