@@ -239,12 +239,13 @@ void checkSeed(unsigned seed, const std::string& cpu) {
       results = compiled(inputs);
     } catch (const runtime::Error& error) {
       // One artifact cannot be both the view and the copy, so it refuses this size (ir/ops/uncertain_copy.h).
-      if (length != 1 || std::string_view(error.what()).find("a view rather than a copy") == std::string::npos) throw;
+      if (length != 1 ||
+          std::string_view(error.what()).find("a view rather than a copy") == std::string::npos)
+        throw;
       continue;
     }
-    ASSERT_TRUE(agree(results, interpreted(graph, inputs), 1e-5, 1e-4))
-        << "length " << length << "\n"
-        << emit(graph, EmitStage::Loops);
+    ASSERT_TRUE(agree(results, interpreted(graph, inputs), 1e-5, 1e-4)) << "length " << length << "\n"
+                                                                        << emit(graph, EmitStage::Loops);
   }
 }
 

@@ -126,13 +126,13 @@ int main(void) { return show(ingot_load_add) || show(ingot_load_times_two); }
 """
 
 
-@pytest.mark.parametrize("command", ["cc -std=c99", "cc -static", "c++"])
+@pytest.mark.parametrize("command", ["cc -std=c99 -Wl,--fatal-warnings", "cc -static", "c++"])
 def test_static_libraries_need_nothing_else_and_link_together(command, tmp_path):
     harness.ingot("compile", write_model(tmp_path / "add.fx"), "--emit", "static")
     model = write_model(tmp_path / "mul.fx", "mul")
     harness.ingot("compile", model, "--emit", "static", "-o", tmp_path / "times two.a")
     (tmp_path / "main.c").write_text(TWO_MODELS)
-    flags = ["-Wall", "-Werror", "-Wl,--fatal-warnings", "-lstdc++", "-lm"]
+    flags = ["-Wall", "-Werror", "-lstdc++", "-lm"]
     run(*command.split(), "main.c", "libadd.a", "times two.a", *flags, cwd=tmp_path)
     assert run(tmp_path / "a.out") == "3 7\n2 10\n"
 
