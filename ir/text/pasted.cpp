@@ -32,11 +32,10 @@ std::string withoutPasteDamage(std::string_view text) {
 }
 
 size_t matchedLength(std::string_view text, const std::regex& pattern) {
-  std::cmatch match;
-  const char* last = text.data() + std::min(text.size(), kLongestMatch);
-  return std::regex_search(text.data(), last, match, pattern, std::regex_constants::match_continuous)
-             ? match.length()
-             : 0;
+  std::match_results<std::string_view::const_iterator> match;
+  text = text.substr(0, kLongestMatch);
+  const auto flags = std::regex_constants::match_continuous;
+  return std::regex_search(text.begin(), text.end(), match, pattern, flags) ? match.length() : 0;
 }
 
 struct Line {
