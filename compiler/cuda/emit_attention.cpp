@@ -8,7 +8,6 @@
 namespace ingot::cuda {
 namespace {
 
-using loop::Expr;
 using loop::Nest;
 
 constexpr int64_t kWarpQueries = 16;

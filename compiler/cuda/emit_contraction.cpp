@@ -5,7 +5,6 @@
 namespace ingot::cuda {
 namespace {
 
-using loop::Expr;
 using loop::Nest;
 
 /// Four warps, in a square, share a square tile.

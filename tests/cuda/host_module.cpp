@@ -18,20 +18,11 @@ namespace {
 namespace fs = std::filesystem;
 
 std::vector<std::string> compilerCommand() {
-  std::vector<std::string> command = {HOST_COMPILER,
-                                      "-std=c++20",
-                                      "-O1",
-                                      "-shared",
-                                      "-fPIC",
-                                      "-w",
-                                      "-ffp-contract=off",
-                                      "-fno-math-errno",
-                                      "-fno-strict-aliasing",
-                                      "-fno-exceptions",
-                                      "-Wl,-Bsymbolic",
-                                      "-I" EMULATION_HEADERS,
-                                      "-include",
-                                      "emulated_device.h"};
+  std::vector<std::string> command = {HOST_COMPILER,       "-std=c++20",      "-O1",
+                                      "-shared",           "-fPIC",           "-w",
+                                      "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing",
+                                      "-fno-exceptions",   "-Wl,-Bsymbolic",  "-I",
+                                      EMULATION_HEADERS,   "-include",        "emulated_device.h"};
 #ifdef __x86_64__
   if (__builtin_cpu_supports("fma")) command.insert(command.end(), {"-mfma", "-mf16c"});
 #endif

@@ -19,7 +19,7 @@ from bench.results import flatten, relative_error
 from emulation import ORDERS, emulated_gpu  # noqa: F401
 from operator_cases import floats, integers
 
-# With the tests below, these reach every primitive and every scalar operation.
+# With the tests below, these reach every primitive.
 OPERATOR_SLICE = ("unary", "binary", "integers_wrap", "writing_by_index", "reductions_with_nan_and_ties")
 
 
