@@ -109,6 +109,13 @@ def test_shared_work_is_right_in_every_order_under_sanitizers(function, inputs, 
     assert [mark for mark in ["loadPack<4>(&b", *marks] if mark not in source] == []
 
 
+def test_the_widest_attention_fits_shared_memory(tmp_path):
+    def attend(q, k):
+        return F.scaled_dot_product_attention(q, k, k)
+
+    emulation.check(attend, floats(8, 8, 64, 128), floats(8, 8, 19, 128), folder=tmp_path)
+
+
 def on_tensor_cores(x, w, bias, a, b, *rest):
     return F.conv2d(x, w, bias), F.linear(a, b[0].t(), b[1, 0]), attention(*rest)
 

@@ -29,6 +29,7 @@ def test_the_bundle_builds_checks_and_times_by_itself(tmp_path):
     # Nothing of the repository is on its path. The cache spares later runs the runtime's build.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     environment |= {
+        "CMAKE_BUILD_TYPE": "None",
         "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
         "CCACHE_BASEDIR": str(folder),
         "CCACHE_NOHASHDIR": "1",

@@ -25,7 +25,7 @@ from gpu_bundle.run import main
 
 main()
 """
-_PROJECT = """cmake_minimum_required(VERSION 3.18)
+_PROJECT = """cmake_minimum_required(VERSION 3.22)
 project(Ingot VERSION {version} LANGUAGES C CXX)
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)

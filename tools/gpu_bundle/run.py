@@ -26,7 +26,8 @@ def _all_parts(contents: dict[str, Any]) -> list[str]:
 
 def _build() -> dict[str, Any]:
     build = FOLDER / "build"
-    subprocess.run(["cmake", "-S", FOLDER / "source", "-B", build, "-DCMAKE_BUILD_TYPE=Release"], check=True)
+    environment = {"CMAKE_BUILD_TYPE": "Release", **os.environ}
+    subprocess.run(["cmake", "-S", FOLDER / "source", "-B", build], env=environment, check=True)
     subprocess.run(
         ["cmake", "--build", build, "--target", "ingot_runtime", "-j", str(os.cpu_count())], check=True
     )

@@ -53,7 +53,7 @@ class Context:
         if weights is not None:
             dense = {name.encode(): tensor.contiguous() for name, tensor in weights.items()}
             named = (_NamedTensor * len(dense))(
-                *((name, Tensor.of(tensor)) for name, tensor in dense.items())
+                *(_NamedTensor(name, Tensor.of(tensor)) for name, tensor in dense.items())
             )
             bare = program
             try:
