@@ -46,7 +46,7 @@ def _view(name: str, value: Any) -> tuple[str, Array, str]:
         dtype = _arrays.short_name(array.dtype.name)
     if dtype not in _arrays.TORCH_NAMES:
         raise Error(f"the weight '{name}' has dtype {dtype}, which Ingot cannot compute with")
-    native = np.require(array, array.dtype.newbyteorder("="), "CA")
+    native = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
     return name, native.view(_arrays.storage_dtype(dtype)), dtype
 
 
