@@ -14,7 +14,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from .cases import Case
-from .engines import Engine, Setup
+from .engines import Engine
+from .engines.setup import Setup
 from .machine import processor, read_into_page_cache
 from .paths import cache_folder
 from .processes import EngineError, Host

@@ -36,7 +36,7 @@ def _flops(model: zoo.Model) -> int:
     # The counter sees attention's products only where they are written out.
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         model.module(*model.inputs.values())
-    return counter.get_total_flops()
+    return int(counter.get_total_flops())
 
 
 def _weight_bytes(module: nn.Module) -> int:
