@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 
 import harness
@@ -48,6 +49,17 @@ def test_pickles_and_digests_follow_content(tmp_path):
     torch.testing.assert_close(pickle.loads(pickle.dumps(from_file))(x), module(x).detach())
     other = bare.with_weights(torch.nn.Linear(3, 2).state_dict())
     assert len({ingot.digest(each) for each in (model, bare, from_file, other)}) == 4
+
+
+def test_a_later_write_to_external_weights_reaches_no_digest_or_pickle():
+    module, x = torch.nn.Linear(3, 2), torch.ones(1, 3)
+    model = ingot.compile(module, x, external_weights=True).with_weights(module.state_dict())
+    result, digest = model(x), ingot.digest(model)
+    module.state_dict()["weight"].add_(1)
+    assert torch.equal(model(x), result)
+    assert ingot.digest(model) == digest
+    with pytest.raises(ingot.Error, match="weights have changed since"):
+        pickle.dumps(model)
 
 
 def test_a_models_signature_lists_its_tensor_parameters():

@@ -18,7 +18,7 @@ from ._native import Error, Hasher, Runner, map_file
 from ._ports import Port
 from ._results import make_builder, tree_from_names
 from ._trees import Wrappers
-from ._weights import ReadWeights, Weights, read_weights
+from ._weights import ReadWeights, Weights, digest_weights, read_weights
 
 MOST_THREADS = 512
 
@@ -90,6 +90,8 @@ class Model(EntryPoint):
     ) -> None:
         super().__init__(artifact, threads or min(ray_cpu_share() or 0, MOST_THREADS), weights)
         self._artifact, self._threads, self._wrappers, self._weights = artifact, threads, wrappers, weights
+        # The arrays are the caller's, who may go on training them.
+        self._weights_digest = digest_weights(weights or [])
         self._read_convention(wrappers)
         self._entry_names, external = self._describe_program()
         self.external_weights = tuple(map(Port._make, external))
@@ -118,9 +120,7 @@ class Model(EntryPoint):
         hasher = Hasher()
         hasher.add_field(f"model of {self._artifact.size} bytes")
         hasher.add_bytes(self._artifact)
-        for name, array, dtype in sorted(self._weights or (), key=lambda weight: weight[0]):
-            hasher.add_field(f"{name}: {dtype}{list(array.shape)}")
-            hasher.add_bytes(array.reshape(-1).view("uint8"))
+        hasher.add_field(self._weights_digest)
         return hasher.finish()
 
     def __bytes_repr__(self, cache: Any) -> Iterator[bytes]:
@@ -130,6 +130,11 @@ class Model(EntryPoint):
 
     def __reduce__(self) -> tuple[Any, ...]:
         teach_pydra_tensors()
+        if digest_weights(self._weights or []) != self._weights_digest:
+            raise Error(
+                "the external weights have changed since this model loaded them, so a copy would give other "
+                "results; call with_weights again, or give it tensors that nothing writes to"
+            )
         return Model, (self._artifact, self._threads, self._wrappers, self._weights)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _arrays
 from ._conversion import Array
-from ._native import Error, map_file
+from ._native import Error, Hasher, map_file
 
 Weights: TypeAlias = Mapping[str, Any] | str | os.PathLike[str]
 ReadWeights: TypeAlias = list[tuple[str, Array, str]]
@@ -59,3 +59,11 @@ def read_weights(weights: Weights) -> ReadWeights:
         raise Error(f"{os.fsdecode(weights)}: {error}") from None
     except (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError) as error:
         raise Error(f"{os.fsdecode(weights)}: not a whole safetensors file: {error}") from error
+
+
+def digest_weights(weights: ReadWeights) -> str:
+    hasher = Hasher()
+    for name, array, dtype in sorted(weights, key=lambda weight: weight[0]):
+        hasher.add_field(f"{name}: {dtype}{list(array.shape)}")
+        hasher.add_bytes(array.reshape(-1).view("uint8"))
+    return hasher.finish()
