@@ -27,7 +27,11 @@ void keepEmittedForm() {
 
 }  // namespace
 
-std::shared_lock<std::shared_mutex> holdLlvmOptions() { return std::shared_lock(optionsMutex()); }
+std::shared_lock<std::shared_mutex> holdLlvmOptions() {
+  static std::once_flag first;
+  std::call_once(first, [] { resettingLlvmOptions([] {}); });
+  return std::shared_lock(optionsMutex());
+}
 
 void resettingLlvmOptions(const std::function<void()>& action) {
   const std::scoped_lock lock(optionsMutex());

@@ -11,7 +11,6 @@
 #include <algorithm>
 #include <array>
 
-#include "compiler/cpu/llvm_options.h"
 #include "ir/error.h"
 
 namespace ingot::cpu {
@@ -39,7 +38,6 @@ const llvm::Target& backEndFor(std::string_view architecture) {
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
-    resettingLlvmOptions([] {});
     return true;
   }();
   std::string problem;

@@ -38,7 +38,7 @@ def case(tmp_path_factory):
 @pytest.fixture(scope="module")
 def arm_runner(tmp_path_factory):
     runner, root = tmp_path_factory.mktemp("arm") / "run_raw", harness.ROOT
-    sources = [*sorted((root / "runtime").glob("*.cpp")), root / "tests/runtime/run_raw.cpp"]
+    sources = [*sorted((root / "runtime").rglob("*.cpp")), root / "tests/runtime/run_raw.cpp"]
     flags = [
         "-std=c++20",
         "-O1",
@@ -89,3 +89,9 @@ def test_processor_that_lacks_a_feature_gets_a_message(tmp_path):
     process = subprocess.run(command, capture_output=True, text=True, check=False)
     assert process.returncode == 1
     assert "the code for x86-64-v3 needs avx, avx2" in process.stderr
+
+
+@pytest.mark.parametrize("processor", ["aarch64", "neoverse-n1", "x86-64-v2", "native"])
+def test_any_processor_can_be_the_first_that_a_process_compiles_for(processor, tmp_path):
+    model = harness.save(harness.export(torch.relu, torch.ones(3)), tmp_path / "model.pt2")
+    assert harness.ingot("compile", model, "--cpu", processor, "--emit", "llvm", timeout=60).stdout
