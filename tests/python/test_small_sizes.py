@@ -55,13 +55,13 @@ def test_softmax_along_a_dynamic_size_of_zero_is_refused():
         model(torch.randn(0, 3))
 
 
-def test_a_refused_autocast_block_names_its_line(tmp_path):
+def test_a_refused_operator_in_an_autocast_block_names_its_line(tmp_path):
     class Mixed(torch.nn.Module):
         def forward(self, x):
             with torch.autocast("cpu", dtype=torch.bfloat16):
-                return x @ x
+                return torch.linalg.matrix_exp(x) @ x
 
     path = harness.save(harness.export(Mixed(), torch.randn(3, 3)), tmp_path / "model.pt2")
     message = harness.ingot("compile", path, status=1).stderr
-    assert "wrap_with_autocast" in message
+    assert "linalg_matrix_exp" in message
     assert "test_small_sizes.py:" in message

@@ -1,6 +1,7 @@
 """Python's tensor subclasses in captured graphs, in compiled models and under torch.compile."""
 
 import pickle
+import warnings
 
 import pytest
 import torch
@@ -193,7 +194,8 @@ def test_a_redistribution_prints_and_compiles_unless_it_communicates(mesh):
     x = sharded(mesh)
     with pytest.raises(ingot.Error, match=r"unsupported operator _c10d_functional\.all_gather"):
         ingot.compile(gather, x)
-    with pytest.warns(match=r"run in PyTorch: _c10d_functional\.all_gather"):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Ingot lacks")
         assert_close(torch.compile(gather, backend="ingot")(x)[:4], (x.to_local() + 2) * 2)
 
 
