@@ -93,8 +93,8 @@ Cost costOfUnknown(const Node& node) {
   bool callsSubgraph = false;
   node.forEachInput([&](const Node* input) {
     cost.bytes += bytesOf(input->annotation);
-    callsSubgraph = callsSubgraph ||
-                    (input->kind == Node::Kind::GetAttr && input->annotation.kind == Annotation::Kind::Unknown);
+    callsSubgraph = callsSubgraph || (input->kind == Node::Kind::GetAttr &&
+                                      input->annotation.kind == Annotation::Kind::Unknown);
   });
   return callsSubgraph && node.target.starts_with("higher_order.") ? Cost() : cost;
 }

@@ -76,8 +76,8 @@ class ProgramReader {
     const std::optional<Json> flag = spec.find("persistent");
     const bool persistent = !flag || flag->toBool();
     reader_.addAttribute(name, target, [this, target, kind, persistent](const TensorMeta& recorded) {
-      Attribute attribute =
-          withContext(fmt::format("weight {}", target), [&] { return load_(target, kind, recorded, sizes_); });
+      Attribute attribute = withContext(fmt::format("weight {}", target),
+                                        [&] { return load_(target, kind, recorded, sizes_); });
       attribute.persistent = persistent;
       return attribute;
     });

@@ -1,6 +1,6 @@
 // The state of the random number generator, which is an ordinary written tensor: two i64 values, the seed and
-// the count of draws so far. A graph of primitives owns it as a buffer, so each context of an artifact has its
-// own. Dense tensors share one for each thread.
+// the count of draws so far. A graph of primitives owns it as a buffer, so each context of an artifact has
+// its own. Dense tensors share one for each thread.
 #pragma once
 
 #include <string_view>

@@ -69,11 +69,12 @@ Tensor divergence(const Tensor& self, const Tensor& target, int64_t reduction, b
 
 Tensor poissonLoss(const Tensor& self, const Tensor& target, bool logInput, bool full, double epsilon,
                    int64_t reduction) {
-  return elementLoss(convert(self, floatType(self.dtype())), target, reduction, [&](const Tensor& x, const Tensor& y) {
-    const Tensor losses = logInput ? exp(x) - (y * x) : x - (y * log(x + epsilon));
-    const Tensor stirling = (y * log(y)) - y + (0.5 * log(2 * std::numbers::pi * y));
-    return full ? losses + where(le(y, 1), 0, stirling) : losses;
-  });
+  return elementLoss(convert(self, floatType(self.dtype())), target, reduction,
+                     [&](const Tensor& x, const Tensor& y) {
+                       const Tensor losses = logInput ? exp(x) - (y * x) : x - (y * log(x + epsilon));
+                       const Tensor stirling = (y * log(y)) - y + (0.5 * log(2 * std::numbers::pi * y));
+                       return full ? losses + where(le(y, 1), 0, stirling) : losses;
+                     });
 }
 
 Tensor hingeLoss(const Tensor& self, const Tensor& target, double margin, int64_t reduction) {
@@ -178,9 +179,9 @@ void addElementLosses(OperatorTable& table) {
       "aten::margin_ranking_loss(Tensor input1, Tensor input2, Tensor target, float margin=0.0, int "
       "reduction=Mean) -> Tensor",
       [](const Tensor& a, const Tensor& b, const Tensor& target, double margin, int64_t reduction) {
-        return elementLoss(convert(a, floatType(a.dtype())), b, reduction, [&](const Tensor& x, const Tensor& y) {
-          return relu(margin - (target * (x - y)));
-        });
+        return elementLoss(
+            convert(a, floatType(a.dtype())), b, reduction,
+            [&](const Tensor& x, const Tensor& y) { return relu(margin - (target * (x - y))); });
       });
   table.add("aten::smooth_l1_loss(Tensor self, Tensor target, int reduction=Mean, float beta=1.0) -> Tensor",
             smoothL1Loss);

@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include <map>
 #include "passes/loop/access_order.h"
 #include "passes/loop/passes.h"
-#include <map>
 
 namespace ingot::loop {
 namespace {
@@ -73,7 +73,9 @@ std::vector<bool> readByTiles(const Program& program) {
 bool readsWindow(const Nest& nest) {
   constexpr size_t kLoadsForStore = 4;
   std::map<BufferId, size_t> loads;
-  return std::ranges::any_of(nest.reads(), [&](const Expr& load) { return ++loads[load->buffer] >= kLoadsForStore * nest.stores.size(); });
+  return std::ranges::any_of(nest.reads(), [&](const Expr& load) {
+    return ++loads[load->buffer] >= kLoadsForStore * nest.stores.size();
+  });
 }
 
 void orderSerialAxes(Nest& nest, const Program& program) {
@@ -102,7 +104,8 @@ void assignLayouts(Program& program, const Preferences& preferences) {
       const BufferId id = store.target->buffer;
       Buffer& buffer = program.buffers[id];
       if (!buffer.strides && writers[id] == &nest)
-        buffer.strides = chooseStrides(buffer, dimensionOrder(store.target, axes), tiled[id] && preferences.blocksForCaches);
+        buffer.strides = chooseStrides(buffer, dimensionOrder(store.target, axes),
+                                       tiled[id] && preferences.blocksForCaches);
     }
   }
   for (Buffer& buffer : program.buffers) {

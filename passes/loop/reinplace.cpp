@@ -28,11 +28,13 @@ bool mayOverlap(const Expr& a, const Expr& b) {
   return true;
 }
 
-bool isSamePlace(const Expr& a, const Expr& b) { return a->indices == b->indices && a->operands == b->operands; }
+bool isSamePlace(const Expr& a, const Expr& b) {
+  return a->indices == b->indices && a->operands == b->operands;
+}
 
 bool isCopy(const Nest& nest) {
-  return nest.form == Nest::Form::Pointwise && nest.stores.size() == 1 && nest.stores[0].value.isDirectLoad() &&
-         nest.stores[0].target.isDirectLoad();
+  return nest.form == Nest::Form::Pointwise && nest.stores.size() == 1 &&
+         nest.stores[0].value.isDirectLoad() && nest.stores[0].target.isDirectLoad();
 }
 
 /// Whether each point is done with `buffer` before it stores.
@@ -43,7 +45,8 @@ bool readsBeforeStoring(const Nest& nest, BufferId buffer) {
 }
 
 Accesses between(Accesses accesses, size_t after, size_t before = SIZE_MAX) {
-  std::erase_if(accesses, [&](const Access& access) { return access.position <= after || access.position >= before; });
+  std::erase_if(accesses,
+                [&](const Access& access) { return access.position <= after || access.position >= before; });
   return accesses;
 }
 
@@ -68,7 +71,8 @@ class Reinplacer {
         copiedBack.push_back(id);
       }
     }
-    // Last, when a part returns to the very buffer that it came from. Backwards, so that outer parts go first.
+    // Last, when a part returns to the very buffer that it came from. Backwards, so that outer parts go
+    // first.
     for (size_t position = program_.nests.size(); position-- > 0;) updatePartInPlace(position);
     uses_.finish();
     for (const BufferId id : copiedBack) copyBack(id);
@@ -129,7 +133,8 @@ class Reinplacer {
 
     const auto touchesPart = [&](const Access& write) { return mayOverlap(write.element, back.target); };
     if (std::ranges::any_of(between(writesOf(whole), first, last), touchesPart) ||
-        wouldNotice(between(readsOf(whole), first, last), relocated(between(writesOf(part), first), relocate)) ||
+        wouldNotice(between(readsOf(whole), first, last),
+                    relocated(between(writesOf(part), first), relocate)) ||
         wouldNotice(relocated(readsOf(part), relocate), between(writesOf(whole), last))) {
       return;
     }
@@ -137,7 +142,9 @@ class Reinplacer {
   }
 
   bool isMovable(BufferId buffer) const {
-    const auto callsHost = [&](size_t position) { return program_.nests[position].form == Nest::Form::HostCall; };
+    const auto callsHost = [&](size_t position) {
+      return program_.nests[position].form == Nest::Form::HostCall;
+    };
     return uses_.isInternal(buffer) && !program_.buffers[buffer].strides && !uses_.writers(buffer).empty() &&
            std::ranges::none_of(uses_.readers(buffer), callsHost);
   }
@@ -193,7 +200,8 @@ class Reinplacer {
     positions.insert(uses_.writers(buffer).begin(), uses_.writers(buffer).end());
     for (const size_t position : positions) {
       Nest nest = program_.nests[position];
-      nest.transform([&](const Expr& node) { return node.isLoad() && node->buffer == buffer ? relocate(node) : node; });
+      nest.transform(
+          [&](const Expr& node) { return node.isLoad() && node->buffer == buffer ? relocate(node) : node; });
       std::erase_if(nest.stores, [](const Store& store) { return store.target == store.value; });
       uses_.replace(position, nest.stores.empty() ? Nest() : std::move(nest));
     }
