@@ -1,6 +1,6 @@
 #include <algorithm>
-
 #include <map>
+
 #include "passes/loop/access_order.h"
 #include "passes/loop/passes.h"
 
