@@ -25,9 +25,12 @@ bool isStaticTensor(const Node& node) {
   return isStatic;
 }
 
-int64_t storedElements(const Tensor& tensor) {
-  return std::min(withoutBroadcasting(tensor).numel().value(),
-                  std::ssize(tensor.storage()->bytes) / byteSize(tensor.dtype()));
+/// What the reference kernel of a primitive holds while it works, beyond its operands and its result.
+Sym workingElements(Primitive primitive, const Args& args, const Shape& resultSizes) {
+  if (primitive == Primitive::Attention) return resultSizes[2] * args[1].toTensor().size(2);
+  if (primitive != Primitive::Convolution) return 0;
+  return product(std::span(args[1].toTensor().sizes()).subspan(1)) *
+         product(std::span(resultSizes).subspan(2));
 }
 
 Scalar firstElement(const Tensor& tensor) {
@@ -46,7 +49,10 @@ Constants::Constants(const Graph& graph, const Effects& effects, int64_t element
       const auto found = graph.attributes.find(node->target);
       if (found == graph.attributes.end() || effects.isState(found->second)) continue;
       const Tensor& tensor = found->second.tensor;
-      if (tensor.hasData() && tensor.meta().subclass.empty()) values_.emplace(node.get(), tensor);
+      if (tensor.hasData() && tensor.meta().subclass.empty()) {
+        values_.emplace(node.get(), tensor);
+        weightElements_ += storedElements(tensor);
+      }
     } else if (effects.isPure(*node) && isStaticTensor(*node) &&
                node->target != targetOf(Primitive::HostCall)) {
       bool constant = true;
@@ -100,21 +106,24 @@ Tensor Constants::computePrimitive(Primitive primitive, Args args, const Shape& 
   if (primitive == Primitive::Map || primitive == Primitive::Gather)
     args[1] = mapTensors(args[1], withoutBroadcasting);
   const PrimitiveResult inferred = inferResult(primitive, args);
-  if (!inferred.isView && !isAffordable(args, inferred.meta.numel())) return {};
+  if (!inferred.isView &&
+      !isAffordable(args, inferred.meta.numel(), workingElements(primitive, args, inferred.meta.sizes)))
+    return {};
   const Tensor value = call(targetOf(primitive), std::move(args)).toTensor();
   return value.sizes() == sizes ? value : prim::expand(value, sizes);
 }
 
-bool Constants::isAffordable(const Args& args, const Sym& resultElements) const {
+bool Constants::isAffordable(const Args& args, const Sym& resultElements, const Sym& working) const {
   int64_t stored = 0;
-  int64_t largest = 0;
+  int64_t largest = working.value();
   forEachTensor(args, [&](const Tensor& tensor) {
     stored += storedElements(tensor);
     largest = std::max(largest, tensor.numel().value());
   });
   // Reducing a broadcast stores little, but the reference kernels would spell the broadcast out.
   constexpr int64_t kTemporaryFactor = 16;
-  const int64_t budget = std::max(elementLimit_, 2 * stored);
+  // The graph's own weights bound it too, or a chain of calls could double a value again and again.
+  const int64_t budget = std::max(elementLimit_, 2 * std::min(stored, weightElements_));
   return resultElements.value() <= budget && largest <= kTemporaryFactor * budget;
 }
 
@@ -124,6 +133,15 @@ Tensor withoutBroadcasting(const Tensor& tensor) {
     if (tensor.strides()[dim] == 0) sizes[dim] = min(sizes[dim], 1);
   }
   return kernels::restrided(tensor, std::move(sizes), tensor.strides());
+}
+
+int64_t storedElements(const Tensor& tensor) {
+  int64_t span = 1;
+  for (int64_t dim = 0; dim < tensor.rank(); ++dim) {
+    const int64_t stride = tensor.strides()[dim].value();
+    span += (tensor.size(dim).value() - 1) * std::abs(stride);
+  }
+  return std::clamp<int64_t>(span, 0, withoutBroadcasting(tensor).numel().value());
 }
 
 std::optional<Scalar> commonElement(const Tensor& tensor) {

@@ -43,6 +43,9 @@ Graph foldConstants(const Graph& graph) {
   return removeDeadCode(rewrite(checked, [&](const Node& node, const Resolver&) -> std::optional<Arg> {
     const Tensor value = generated.contains(&node) ? Tensor() : constants.valueOf(node);
     if (!value.defined()) return std::nullopt;
+    // Looking at each element of overlapping windows could take far longer than their memory suggests.
+    if (withoutBroadcasting(value).numel().value() > std::max(storedElements(value), kElementLimit))
+      return std::nullopt;
     const bool mayFill = effects.ignoresLayout() || (value.meta().isContiguous() && value.meta().offset == 0);
     const auto element = mayFill ? commonElement(value) : std::nullopt;
     return element ? prim::full(value.sizes(), *element, value.dtype(), value.device()) : value;

@@ -132,12 +132,12 @@ class Matcher {
   bool isSupported(const Step& step) const {
     using enum ScalarOp;
     const ScalarOp op = step.op();
-    if (op == Add) return true;
-    if (op == Sub) return step.side == 0;
     if (op == Where) return step.side > 0;
-    if (op != Mul && (op != Div || step.side != 0)) return false;
-    const auto factor = fillValue(step.other(), step.node->meta().dtype, *effects_);
-    return factor && !factor->isSymbolic() && std::isnormal(static_cast<float>(factor->toDouble()));
+    if (op != Add && op != Mul && ((op != Sub && op != Div) || step.side != 0)) return false;
+    const auto number = fillValue(step.other(), step.node->meta().dtype, *effects_);
+    // Shifting all scores alike serves only to round them, which merged addends would not do.
+    if (op == Add || op == Sub) return !number || number->is(0);
+    return number && std::isnormal(static_cast<float>(number->toDouble()));
   }
 
   // NOLINTNEXTLINE(misc-no-recursion): at most kMostSteps deep.

@@ -7,7 +7,6 @@
 #include "passes/cse.h"
 #include "passes/dce.h"
 #include "passes/decompose.h"
-#include "passes/fold_batch_norm.h"
 #include "passes/fold_constants.h"
 #include "passes/functionalize.h"
 #include "passes/fuse_attention.h"
@@ -26,7 +25,6 @@ std::span<const GraphPass> graphPasses() {
       {"cse", "merge equal calls", mergeCommonCalls},
       {"dce", "remove unused calls and attributes", removeDeadCode},
       {"fold-constants", "compute what depends on weights alone", foldConstants},
-      {"fold-batch-norm", "move the scaling of channels into weights", foldBatchNorm},
       {"fuse-attention", "find attention that is written as matrix products and a softmax", fuseAttention},
       {"simplify-attention", "find causal masks and grouped heads", simplifyAttention},
   });
@@ -62,7 +60,7 @@ Graph optimizePrimitives(const Graph& graph, const PassObserver& observer) {
                     "simplify", "cse", "fold-constants",
                     // Folding turns constant conditions and factors into fills, which simplify again. That
                     // also clears away the copies and casts that would hide the patterns that follow.
-                    "simplify", "fold-batch-norm", "fuse-attention", "simplify-attention",
+                    "simplify", "fuse-attention", "simplify-attention",
                     // Those leave reshapes behind, some of them on constants.
                     "simplify", "fold-constants", "cse"},
                    observer);

@@ -11,6 +11,11 @@ using loop::estimate;
 constexpr int64_t kWantedUnits = 32;
 constexpr int64_t kMostTilesInBlock = 24;
 constexpr int64_t kMostPanels = 4;
+/// The sums of depth blocks are added in f32, so there may not be too many.
+constexpr int64_t kMostWantedBlocks = 512;
+/// What a unit that is nearly always skipped counts as. A few dozen of them then make a tile, which is cheap
+/// to hand out, and still leaves work to share if they do run.
+constexpr int64_t kConditionalCycles = 200;
 
 TileShape chooseTile(const Sym& rows, const Sym& allColumns, const Target& target) {
   const int64_t columns = estimate(allColumns);
@@ -40,7 +45,8 @@ TileShape chooseTile(const Sym& rows, const Sym& allColumns, const Target& targe
 
 int64_t chooseDepthBlocks(const Shape& depth, int64_t bytesInStep, const Target& target) {
   // One block is in use while the next is prefetched, and the other operand passes through as well.
-  const int64_t wanted = ceilDiv(estimate(product(depth)) * bytesInStep, target.cacheBytes / 4).value();
+  const int64_t wanted = std::min(
+      ceilDiv(estimate(product(depth)) * bytesInStep, target.cacheBytes / 4).value(), kMostWantedBlocks);
   if (!depth.front().isConstant()) return 1;
   const int64_t outer = depth.front().value();
   for (int64_t blocks = std::min(wanted, outer); blocks <= 3 * wanted; ++blocks) {
@@ -54,7 +60,9 @@ int64_t chooseDepthBlocks(const Shape& depth, int64_t bytesInStep, const Target&
 ContractionPlan planContraction(const loop::Nest& nest, const Target& target) {
   ContractionPlan plan;
   for (const Sym& axis : std::span(nest.axes).first(nest.axes.size() - 1)) {
-    (dependsOn(nest.operands[1], axis) ? plan.batchAxes : plan.rowAxes).push_back(axis);
+    const bool isBatch =
+        dependsOn(nest.operands[1], axis) || (nest.condition && dependsOn(*nest.condition, axis));
+    (isBatch ? plan.batchAxes : plan.rowAxes).push_back(axis);
   }
   plan.rows = product(loop::extentsOf(plan.rowAxes));
   plan.columns = nest.axes.back().extent();
@@ -87,6 +95,7 @@ ContractionPlan planContraction(const loop::Nest& nest, const Target& target) {
   plan.rowBlocks = ceilDiv(plan.rowTiles, tiles);
   const int64_t epilogue = loop::costOf(nest.expressions()) * plan.tile.rows * plan.tile.vectors;
   plan.cyclesInUnit = tiles * (static_cast<int64_t>(plan.tile.cycles()) * depth + epilogue);
+  if (nest.condition) plan.cyclesInUnit = kConditionalCycles;
   return plan;
 }
 

@@ -7,7 +7,7 @@ namespace ingot::cpu {
 
 /// One unit of work is a block of rows by one group of columns, which is a register tile wide.
 struct ContractionPlan {
-  /// The second operand depends on batch axes but not on row axes.
+  /// The second operand and the condition may depend on batch axes but not on row axes.
   Shape batchAxes;
   Shape rowAxes;
   Sym rows;

@@ -149,8 +149,7 @@ class AttentionEmitter {
               },
           .right = [&](int64_t vector,
                        const Shape& step) { return evaluator_.loadScratch(at(queries_, step[0], vector)); }};
-      storeTile(scores_, firstRow,
-                accumulate(evaluator_, products, Values(tile_.rows * tile_.vectors, splat(0))));
+      storeTile(scores_, firstRow, accumulate(evaluator_, products));
     });
   }
 
@@ -196,16 +195,26 @@ class AttentionEmitter {
     const Values rescales = forEachAccumulator(
         row, [&](int64_t, int64_t vector) { return expOfNonPositive(before[vector] - shifts[vector]); });
     storeTile(rescales_, 0, rescales);
-    Values totals = loadRow(totals_);
-    for (size_t vector = 0; vector < totals.size(); ++vector)
-      totals[vector] = totals[vector] * rescales[vector];
-    storeTile(totals_, 0, evaluator_.repeat(count, totals, [&](const Sym& i, const Values& sums) {
-      const Values weights = forEachAccumulator(row, [&](int64_t, int64_t vector) {
-        return expOfNonPositive(evaluator_.loadScratch(at(scores_, i, vector)) - shifts[vector]);
-      });
-      storeTile(scores_, i, weights);
-      return forEachAccumulator(row, [&](int64_t, int64_t vector) { return sums[vector] + weights[vector]; });
-    }));
+    const Values ofBlock =
+        evaluator_.repeat(count, Values(tile_.vectors, splat(0)), [&](const Sym& i, const Values& sums) {
+          const Values weights = forEachAccumulator(row, [&](int64_t, int64_t vector) {
+            return expOfNonPositive(evaluator_.loadScratch(at(scores_, i, vector)) - shifts[vector]);
+          });
+          storeTile(scores_, i, weights);
+          return forEachAccumulator(row,
+                                    [&](int64_t, int64_t vector) { return sums[vector] + weights[vector]; });
+        });
+    addToRescaled(totals_, 0, ofBlock);
+  }
+
+  /// Adds the sums of one block of keys to those of the blocks before it.
+  void addToRescaled(int64_t table, const Sym& firstRow, const Values& sums) {
+    const TileShape shape{std::ssize(sums) / tile_.vectors, tile_.vectors};
+    storeTile(table, firstRow, forEachAccumulator(shape, [&](int64_t row, int64_t vector) {
+                return fma(evaluator_.loadScratch(at(table, firstRow + row, vector)),
+                           evaluator_.loadScratch(at(rescales_, 0, vector)),
+                           sums[row * shape.vectors + vector]);
+              }));
   }
 
   void addValues(const Sym& first, const Sym& count) {
@@ -220,11 +229,7 @@ class AttentionEmitter {
               },
           .right = [&](int64_t vector,
                        const Shape& step) { return evaluator_.loadScratch(at(scores_, step[0], vector)); }};
-      const Values start = forEachAccumulator(products.shape, [&](int64_t row, int64_t vector) {
-        return evaluator_.loadScratch(at(results_, firstRow + row, vector)) *
-               evaluator_.loadScratch(at(rescales_, 0, vector));
-      });
-      storeTile(results_, firstRow, accumulate(evaluator_, products, start));
+      addToRescaled(results_, firstRow, accumulate(evaluator_, products));
     };
     const int64_t features = valueFeature_.extent().value();
     const int64_t rest = features % tile_.rows;

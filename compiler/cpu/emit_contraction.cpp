@@ -32,8 +32,11 @@ class ContractionEmitter {
   Sym run(Value tile) {
     const Sym units = product(loop::extentsOf(plan_.batchAxes)) * plan_.rowBlocks * plan_.columnGroups;
     return distribute(evaluator_, tile, units, plan_.cyclesInUnit, [&](const Sym& position) {
-      emitUnit(unitAt(position),
-               [&](const Sym& depthBlock) { return blockAfter(position, depthBlock, units); });
+      const Unit unit = unitAt(position);
+      const auto emit = [&] {
+        emitUnit(unit, [&](const Sym& depthBlock) { return blockAfter(position, depthBlock, units); });
+      };
+      nest_.condition ? builder_.when(evaluator_.evaluate(*nest_.condition, unit.batch), emit) : emit();
     });
   }
 
@@ -160,11 +163,6 @@ class ContractionEmitter {
       return scratchPosition(tile, skipped + row, vector);
     };
 
-    const Values zeros(rows * shape.vectors, builder_.real(0, Element::F32, evaluator_.lanes()));
-    const Values start = evaluator_.when(isLess(0, tile.depthBlock), zeros, [&] {
-      return forEachAccumulator(
-          shape, [&](int64_t row, int64_t vector) { return evaluator_.loadScratch(position(row, vector)); });
-    });
     const RegisterTile products{
         .shape = shape,
         .depth = plan_.depthInBlock,
@@ -178,8 +176,14 @@ class ContractionEmitter {
                                          atDepth(columnPoints[vector], tile.depthBlock, step));
             },
         .alongside = [&](const Shape& step) { prefetch(tile, columnPoints, step); },
-        .mayUnroll = isFloat(nest_.operands[0]->dtype)};
-    const Values sums = accumulate(evaluator_, products, start);
+        .isInteger = !isFloat(nest_.operands[0]->dtype)};
+    const Values ofBlock = accumulate(evaluator_, products);
+    const Values sums = evaluator_.when(isLess(0, tile.depthBlock), ofBlock, [&] {
+      return forEachAccumulator(shape, [&](int64_t row, int64_t vector) {
+        return products.add(ofBlock[row * shape.vectors + vector],
+                            evaluator_.loadScratch(position(row, vector)));
+      });
+    });
     const bool finishes = finishesInRegisters();
     for (int64_t i = 0; i < std::ssize(sums); ++i) {
       if (!finishes) {

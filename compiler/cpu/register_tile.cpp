@@ -12,9 +12,12 @@ constexpr int64_t kMostRows = 8;
 constexpr int64_t kLatencyCover = 8;
 /// Multiply-adds that one trip of the innermost loop should have.
 constexpr int64_t kLoopBody = 96;
+/// Deeper sums are taken in chunks of half this, which are added up in f64.
+constexpr int64_t kLongestF32Chain = 2048;
 
 int64_t unrollFactor(const RegisterTile& tile) {
-  if (!tile.mayUnroll) return 1;
+  // LLVM regroups the integer sums of an unrolled loop, which spills a large tile.
+  if (tile.isInteger) return 1;
   const int64_t most = std::clamp<int64_t>(kLoopBody / (tile.shape.rows * tile.shape.vectors), 1, 8);
   const auto rounded = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most)));
   // These leave steps over, and each copy of the body takes time to compile.
@@ -39,13 +42,8 @@ void addStep(Evaluator& evaluator, const RegisterTile& tile, const Shape& step, 
   for (int64_t row = 0; row < tile.shape.rows; ++row) {
     const Value scalar = evaluator.builder().broadcast(tile.left(row, step), evaluator.lanes());
     for (const Value& column : columns) {
-      Builder& builder = evaluator.builder();
-      // Integer sums travel in the same f32 registers and scratch memory.
-      *sum =
-          isFloat(column.element)
-              ? fma(scalar, column, *sum)
-              : builder.bitcast(builder.bitcast(*sum, Element::I32) + builder.multiplyPairs(scalar, column),
-                                Element::F32);
+      *sum = tile.isInteger ? tile.add(*sum, evaluator.builder().multiplyPairs(scalar, column))
+                            : fma(scalar, column, *sum);
       ++sum;
     }
   }
@@ -77,7 +75,55 @@ Values addLoops(Evaluator& evaluator, const RegisterTile& tile, const Shape& out
   return addSteps(trips * unrolled, extent - trips * unrolled, 1, addSteps(0, trips, unrolled, accumulators));
 }
 
+Values zeros(Evaluator& evaluator, TileShape shape, Element element) {
+  return forEachAccumulator(
+      shape, [&](int64_t, int64_t) { return evaluator.builder().real(0, element, evaluator.lanes()); });
+}
+
+/// The part of `tile` at the steps `outer` of its first loops, and `count` steps of the next from `first` on.
+RegisterTile chunkOf(const RegisterTile& tile, const Shape& outer, const Sym& first, const Sym& count) {
+  const auto whole = [outer, first](Shape step) {
+    step.front() += first;
+    step.insert(step.begin(), outer.begin(), outer.end());
+    return step;
+  };
+  RegisterTile chunk = tile;
+  chunk.depth.erase(chunk.depth.begin(), chunk.depth.begin() + std::ssize(outer));
+  chunk.depth.front() = count;
+  chunk.left = [&tile, whole](int64_t row, const Shape& step) { return tile.left(row, whole(step)); };
+  chunk.right = [&tile, whole](int64_t vector, const Shape& step) { return tile.right(vector, whole(step)); };
+  if (tile.alongside) chunk.alongside = [&tile, whole](const Shape& step) { tile.alongside(whole(step)); };
+  return chunk;
+}
+
+Values addChunks(Evaluator& evaluator, const RegisterTile& tile, const Shape& outer, const Values& totals) {
+  const Sym& extent = tile.depth[outer.size()];
+  const int64_t inner = bounds(product(std::span(tile.depth).subspan(outer.size() + 1))).max;
+  if (inner > kLongestF32Chain) {
+    return evaluator.repeat(extent, totals, [&](const Sym& i, const Values& before) {
+      Shape step = outer;
+      step.push_back(i);
+      return addChunks(evaluator, tile, step, before);
+    });
+  }
+  const int64_t steps = std::max<int64_t>(kLongestF32Chain / 2 / std::max<int64_t>(inner, 1), 1);
+  return evaluator.repeat(ceilDiv(extent, steps), totals, [&](const Sym& i, Values before) {
+    const RegisterTile chunk = chunkOf(tile, outer, i * steps, min(steps, extent - i * steps));
+    const Values sums = addLoops(evaluator, chunk, {}, zeros(evaluator, tile.shape, Element::F32));
+    for (size_t k = 0; k < sums.size(); ++k)
+      before[k] = before[k] + evaluator.builder().convert(sums[k], Element::F64);
+    return before;
+  });
+}
+
 }  // namespace
+
+Value RegisterTile::add(Value sum, Value other) const {
+  if (!isInteger) return sum + other;
+  Builder& builder = *sum.builder;
+  const Value addend = other.element == Element::I32 ? other : builder.bitcast(other, Element::I32);
+  return builder.bitcast(builder.bitcast(sum, Element::I32) + addend, Element::F32);
+}
 
 TileShape TileShape::tallest(const Target& target, int64_t vectors) {
   return {.rows = std::clamp<int64_t>((target.vectorRegisters - vectors - 1) / vectors, 1, kMostRows),
@@ -97,8 +143,12 @@ double TileShape::cycles(int64_t totalRows) const {
          static_cast<double>(tiles - taller) * TileShape{totalRows / tiles, vectors}.cycles();
 }
 
-Values accumulate(Evaluator& evaluator, const RegisterTile& tile, const Values& accumulators) {
-  return addLoops(evaluator, tile, {}, accumulators);
+Values accumulate(Evaluator& evaluator, const RegisterTile& tile) {
+  if (tile.isInteger || bounds(product(tile.depth)).max <= kLongestF32Chain)
+    return addLoops(evaluator, tile, {}, zeros(evaluator, tile.shape, Element::F32));
+  Values totals = addChunks(evaluator, tile, {}, zeros(evaluator, tile.shape, Element::F64));
+  for (Value& total : totals) total = evaluator.builder().convert(total, Element::F32);
+  return totals;
 }
 
 Values forEachAccumulator(TileShape shape, const std::function<Value(int64_t row, int64_t vector)>& make) {

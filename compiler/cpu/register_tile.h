@@ -26,12 +26,15 @@ struct RegisterTile {
   std::function<Value(int64_t vector, const Shape& step)> right;
   /// Optional; emits more for each step, such as prefetches.
   std::function<void(const Shape& step)> alongside;
-  /// LLVM regroups the integer sums of an unrolled loop, which spills a large tile.
-  bool mayUnroll = true;
+  /// Integer sums travel in the same f32 registers and scratch memory, as their bits.
+  bool isInteger = false;
+
+  Value add(Value sum, Value other) const;
 };
 
-/// Adds the products to `accumulators`, which lie row by row.
-Values accumulate(Evaluator& evaluator, const RegisterTile& tile, const Values& accumulators);
+/// The sums of the products, row by row. They start from zero, so that a caller who adds them to earlier sums
+/// keeps each chain of additions short, and with it the rounding error.
+Values accumulate(Evaluator& evaluator, const RegisterTile& tile);
 
 /// Makes one value for each accumulator.
 Values forEachAccumulator(TileShape shape, const std::function<Value(int64_t row, int64_t vector)>& make);

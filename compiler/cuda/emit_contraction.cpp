@@ -12,6 +12,9 @@ constexpr int64_t kThreads = 4 * kWarp;
 constexpr int64_t kDepth = 32;
 constexpr int64_t kSmallSide = 32;
 constexpr int64_t kLargeSide = 64;
+/// A sum of more slices than this moves to f64 totals at each interval, which bounds its rounding error.
+constexpr int64_t kLongestF32Slices = 256;
+constexpr int64_t kFlushInterval = 32;
 
 Shape gridOf(const Nest& nest, int64_t side) {
   const ProductAxes axes(nest);
@@ -56,6 +59,8 @@ Launch emitContraction(Writer& writer, const Nest& nest, bool allowsTf32) {
   Tile left(writer, "left", rows, depth, batch, {asStaged(nest.operands[0], type)}, kThreads);
   Tile right(writer, "right", columns, depth, batch, {asStaged(nest.operands[1], type)}, kThreads);
   writer.line("float sums[{}][{}][4] = {{}};", side / 32, side / 16);
+  const bool isLong = bounds(slices).max > kLongestF32Slices;
+  if (isLong) writer.line("double totals[{}][{}][4] = {{}};", side / 32, side / 16);
   writer.block(fmt::format("for ({} step = 0;; ++step)", slices.isConstant() ? "int" : "i64"), [&] {
     left.declareRegisters();
     right.declareRegisters();
@@ -65,6 +70,7 @@ Launch emitContraction(Writer& writer, const Nest& nest, bool allowsTf32) {
     });
     writer.line("if (step > 0) multiply({}, sums, left + warpRow, right + warpColumn);",
                 productType(type, allowsTf32));
+    if (isLong) writer.line("if (step % {} == 0) moveSums(totals, sums);", kFlushInterval);
     writer.line("if (step == {}) break;", writer.index(slices));
     writer.line("__syncthreads();");
     left.commit();
@@ -72,6 +78,7 @@ Launch emitContraction(Writer& writer, const Nest& nest, bool allowsTf32) {
     writer.line("__syncthreads();");
   });
 
+  if (isLong) writer.line("moveSums(sums, totals);");
   writer.line("storeSums(sums, result + warpRow, warpColumn);");
   writer.line("__syncthreads();");
   Tile(writer, "result", rows, columns, batch, {nest.stores.front().target}, kThreads)

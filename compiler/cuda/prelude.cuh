@@ -231,6 +231,14 @@ template <int M, int N, class T, int Width> DEVICE void storeSums(const float (&
   }
 }
 
+template <int M, int N, class To, class From> DEVICE void moveSums(To (&to)[M][N][4], From (&from)[M][N][4]) {
+  UNROLL for (int i = 0; i < M * N * 4; ++i) {
+    const int m = i / 4 / N, n = i / 4 % N;
+    to[m][n][i % 4] += from[m][n][i % 4];
+    from[m][n][i % 4] = 0;
+  }
+}
+
 /// The online softmax of a thread's two rows. A NaN passes the maximum by, but reaches the total.
 struct Softmax {
   float largest[2];

@@ -10,7 +10,7 @@ std::vector<KernelUse> KernelTable::add(const loop::Program& program) {
     KernelUse& use = uses.emplace_back(KernelUse{.signature = loop::signatureOf(kernel)});
     const loop::Nest::Form form = kernel.nests.front().form;
     if (form == loop::Nest::Form::HostCall) continue;
-    const auto [entry, isNew] = positions_.try_emplace(toString(use.signature.kernel), kernels_.size());
+    const auto [entry, isNew] = positions_.try_emplace(loop::Identity(use.signature), kernels_.size());
     use.kernel = entry->second;
     if (!isNew) continue;
     names_.push_back(fmt::format("{}_{}", name(form), kernels_.size()));

@@ -25,7 +25,7 @@ class KernelTable {
   const std::vector<std::string>& names() const { return names_; }
 
  private:
-  std::unordered_map<std::string, size_t> positions_;
+  std::unordered_map<loop::Identity, size_t, loop::IdentityHash> positions_;
   std::vector<loop::Signature> kernels_;
   std::vector<std::string> names_;
 };

@@ -1,4 +1,4 @@
-// The text of the loop IR. A kernel's text says everything about it, so it also tells equal kernels apart.
+// The text of the loop IR.
 #include "ir/loop/print.h"
 
 #include <array>
@@ -34,6 +34,7 @@ class NestPrinter {
     if (nest_.form == Nest::Form::Attention)
       text_ += fmt::format(" scale {}{}{}", nest_.scale, nest_.causal ? " causal" : "",
                            nest_.safe ? "" : " unsafe");
+    if (nest_.condition) text_ += " where " + inLine(*nest_.condition);
     text_ += "\n";
     if (!nest_.operands.empty()) {
       const std::string operands = list(nest_.operands);

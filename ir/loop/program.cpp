@@ -24,6 +24,7 @@ Sym Buffer::offsetOf(const Shape& indices) const {
 std::vector<Expr> Nest::expressions() const {
   std::vector<Expr> all = operands;
   for (const Store& store : stores) all.insert(all.end(), {store.target, store.value});
+  if (condition) all.push_back(*condition);
   return all;
 }
 
@@ -33,6 +34,7 @@ std::vector<Expr> Nest::reads() const {
     roots.push_back(store.value);
     roots.insert(roots.end(), store.target->operands.begin(), store.target->operands.end());
   }
+  if (condition) roots.push_back(*condition);
   return loadsOf(roots);
 }
 
@@ -44,6 +46,7 @@ void Nest::transform(const std::function<Expr(const Expr&)>& change) {
     store.target = *next++;
     store.value = *next++;
   }
+  if (condition) condition = *next;
 }
 
 void Nest::substitute(std::span<const Sym> from, std::span<const Sym> to) {

@@ -41,6 +41,8 @@ struct Store {
   /// A load, standing for its address.
   Expr target;
   Expr value;
+
+  bool operator==(const Store&) const = default;
 };
 
 struct Nest {
@@ -76,6 +78,9 @@ struct Nest {
   std::vector<Expr> operands;
   /// All values are computed before any is stored, and then they are stored in order.
   std::vector<Store> stores;
+  /// A Bool that is expected to be false nearly everywhere. A contraction that has one skips the other
+  /// points. It does not depend on the columns.
+  std::optional<Expr> condition;
   double scale = 1;
   bool causal = false;
   /// Whether an attention row whose scores are all -inf gives zeros rather than NaN.
@@ -90,7 +95,7 @@ struct Nest {
 
   /// Whether an emitter gives each axis a role, so that they may not be dropped or reordered.
   bool isTiled() const { return form == Form::Contraction || form == Form::Attention; }
-  /// Operands, then each store's target and value.
+  /// Operands, then each store's target and value, then the condition.
   std::vector<Expr> expressions() const;
   std::vector<Expr> reads() const;
   void transform(const std::function<Expr(const Expr&)>& change);
@@ -100,6 +105,8 @@ struct Nest {
   void renameAxes();
   /// Notes that this now does the work of `other` too.
   void inheritOrigins(const Nest& other);
+
+  bool operator==(const Nest&) const = default;
 };
 
 /// One step of the schedule. Several nests share their first `sharedAxes` axes, and run one after another at
@@ -110,6 +117,8 @@ struct Kernel {
   /// Temporaries that hold nothing from one point of the shared axes to the next, and so live in the memory
   /// of the thread that works on it. Each has this many f32 elements.
   std::vector<std::pair<BufferId, int64_t>> locals;
+
+  bool operator==(const Kernel&) const = default;
 };
 
 struct Program {

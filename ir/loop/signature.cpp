@@ -18,6 +18,14 @@ void collectSymbols(const Sym& value, Shape& symbols) {
   });
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): the extent of an index holds only symbols.
+void collectRanges(const Sym& value, std::vector<Range>& ranges) {
+  forEachLeaf(value, [&](const Sym& leaf) {
+    ranges.push_back(leaf.asAtom()->range);
+    if (leaf.asAtom()->kind == Atom::Kind::Index) collectRanges(leaf.extent(), ranges);
+  });
+}
+
 }  // namespace
 
 Signature signatureOf(Kernel kernel) {
@@ -38,6 +46,30 @@ Signature signatureOf(Kernel kernel) {
   for (auto& local : kernel.locals) local.first = positionIn(signature.buffers, local.first);
   signature.kernel = std::move(kernel);
   return signature;
+}
+
+Identity::Identity(const Signature& signature) : kernel(signature.kernel) {
+  for (Nest& nest : kernel.nests) {
+    nest.label.clear();
+    nest.module.clear();
+    nest.origins.clear();
+    for (const Sym& axis : nest.axes) collectRanges(axis, ranges);
+    for (const Sym& axis : nest.serialAxes) collectRanges(axis, ranges);
+    forEachNode(nest.expressions(), [&](const Expr& expr) {
+      collectRanges(expr->integer, ranges);
+      for (const Sym& index : expr->indices) collectRanges(index, ranges);
+    });
+  }
+}
+
+size_t IdentityHash::operator()(const Identity& identity) const {
+  uint64_t hash = 0;
+  for (const Nest& nest : identity.kernel.nests) {
+    for (const Sym& axis : nest.axes) hash = combineHash(hash, axis.hash());
+    for (const Sym& axis : nest.serialAxes) hash = combineHash(hash, axis.hash());
+    for (const Expr& expr : nest.expressions()) hash = combineHash(hash, expr->hash);
+  }
+  return hash;
 }
 
 }  // namespace ingot::loop

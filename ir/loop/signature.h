@@ -16,4 +16,19 @@ struct Signature {
 
 Signature signatureOf(Kernel kernel);
 
+/// All that a kernel's code depends on.
+struct Identity {
+  explicit Identity(const Signature& signature);
+  bool operator==(const Identity&) const = default;
+
+  /// Without the names that say where it came from.
+  Kernel kernel;
+  /// The range of each occurrence of a symbol or an index. Syms compare by name, but code relies on ranges.
+  std::vector<Range> ranges;
+};
+
+struct IdentityHash {
+  size_t operator()(const Identity& identity) const;
+};
+
 }  // namespace ingot::loop

@@ -38,6 +38,7 @@ Work workOf(const Program& program, const Kernel& kernel) {
   Work work;
   std::map<BufferId, Sym> reached;
   for (const Nest& nest : kernel.nests) {
+    if (nest.condition) continue;
     work.flops += flopsOf(nest);
     for (const Expr& access : loadsOf(nest.expressions())) {
       Sym points = 1;

@@ -1,8 +1,11 @@
 // From primitives to nests: the walk over the graph, and the primitives that compute element by element.
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "ir/error.h"
+#include "ir/kernels/elements.h"
+#include "passes/constants.h"
 #include "passes/loop/lowering.h"
 #include "passes/loop/passes.h"
 
@@ -189,7 +192,7 @@ class GraphLowering {
  private:
   Lowered lowerNode(const Node& node) {
     if (node.kind == Node::Kind::CallFunction) return lowerCall(lowering_);
-    if (node.kind == Node::Kind::GetAttr) return lowering_.contentsOf(attribute(node.target));
+    if (node.kind == Node::Kind::GetAttr) return lowerAttribute(node.target);
     const bool isNumber = node.annotation.kind != Annotation::Kind::Tensor;
     const TensorMeta meta = isNumber ? TensorMeta::contiguous(DType::I64, {}) : node.meta();
     inputs_[node.target] =
@@ -202,6 +205,32 @@ class GraphLowering {
     return lowering_.contentsOf(inputs_[node.target]);
   }
 
+  /// A weight whose elements share memory, as after `expand` or `unfold`, is stored once and read as a view.
+  Lowered lowerAttribute(const std::string& name) {
+    const Tensor& data = graph_.attributes.at(name).tensor;
+    if (!data.hasData() || isState(name) || data.numel().value() <= storedElements(data))
+      return lowering_.contentsOf(attribute(name));
+    Tensor stored = withoutBroadcasting(data);
+    const bool overlaps =
+        stored.numel().value() > storedElements(data) &&
+        std::ranges::all_of(data.strides(), [](const Sym& stride) { return stride.value() >= 0; });
+    if (overlaps) stored = kernels::restrided(data, {storedElements(data)}, {1});
+    const Lowered contents = lowering_.contentsOf(lowering_.program.add({.role = Buffer::Role::Weight,
+                                                                         .name = name,
+                                                                         .dtype = data.dtype(),
+                                                                         .sizes = stored.sizes(),
+                                                                         .data = stored}));
+    return {data.sizes(), [&](const Shape& indices) {
+              if (!overlaps) return contents.at(indices);
+              return contents.at(
+                  {std::inner_product(indices.begin(), indices.end(), data.strides().begin(), Sym())});
+            }};
+  }
+
+  bool isState(const std::string& name) const {
+    return std::ranges::count(graph_.outputs, OutputSpec{OutputSpec::Kind::AttributeWrite, name}) > 0;
+  }
+
   BufferId attribute(const std::string& name) {
     if (const auto found = attributes_.find(name); found != attributes_.end()) return found->second;
     const Tensor& data = graph_.attributes.at(name).tensor;
@@ -211,7 +240,7 @@ class GraphLowering {
                   .sizes = data.sizes(),
                   .data = data.hasData() ? data : Tensor(),
                   .externalNames = graph_.attributes.at(name).externalNames};
-    if (std::ranges::count(graph_.outputs, OutputSpec{OutputSpec::Kind::AttributeWrite, name}) > 0) {
+    if (isState(name)) {
       buffer.role = Buffer::Role::State;
       buffer.strides = contiguousStrides(buffer.sizes);
     }

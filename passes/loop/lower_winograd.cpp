@@ -1,19 +1,20 @@
 // Winograd's minimal filtering for 3x3 convolutions: each tile of m x m outputs takes (m + 2)^2 products for
 // each pair of channels instead of 9 m^2. The input is transformed, contracted with transformed weights, and
-// transformed back.
+// transformed back. Tiles in which that would lose accuracy are computed directly (winograd_safety.h).
 #include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "ir/target.h"
 #include "passes/loop/lowering.h"
+#include "passes/loop/winograd_safety.h"
 
 namespace ingot::loop {
 namespace {
 
 using Matrix = std::vector<std::vector<double>>;
 
-constexpr int64_t kWindow = 3;
+constexpr int64_t kWindow = kWinogradWindow;
 
 /// Toom-Cook interpolation at finite points and at infinity.
 struct Transforms {
@@ -84,12 +85,10 @@ std::vector<Expr> transformSquare(const Matrix& matrix,
   return results;
 }
 
-/// From [outputs, channels, 3, 3] to [size * size, outputs, channels]; undefined if a value is not finite.
+/// From contiguous [outputs, channels, 3, 3] to [size * size, outputs, channels].
 Tensor transformWeights(const Tensor& weights, const Matrix& matrix) {
-  const Tensor source = prim::copy(weights, contiguousStrides(weights.sizes()));
   const int64_t pairs = (weights.size(0) * weights.size(1)).value();
-  const std::span taps(source.data<const float>(), pairs * kWindow * kWindow);
-  if (!std::ranges::all_of(taps, [](float value) { return std::isfinite(value); })) return {};
+  const std::span taps(weights.data<const float>(), pairs * kWindow * kWindow);
   const Tensor result =
       Tensor::allocate(DType::F32, {matrix.size() * matrix.size(), weights.size(0), weights.size(1)});
   // In blocks, so that each of the result's planes is written in runs.
@@ -136,13 +135,30 @@ int64_t chooseTile(const Shape& sizes, int64_t channels) {
   return estimateCycles(sizes, channels, tile) < kWorthwhile * estimateCycles(sizes, channels, 1) ? tile : 1;
 }
 
+/// Replaces the first planes of each unsafe tile's products by its outputs, in row-major order.
+void addDirectTiles(Lowering& lowering, const Lowered& input, const Lowered& unsafe, int64_t tile,
+                    BufferId products) {
+  const Shape& sizes = lowering.node->meta().sizes;
+  const Shape& tiles = unsafe.sizes();
+  const Shape i = makeAxes("i", {tiles[0], tiles[1], tiles[2], tile, tile, sizes[1]});
+  const Shape r = makeAxes("r", {input.sizes()[1], kWindow, kWindow});
+  const Shape pixel = {i[0], r[0], min(i[1] * tile + i[3], sizes[2] - 1) + r[1],
+                       min(i[2] * tile + i[4], sizes[3] - 1) + r[2]};
+  lowering.add({.form = Nest::Form::Contraction,
+                .axes = i,
+                .serialAxes = r,
+                .operands = {input.at(pixel), lowering.argument(1).at({i[5], r[0], r[1], r[2]})},
+                .stores = {{lowering.program.load(products, {i[3] * tile + i[4], i[0], i[1], i[2], i[5]}),
+                            Expr::reduced(DType::F32)}},
+                .condition = unsafe.at({i[0], i[1], i[2]})});
+}
+
 }  // namespace
 
 std::optional<Lowered> lowerWinograd(Lowering& lowering) {
   Program& program = lowering.program;
   const Args& args = lowering.node->args;
   const Shape& sizes = lowering.node->meta().sizes;
-  const Lowered& input = lowering.argument(0);
   const Lowered& weight = lowering.argument(1);
   const auto weightBuffer = weight.wholeBuffer(program);
   const Dims ones = {1, 1};
@@ -155,9 +171,12 @@ std::optional<Lowered> lowerWinograd(Lowering& lowering) {
   const Sym& channels = weight.sizes()[1];
   const int64_t tile = chooseTile(sizes, channels.value());
   if (tile == 1) return std::nullopt;
+  const Tensor filters = prim::copy(program.buffers[*weightBuffer].data, contiguousStrides(weight.sizes()));
+  if (!suitsWinograd(filters)) return std::nullopt;
+  const Lowered input = lowering.inMemory(lowering.argument(0), DType::F32);
+  const Lowered unsafe = findUnsafeTiles(lowering, input, filters, tile);
   const Transforms transforms(tile);
-  const Tensor data = transformWeights(program.buffers[*weightBuffer].data, transforms.weight);
-  if (!data.defined()) return std::nullopt;
+  const Tensor data = transformWeights(filters, transforms.weight);
   const BufferId weights = program.add({.role = Buffer::Role::Weight,
                                         .name = program.buffers[*weightBuffer].name,
                                         .sizes = data.sizes(),
@@ -201,15 +220,20 @@ std::optional<Lowered> lowerWinograd(Lowering& lowering) {
                              program.load(weights, {axes[0], axes[4], channel})},
                 .stores = {{program.load(products, axes), Expr::reduced(DType::F32)}}});
 
+  addDirectTiles(lowering, input, unsafe, tile, products);
+
   const BufferId result = lowering.temporary(DType::F32, sizes);
   Nest back{.axes = makeAxes("i", tileExtents(sizes[1]))};
   const Shape& i = back.axes;
-  const std::vector<Expr> values = transformSquare(transforms.output, [&](size_t row, size_t column) {
-    return program.load(products, {row * size + column, i[0], i[1], i[2], i[3]});
-  });
+  const auto plane = [&](size_t k) { return program.load(products, {k, i[0], i[1], i[2], i[3]}); };
+  const std::vector<Expr> values = transformSquare(
+      transforms.output, [&](size_t row, size_t column) { return plane(row * size + column); });
   // Backwards, so that what overhangs is stored first and then replaced by the true last row or column.
-  for (size_t k = values.size(); k-- > 0;)
-    back.stores.push_back({program.load(result, pixel(i, sizes, k / tile, k % tile)), values[k]});
+  for (size_t k = values.size(); k-- > 0;) {
+    back.stores.push_back(
+        {program.load(result, pixel(i, sizes, k / tile, k % tile)),
+         Expr::apply(ScalarOp::Where, {unsafe.at({i[0], i[1], i[2]}), plane(k), values[k]})});
+  }
   lowering.add(std::move(back));
   return lowering.contentsOf(result);
 }

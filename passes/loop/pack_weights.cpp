@@ -13,6 +13,8 @@ namespace {
 
 /// Up to this many rows a product waits for its weights, so their size is what counts.
 constexpr int64_t kMemoryBoundRows = 8;
+/// A view that repeats a weight's elements is not spelled out in the artifact beyond this size.
+constexpr int64_t kMostRepeatedElements = int64_t{1} << 20;
 
 /// `load` as a view of its weight with one dimension for each of `axes`, if it is affine in them.
 std::optional<Tensor> viewOver(const Expr& load, const Tensor& data, const Shape& axes) {
@@ -26,6 +28,7 @@ std::optional<Tensor> viewOver(const Expr& load, const Tensor& data, const Shape
     }
   }
   if (!std::ranges::all_of(map.offsets, &Sym::isConstant)) return std::nullopt;
+  if (product(map.sizes).value() > std::max(data.numel().value(), kMostRepeatedElements)) return std::nullopt;
   return prim::affine(data, map);
 }
 
@@ -116,7 +119,7 @@ class Packer {
         program_.buffers[load->buffer].data.defined()) {
       view = viewOver(load, program_.buffers[load->buffer].data, axes);
     }
-    const Packed packed = view ? packNow(*view, columnDim, rows, program_.buffers[load->buffer].name)
+    const Packed packed = view ? packNow(nest, *view, columnDim, rows, program_.buffers[load->buffer].name)
                                : Packed{.buffer = packAtRunTime(nest, axes, columnDim)};
     if (packed.quantized) {
       packed.quantized->feed(program_, nest);
@@ -125,14 +128,14 @@ class Packer {
     }
   }
 
-  Packed packNow(const Tensor& view, size_t columnDim, int64_t rows, std::string name) {
+  Packed packNow(const Nest& nest, const Tensor& view, size_t columnDim, int64_t rows, std::string name) {
     std::vector<Packed>& known = packed_[view.storage().get()];
     for (const Packed& entry : known) {
       if (entry.view.meta() == view.meta() && entry.columnDim == columnDim) return entry;
     }
     Packed& packed = known.emplace_back(Packed{view, columnDim});
     Tensor data = toPanels(view, static_cast<int64_t>(columnDim));
-    if (preferences_.quantization != Quantization::None && columnDim == 0)
+    if (preferences_.quantization != Quantization::None && columnDim == 0 && !nest.condition)
       packed.quantized = QuantizedPanels::make(program_, name, data, preferences_);
     if (packed.quantized) return packed;
     if (rows <= kMemoryBoundRows || preferences_.alwaysNarrows) data = narrowedIfExact(data);

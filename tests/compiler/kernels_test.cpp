@@ -170,7 +170,8 @@ TEST(Kernels, MatmulServesAnyNumberOfRows) {
 }
 
 TEST(Kernels, WinogradMatchesTheDirectMethodOnAnyImage) {
-  const Tensor weight = smallIntegers({48, 48, 3, 3}, 2) / 32;
+  // Weights with few bits or many zeros would go direct.
+  const Tensor weight = (smallIntegers({48, 48, 3, 3}, 2) + 0.1) / 33;
   const auto block = [&](const Tensors& x) {
     const auto convolve = [&](const Tensor& input) {
       return prim::convolution(prim::pad(input, {0, 0, 1, 1}, {0, 0, 1, 1}, 0), weight, {1, 1}, {1, 1}, 1);
@@ -187,6 +188,31 @@ TEST(Kernels, WinogradMatchesTheDirectMethodOnAnyImage) {
   for (const Shape& sizes : {Shape{1, 48, 1, 1}, Shape{1, 48, 8, 3}, Shape{1, 48, 10, 9}}) {
     const Tensors inputs = {smallIntegers(sizes, 1)};
     EXPECT_TRUE(agree(compiled(inputs), interpreted(graph, inputs), 0, 5e-5));
+  }
+}
+
+TEST(Kernels, WinogradKeepsOutliersToTheirWindows) {
+  const Tensor weight = (smallIntegers({48, 48, 3, 3}, 2) + 0.1) / 33;
+  const auto convolve = [&](Tracer&, const Tensors& x) {
+    return Args{prim::convolution(x[0], weight, {1, 1}, {1, 1}, 1)};
+  };
+  const Shape sizes = {2, 48, 9, 12};
+  // The first has tiles of 2, and the second of 4.
+  for (const Sym& height : {sizes[2], Sym::symbol("h", {3, 100})}) {
+    const Graph graph = traceOf({f32({2, 48, height, sizes[3]})}, convolve);
+    EXPECT_THAT(emit(graph, EmitStage::Loops), HasSubstr(" where "));
+    for (const std::string& cpu : runnableCpus()) {
+      Compiled compiled(graph, cpu);
+      int64_t place = 0;
+      for (const float outlier : {NAN, INFINITY, -INFINITY, -9999999.0F, 3e38F, 1e30F}) {
+        for (int trial = 0; trial < 4; ++trial) {
+          const Tensors inputs = {smallIntegers(sizes, 1)};
+          place = (place + 2477) % product(sizes).value();
+          inputs[0].data<float>()[place] = outlier;
+          EXPECT_TRUE(agree(compiled(inputs), interpreted(graph, inputs), 1e-5, 5e-5)) << cpu << " " << place;
+        }
+      }
+    }
   }
 }
 

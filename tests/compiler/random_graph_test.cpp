@@ -179,9 +179,8 @@ class RandomGraph {
       dilation.push_back(between(1, 2));
       padding.push_back(ceilDiv((sizes.back() - 1) * dilation.back(), 2));
     }
-    // Rounded, because Winograd's method is not exact even on whole numbers.
-    return tamed(round(
-        prim::convolution(prim::pad(x, padding, padding, 0), operand(sizes), stride, dilation, groups)));
+    return tamed(
+        prim::convolution(prim::pad(x, padding, padding, 0), operand(sizes), stride, dilation, groups));
   }
 
   Tensor attend(Tensor query) {

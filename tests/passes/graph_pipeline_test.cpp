@@ -78,33 +78,13 @@ TEST(FoldConstants, StateIsNeverFolded) {
   EXPECT_THAT(valuesOf(interpret(graph, {})[0]), ElementsAre(2));
 }
 
-TEST(FoldBatchNorm, LeavesOneConvolutionAndOneBias) {
+TEST(FoldConstants, LeavesOneMapOfABatchNorm) {
   const Graph graph = reduced({{1, 3, 4, 4}}, [](Tracer&, const Tensors& x) {
     return call("aten.batch_norm.default", {convolve(x[0]), wave({4}, 1), wave({4}, 2), wave({4}, 3),
                                             counting({4}, 1), false, 0.1, 1e-5, false})
         .toTensor();
   });
   EXPECT_THAT(callsOf(graph), ElementsAre("prim.convolution", "prim.map"));
-}
-
-TEST(FoldBatchNorm, FollowsAnyChainAfterAMatrixProduct) {
-  const Graph graph = reduced({{2, 3}}, [](Tracer&, const Tensors& x) {
-    return (wave({4}) - matmul(x[0], wave({3, 4}))) / counting({4}, 1) * 3;
-  });
-  EXPECT_THAT(callsOf(graph), ElementsAre("prim.matmul", "prim.map"));
-}
-
-TEST(FoldBatchNorm, StopsAtSharedValuesOtherDimensionsAndInfinities) {
-  const auto maps = [](const Function& function) {
-    return std::ranges::count(callsOf(reduced({{1, 3, 5, 5}}, function)), "prim.map");
-  };
-  EXPECT_EQ(maps([](Tracer&, const Tensors& x) { return convolve(x[0]) * wave({4}); }), 2);
-  EXPECT_EQ(maps([](Tracer&, const Tensors& x) { return convolve(x[0]) / counting({4, 1, 1}); }), 2);
-  EXPECT_EQ(maps([](Tracer&, const Tensors& x) {
-              const Tensor y = convolve(x[0]);
-              return y * 2 + y;
-            }),
-            3);
 }
 
 Graph attentionWith(const std::function<Tensor()>& mask) {

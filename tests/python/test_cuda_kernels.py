@@ -240,3 +240,10 @@ def test_ptxas_accepts_the_ptx_and_spills_nothing(spill_checked, tmp_path):
             command = ["ptxas", "--verbose", "--gpu-name", architecture, ptx, "-o", tmp_path / "model.cubin"]
             report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
             assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}
+
+
+def test_long_sum_in_a_tiled_product_stays_accurate(tmp_path):
+    x = torch.full((1, 1, 40_009), 0.7)
+    program = harness.export(lambda x: F.conv1d(x, x[..., 4:].expand(4, -1, -1)), x)
+    actual = emulation.run(emulation.compile_program(program, tmp_path), harness.name_inputs(program, x))
+    torch.testing.assert_close(actual["out"], torch.full((1, 4, 5), 40_005 * 0.49), rtol=2e-5, atol=0)

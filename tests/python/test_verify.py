@@ -20,27 +20,20 @@ def saved(folder, model, *args, name="model"):
     return harness.save(harness.export(model, *args), folder / f"{name}.pt2")
 
 
-class Cancelling(nn.Module):
-    """Adding the offset rounds the product away, unless a pass cancels the two first."""
-
-    def __init__(self):
-        super().__init__()
-        self.weight = nn.Parameter(torch.randn(8, 8))
-
-    def forward(self, x):
-        rounded = (x.sin().relu_() @ self.weight + 1e7) - 1e7
-        return rounded.tanh() * 2
+def written_attention(x):
+    mixed = (x @ x.T).softmax(-1) @ x
+    return mixed.tanh() * 2
 
 
 def test_names_the_first_diverging_pass_and_saves_a_reproducer(tmp_path):
-    small = tmp_path / "small.fx"
-    found = verify(saved(tmp_path, Cancelling(), torch.ones(4, 8)), "--reproducer", small, status=3)[
-        "divergence"
-    ]
-    assert (found["pass"], found["node"], found["calls"]) == ("fold-batch-norm", "sub", 3)
-    assert (found["file"], found["line"]) == (__file__, Cancelling.forward.__code__.co_firstlineno + 1)
-    again = harness.ingot("verify", small, "--inputs", f"{small}.inputs.safetensors", status=3)
-    assert "The pass fold-batch-norm diverges first" in again.stdout
+    """Fused attention rounds less often than its written form."""
+    small, exactly = tmp_path / "small.fx", ("--tolerance", 0)
+    path = saved(tmp_path, written_attention, torch.ones(8, 8))
+    found = verify(path, "--reproducer", small, *exactly, status=1)["divergence"]
+    assert (found["pass"], found["node"]) == ("fuse-attention", "matmul_1")
+    assert (found["file"], found["line"]) == (__file__, written_attention.__code__.co_firstlineno + 1)
+    again = harness.ingot("verify", small, "--inputs", f"{small}.inputs.safetensors", *exactly, status=1)
+    assert "The pass fuse-attention diverges first" in again.stdout
 
 
 def test_names_the_kernel_that_rounds_differently(tmp_path):

@@ -1,5 +1,5 @@
 # Unknown operators keep their place, names and annotations through every pass.
-# RUN: ingot opt %s --passes functionalize,decompose,simplify,cse,dce,fold-constants,fold-batch-norm,simplify-attention | FileCheck %s
+# RUN: ingot opt %s --passes functionalize,decompose,simplify,cse,dce,fold-constants,simplify-attention | FileCheck %s
 class GraphModule(torch.nn.Module):
     def forward(self, x: "f32[4][1]cpu", d: "DTensor(f32[4][1]cuda:0)"):
         # CHECK: first: "f16[2, 2][1, 2]cpu" = torch.ops.mylib.noise.default(x, scale = 2.0)
