@@ -7,6 +7,7 @@
 #include "ir/error.h"
 #include "ir/primitive_rules.h"
 #include "ir/shape_rules.h"
+#include "ir/storage_views.h"
 
 namespace ingot {
 namespace {
@@ -89,6 +90,7 @@ const OperatorTable& OperatorTable::builtin() {
   static const OperatorTable kTable = [] {
     OperatorTable table;
     addPrimitives(table);
+    addStorageViews(table);
     addAtenOperators(table);
     return table;
   }();

@@ -9,6 +9,7 @@
 #include "ir/primitive_rules.h"
 #include "ir/retrace.h"
 #include "ir/shape_rules.h"
+#include "ir/storage_views.h"
 #include "passes/effects.h"
 
 namespace ingot {
@@ -142,22 +143,28 @@ class Functionalization : public Retrace {
   }
 
   Tensor viewOfStorage(const Tensor& tensor, const std::map<std::string, TensorMeta>& sharers) {
-    const std::string& first = sharers.begin()->first;
+    const auto& [first, narrowest] = *std::ranges::min_element(
+        sharers, {}, [](const auto& sharer) { return byteSize(sharer.second.dtype); });
+    const auto reach = [unit = byteSize(narrowest.dtype)](const TensorMeta& meta) {
+      return endOf(meta) * byteSize(meta.dtype) / unit;
+    };
     int64_t size = 0;
+    bool isMixed = false;
     for (const auto& [name, meta] : sharers) {
-      if (meta.dtype != tensor.dtype())
-        fail("{} shares written memory with an attribute of another dtype", name);
-      size = std::max(size, endOf(meta));
+      size = std::max(size, reach(meta));
+      isMixed = isMixed || meta.dtype != narrowest.dtype;
     }
-    std::string name = first + "_storage";
+    std::string name = sharers.begin()->first + "_storage";
     while (source().attributes.contains(name)) name += "_";
-    const TensorMeta flat = TensorMeta::contiguous(tensor.dtype(), {size}, tensor.device());
+    const TensorMeta flat = TensorMeta::contiguous(isMixed ? bitsType(narrowest.dtype) : narrowest.dtype,
+                                                   {size}, tensor.device());
     Attribute whole = source().attributes.at(first);
     whole.tensor = tensor.hasData() ? Tensor::fromStorage(flat, tensor.storage())
                                     : Tensor::withoutData(flat, tensor.storage());
     tracer().graph().attributes.try_emplace(name, std::move(whole));
+    const Tensor base = baseOf(name);
     return prim::affine(
-        baseOf(name),
+        isMixed ? prim::retype(prim::slice(base, 0, 0, reach(tensor.meta())), tensor.dtype()) : base,
         {.sizes = tensor.sizes(), .offsets = {tensor.meta().offset}, .steps = tensor.strides()});
   }
 

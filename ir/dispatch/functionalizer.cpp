@@ -5,6 +5,7 @@
 #include "ir/error.h"
 #include "ir/primitive_rules.h"
 #include "ir/shape_rules.h"
+#include "ir/storage_views.h"
 
 namespace ingot {
 namespace {
@@ -55,6 +56,45 @@ Tensor aliasOf(const Tensor& source, TensorMeta meta, const Handler& handler) {
 
 bool hasLayout(const Tensor& value, const TensorMeta& layout) {
   return hasStrides(layout, value.strides()) && value.meta().offset == layout.offset;
+}
+
+Tensor viewOf(const Tensor& source, ViewStep step, const Handler& handler) {
+  const Tensor view = aliasOf(source, step.meta, handler);
+  functional(view).views.push_back(std::make_shared<const ViewStep>(std::move(step)));
+  return view;
+}
+
+/// The part of the storage behind `x` whose contents the graph knows, as elements of the dtype of `x`.
+Tensor knownStorage(const Tensor& x, const Handler& handler) {
+  const TensorMeta& layout = functional(x).base->layout;
+  if (!isDense(layout)) {
+    if (isDense(x.meta())) return inStorageOrder(x);
+    fail("as_strided is not supported on {}, because the graph is not given what lies in its gaps",
+         layout.str());
+  }
+  const Tensor base = aliasOf(x, layout, handler);
+  functional(base).views.clear();
+  const Tensor flat = inStorageOrder(base);
+  if (x.dtype() == layout.dtype) return flat;
+  const int64_t parts = ceilDiv(byteSize(x.dtype()), byteSize(layout.dtype)).value();
+  const Sym unaligned = mod(-layout.offset, parts);
+  return prim::retype(prim::slice(flat, 0, unaligned, floorDiv(flat.numel() - unaligned, parts) * parts),
+                      x.dtype());
+}
+
+Tensor storageView(const Operator& op, const Args& args, const Handler& handler) {
+  const Tensor self = args[0].toTensor();
+  const TensorMeta meta = probe(op, args).result.toTensor().meta();
+  if (op.schema.target == kRetypeTarget) return viewOf(self, {.meta = meta}, handler);
+  // A view of the argument hides less from later passes than one of the whole storage.
+  const bool staysInside = isDense(self.meta()) && liesWithin(meta, self.meta()) == 1;
+  const Tensor flat = staysInside ? inStorageOrder(self) : knownStorage(self, handler);
+  const Sym first = meta.offset - flat.meta().offset;
+  prim::check(liesWithin(meta, flat.meta()),
+              fmt::format("as_strided must stay within the {} elements that the graph knows of its storage, "
+                          "but has sizes {} and strides {} from element {}",
+                          flat.numel().str(), toString(meta.sizes), toString(meta.strides), first.str()));
+  return prim::affine(flat, {.sizes = meta.sizes, .offsets = {first}, .steps = meta.strides});
 }
 
 }  // namespace
@@ -110,6 +150,7 @@ Arg Functionalizer::call(const Operator& op, const Args& args) {
     refuseWrites(wrapper, "which is not an input, an attribute or a result");
     return wrapper;
   });
+  if (isStorageView(op.schema.target)) return storageView(op, wrapped, *this);
   return op.primitive ? callPrimitive(op, wrapped) : callComposite(op, wrapped);
 }
 
@@ -129,11 +170,9 @@ Arg Functionalizer::callPrimitive(const Operator& op, const Args& args) {
     return args[0];
   }
   if (!result.isView) return wrapAs(callInner(op, args).toTensor(), result.meta);
-  const Tensor view = aliasOf(args[0].toTensor(), result.meta, *this);
   ViewStep step{.primitive = primitive, .args = args, .meta = result.meta};
   step.args[0] = Arg();
-  functional(view).views.push_back(std::make_shared<const ViewStep>(std::move(step)));
-  return view;
+  return viewOf(args[0].toTensor(), std::move(step), *this);
 }
 
 Arg Functionalizer::callComposite(const Operator& op, const Args& args) {
@@ -147,6 +186,9 @@ Arg Functionalizer::callComposite(const Operator& op, const Args& args) {
   forEachTensor(args, [&](const Tensor& tensor) {
     keepsName = keepsName && hasLayout(unwrapWithLayout(tensor), tensor.meta());
   });
+  // Later passes may turn a view into a copy, which has none of the storage around it.
+  if (op.schema.target.starts_with("aten.as_strided") && !functional(args[0].toTensor()).views.empty())
+    keepsName = false;
   if (!keepsName) return op.body(args);
   const Arg values = callInner(op, args);
   if (found.aliasCount == 0) return mapTensors(values, [&](const Tensor& value) { return wrap(value); });

@@ -5,6 +5,7 @@
 #include "ir/dispatch/generator.h"
 #include "ir/dispatch/subclass.h"
 #include "ir/error.h"
+#include "ir/storage_views.h"
 #include "ir/symbols.h"
 
 namespace ingot {
@@ -195,7 +196,7 @@ Graph Tracer::finish(const Args& results) {
 Arg Tracer::call(const Operator& op, const Args& args) {
   const Args lifted = mapTensors(args, [&](const Tensor& tensor) { return lift(tensor); });
   const bool expands = level_ == Level::Primitives || (level_ == Level::BuiltIn && !isBuiltIn(op));
-  if (!op.primitive && expands) return op.body(lifted);
+  if (!op.primitive && !isStorageView(op.schema.target) && expands) return op.body(lifted);
   return recordCall(op, lifted, probe(op, lifted));
 }
 

@@ -8,6 +8,7 @@
 #include "ir/error.h"
 #include "ir/primitive_rules.h"
 #include "ir/shape_rules.h"
+#include "ir/storage_views.h"
 
 namespace ingot {
 namespace {
@@ -20,9 +21,10 @@ Dims nonUnitDims(const Shape& sizes) {
   return dims;
 }
 
-/// Nothing for a reshape that does more than add and remove dimensions of size 1.
+/// Nothing for another dtype, and for a reshape that does more than add and remove dimensions of size 1.
 std::optional<AffineMap> asAffine(const ViewStep& step, const Shape& source) {
-  if (step.primitive != Primitive::Reshape) return affineMapOf(step.primitive, source, step.args);
+  if (!step.primitive) return std::nullopt;
+  if (step.primitive != Primitive::Reshape) return affineMapOf(*step.primitive, source, step.args);
   const Shape& sizes = step.meta.sizes;
   const Dims from = nonUnitDims(source);
   const Dims to = nonUnitDims(sizes);
@@ -88,6 +90,22 @@ Tensor placed(const Tensor& value, const AffineMap& map, const Shape& sizes,
   return prim::overwrite(old(), value, map);
 }
 
+/// `flat` after `value` is written to `view`. Their elements may differ in size, so it counts in the smaller.
+Tensor overwriteStorage(const Tensor& flat, const TensorMeta& layout, const TensorMeta& view, Tensor value) {
+  const DType unit = byteSize(view.dtype) < byteSize(layout.dtype) ? value.dtype() : flat.dtype();
+  const int64_t parts = byteSize(view.dtype) / byteSize(unit);
+  const Sym start = (view.offset * parts) - (layout.offset * (byteSize(layout.dtype) / byteSize(unit)));
+  AffineMap map{.sizes = view.sizes, .offsets = {start}, .steps = view.strides};
+  if (parts > 1) {
+    for (Sym& step : map.steps) step *= parts;
+    map.steps.emplace_back(1);
+    map.sizes.emplace_back(1);
+    value = reinterpreted(prim::reshape(value, map.sizes), unit);
+    map.sizes = value.sizes();
+  }
+  return reinterpreted(prim::overwrite(reinterpreted(flat, unit), value, map), flat.dtype());
+}
+
 /// Works on storage positions, which is always right but hides the region's shape from later passes.
 Tensor writeToStorage(const Tensor& base, const TensorMeta& layout, const TensorMeta& view,
                       const Tensor& value) {
@@ -96,45 +114,62 @@ Tensor writeToStorage(const Tensor& base, const TensorMeta& layout, const Tensor
   }
   const Dims order = strideOrder(layout);
   const Tensor ordered = permuted(base, order);
-  const Tensor flat =
-      prim::overwrite(reshaped(ordered, {layout.numel()}), value,
-                      {.sizes = view.sizes, .offsets = {view.offset - layout.offset}, .steps = view.strides});
+  const Tensor flat = overwriteStorage(reshaped(ordered, {layout.numel()}), layout, view, value);
   Dims inverse(order.size());
   for (int64_t i = 0; i < std::ssize(order); ++i) inverse[order[i]] = i;
   return permuted(reshaped(flat, ordered.sizes()), inverse);
 }
 
-}  // namespace
-
-Tensor applyViews(Tensor base, std::span<const ViewChain::value_type> chain) {
+/// Gives integers after any change of dtype. A bool or a NaN on the way would not keep its bits.
+Tensor applySteps(Tensor base, std::span<const ViewChain::value_type> chain) {
   for (const auto& step : chain) {
+    if (!step->primitive) {
+      base = reinterpreted(base, bitsType(step->meta.dtype));
+      continue;
+    }
     Args args = step->args;
     args[0] = base;
-    base = dispatch(*OperatorTable::builtin().find(targetOf(step->primitive)), args).toTensor();
+    base = dispatch(*OperatorTable::builtin().find(targetOf(*step->primitive)), args).toTensor();
   }
   return base;
 }
 
-Tensor writeThroughViews(const Tensor& base, const TensorMeta& layout, const ViewChain& chain, Tensor value) {
+/// If the chain changes the dtype, `base` and `source` are integers.
+Tensor undoSteps(const Tensor& base, const TensorMeta& layout, const ViewChain& chain, const Tensor& source) {
   const TensorMeta& written = chain.empty() ? layout : chain.back()->meta;
-  if (written.numel() == 0) return base;
   // Consecutive affine views are undone at once. That needs one overwrite, and is right even where a view on
   // the way holds an element twice, whose other, stale place would otherwise be written back too.
   AffineMap map = identityMap(written.sizes);
-  const Tensor source = value;
+  Tensor value = source;
   for (size_t count = chain.size(); count > 0; --count) {
     const ViewStep& step = *chain[count - 1];
-    const Shape& parent = count == 1 ? layout.sizes : chain[count - 2]->meta.sizes;
-    if (const auto affine = asAffine(step, parent)) {
+    const TensorMeta& parent = count == 1 ? layout : chain[count - 2]->meta;
+    if (const auto affine = asAffine(step, parent.sizes)) {
       map = compose(*affine, map);
       continue;
     }
     if (mayOverlapItself(step.meta)) return writeToStorage(base, layout, written, source);
-    const auto old = [&] { return applyViews(base, std::span(chain).first(count)); };
-    value = prim::reshape(placed(value, map, step.meta.sizes, old), parent);
-    map = identityMap(parent);
+    value =
+        placed(value, map, step.meta.sizes, [&] { return applySteps(base, std::span(chain).first(count)); });
+    value =
+        step.primitive ? prim::reshape(value, parent.sizes) : reinterpreted(value, bitsType(parent.dtype));
+    map = identityMap(parent.sizes);
   }
   return placed(value, map, layout.sizes, [&] { return base; });
+}
+
+}  // namespace
+
+Tensor applyViews(Tensor base, std::span<const ViewChain::value_type> chain) {
+  return chain.empty() ? base : reinterpreted(applySteps(base, chain), chain.back()->meta.dtype);
+}
+
+Tensor writeThroughViews(const Tensor& base, const TensorMeta& layout, const ViewChain& chain, Tensor value) {
+  if (value.numel() == 0) return base;
+  if (std::ranges::all_of(chain, [](const auto& step) { return step->primitive.has_value(); }))
+    return undoSteps(base, layout, chain, value);
+  const auto bitsOf = [](const Tensor& x) { return reinterpreted(x, bitsType(x.dtype())); };
+  return reinterpreted(undoSteps(bitsOf(base), layout, chain, bitsOf(value)), layout.dtype);
 }
 
 }  // namespace ingot

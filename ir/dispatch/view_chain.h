@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -10,7 +11,8 @@
 namespace ingot {
 
 struct ViewStep {
-  Primitive primitive;
+  /// Nothing for a view as another dtype.
+  std::optional<Primitive> primitive;
   /// The call's arguments, with None for the source.
   Args args;
   /// The result's, as eager execution would have it.

@@ -19,8 +19,7 @@ OperatorTable::Entry addActivation(OperatorTable& table, std::string_view name,
 }
 
 Tensor hardTanh(const Tensor& self, const Scalar& low, const Scalar& high) {
-  const DType type = self.dtype();
-  return pointwise(ScalarOp::Min, {pointwise(ScalarOp::Max, {self, low}, type), high}, type);
+  return limited(self, low, high, self.dtype());
 }
 
 Tensor gaussianUnit(const Tensor& self, const std::string& approximate) {
@@ -103,14 +102,16 @@ void addRectifiers(OperatorTable& table) {
   table
       .add("aten::threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor",
            [](const Tensor& x, const Tensor& threshold, const Tensor& value) {
-             return pointwise(ScalarOp::Where, {le(x, threshold), value, x}, x.dtype());
+             // Unlike `le`, this rounds the threshold for integers and not for half types.
+             const Tensor isBelow = pointwise(ScalarOp::Le, {x, threshold}, mathType(x.dtype()));
+             return pointwise(ScalarOp::Where, {isBelow, value, x}, x.dtype());
            })
       .inPlace();
   table.add("aten::hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor",
             [](const Tensor& x, double limit) { return where(le(abs(x), limit), 0, x); });
   table.add("aten::softshrink(Tensor self, Scalar lambd=0.5) -> Tensor",
             [](const Tensor& self, double limit) {
-              return activate(self, [&](const Tensor& x) { return x - clamp(x, -limit, limit); });
+              return activate(self, [&](const Tensor& x) { return x - widen(clamp(self, -limit, limit)); });
             });
   addActivation(table, "hardsigmoid", [](const Tensor& x) {
     return clamp(x + 3, 0, 6) * (1.0 / 6);

@@ -22,7 +22,7 @@ Tensor addScaled(ScalarOp op, const Tensor& self, const Tensor& other, const Sca
   if (alpha.is(1)) return pointwise(op, {self, other}, type);
   if (!isFloat(type) && isFloat(alpha.dtype()))
     fail("alpha must be an integer for {} tensors", torchName(type));
-  const Tensor scaled = pointwise(ScalarOp::Mul, {widen(other, type), alpha}, mathType(type));
+  const Tensor scaled = pointwise(ScalarOp::Mul, {widen(other, type), widen(alpha, type)}, mathType(type));
   return convert(pointwise(op, {widen(self, type), scaled}, mathType(type)), type);
 }
 
@@ -41,12 +41,17 @@ Tensor subtractFrom(const Tensor& subtrahend, const Tensor& minuend, const Scala
   return subtract(minuend, subtrahend, alpha);
 }
 
-Tensor multiply(const Tensor& a, const Tensor& b) { return apply(ScalarOp::Mul, a, b); }
-
-Tensor divide(const Tensor& a, const Tensor& b) {
-  return pointwise(ScalarOp::Div, {a, b}, floatResultType(a, b));
+/// Multiplies or divides. Here alone PyTorch does not round a second operand of one element to a half type,
+/// so a sum can be divided by a count that f16 does not hold.
+Tensor scale(ScalarOp op, const Tensor& a, const Tensor& b, DType type) {
+  // A primitive takes a number in f32 as it is.
+  if (b.isNumber() && !a.isNumber()) return prim::map(op, {convert(a, type), b}, type);
+  if (!isHalf(type) || b.numel() != 1 || b.dtype() == type) return pointwise(op, {a, b}, type);
+  return convert(pointwise(op, {widen(a, type), b}, mathType(type)), type);
 }
 
+Tensor multiply(const Tensor& a, const Tensor& b) { return scale(ScalarOp::Mul, a, b, resultType({a, b})); }
+Tensor divide(const Tensor& a, const Tensor& b) { return scale(ScalarOp::Div, a, b, floatResultType(a, b)); }
 Tensor truncatedRemainder(const Tensor& a, const Tensor& b) { return apply(ScalarOp::Rem, a, b); }
 
 /// Where flooring the quotient differs from truncating it.
@@ -61,23 +66,35 @@ Tensor flooredRemainder(const Tensor& self, const Tensor& other) {
   });
 }
 
+/// Before it is rounded to a whole number, a quotient by one element stays in f32.
+DType quotientType(const Tensor& divisor, DType type) { return divisor.numel() == 1 ? mathType(type) : type; }
+
 Tensor flooredQuotient(const Tensor& self, const Tensor& other) {
-  return compute(resultType({self, other}), self, other, [](const Tensor& a, const Tensor& b) {
-    const Tensor rest = truncatedRemainder(a, b);
-    const Tensor plain = apply(ScalarOp::Div, a, b);
-    if (!isFloat(a.dtype())) return where(roundsDown(rest, b), plain - 1, plain);
-    // floor(a / b) is wrong when the division rounds up to a whole number, as 1 / 0.1 does.
-    const Tensor whole = ((a - rest) / b) - convert(roundsDown(rest, b), a.dtype());
-    return where(eq(b, 0), plain, where(eq(whole, 0), copysign(0, plain), round(whole)));
-  });
+  const DType type = resultType({self, other});
+  const Tensor b = convert(other, quotientType(other, type));
+  const Tensor a = convert(convert(self, type), b.dtype());
+  const Tensor rest = truncatedRemainder(a, b);
+  const Tensor plain = apply(ScalarOp::Div, a, b);
+  if (!isFloat(type)) return where(roundsDown(rest, b), plain - 1, plain);
+  // floor(a / b) is wrong when the division rounds up to a whole number, as 1 / 0.1 does.
+  const Tensor quotient = ((a - rest) / b) - convert(roundsDown(rest, b), a.dtype());
+  const Tensor below = floor(quotient);
+  const Tensor whole = where(gt(quotient - below, 0.5), below + 1, below);
+  return convert(where(eq(b, 0), plain, where(eq(quotient, 0), copysign(0, plain), whole)), type);
+}
+
+Tensor truncatedQuotient(const Tensor& a, const Tensor& b) {
+  const DType type = resultType({a, b});
+  if (!isFloat(type)) return apply(ScalarOp::Div, a, b);
+  const Tensor quotient = pointwise(ScalarOp::Div, {convert(a, type), b}, quotientType(b, type));
+  return convert(pointwise(ScalarOp::Trunc, {quotient}, quotient.dtype()), type);
 }
 
 Tensor divideRounding(const Tensor& a, const Tensor& b, const std::optional<std::string>& mode) {
   if (!mode) return divide(a, b);
   if (mode == "floor") return flooredQuotient(a, b);
   if (mode != "trunc") fail("rounding_mode must be None, 'trunc' or 'floor' but is '{}'", *mode);
-  const Tensor quotient = apply(ScalarOp::Div, a, b);
-  return isFloat(quotient.dtype()) ? pointwise(ScalarOp::Trunc, {quotient}, quotient.dtype()) : quotient;
+  return truncatedQuotient(a, b);
 }
 
 /// `exponent` is at least 1.
@@ -135,7 +152,7 @@ Tensor interpolate(const Tensor& self, const Tensor& end, const Tensor& weight) 
   const DType type = resultType({self, end, weight});
   const Tensor a = widen(self, type);
   const Tensor b = widen(end, type);
-  const Tensor t = widen(weight, type);
+  const Tensor t = widen(weight, weight.isNumber() ? mathType(type) : type);
   // Starting from the nearer end makes weights 0 and 1 exact.
   const Tensor nearStart = lt(abs(t), 0.5);
   return convert(where(nearStart, a, b) + ((b - a) * where(nearStart, t, t - 1)), type);
@@ -144,7 +161,8 @@ Tensor interpolate(const Tensor& self, const Tensor& end, const Tensor& weight) 
 Tensor addCombined(ScalarOp op, const Tensor& self, const Tensor& a, const Tensor& b, const Scalar& value) {
   const DType type = resultType({self, a, b});
   if (op == ScalarOp::Div && !isFloat(type)) fail("addcdiv does not divide integers");
-  return convert(widen(self, type) + apply(op, widen(a, type) * widen(value, type), widen(b, type)), type);
+  return convert(
+      widen(self, type) + apply(op, widen(a, type) * convert(value, mathType(type)), widen(b, type)), type);
 }
 
 void addFloatFunction(OperatorTable& table, std::string_view name,
@@ -153,8 +171,9 @@ void addFloatFunction(OperatorTable& table, std::string_view name,
             [body](const Tensor& a, const Tensor& b) { return compute(floatResultType(a, b), a, b, body); });
 }
 
-Tensor logAddExp(const Tensor& a, const Tensor& b) {
-  return where(isInf(a) & eq(a, b), a, maximum(a, b) + log1p(exp(-abs(a - b))));
+/// For logarithms to the base whose natural logarithm is `unit`.
+Tensor logAddExp(const Tensor& a, const Tensor& b, double unit) {
+  return where(isInf(a) & eq(a, b), a, maximum(a, b) + (log1p(exp(-abs(a - b) * unit)) / unit));
 }
 
 Tensor xLogY(const Tensor& self, const Tensor& other) {
@@ -184,10 +203,9 @@ void addFloatFunctions(OperatorTable& table) {
     const Tensor ratio = where(eq(larger, 0), 0, minimum(abs(a), abs(b)) / larger);
     return where(isInf(a) | isInf(b), kInfinity, larger * sqrt(1 + (ratio * ratio)));
   });
-  addFloatFunction(table, "logaddexp", logAddExp);
-  addFloatFunction(table, "logaddexp2", [](const Tensor& a, const Tensor& b) {
-    return logAddExp(a * std::numbers::ln2, b * std::numbers::ln2) / std::numbers::ln2;
-  });
+  addFloatFunction(table, "logaddexp", [](const Tensor& a, const Tensor& b) { return logAddExp(a, b, 1); });
+  addFloatFunction(table, "logaddexp2",
+                   [](const Tensor& a, const Tensor& b) { return logAddExp(a, b, std::numbers::ln2); });
   addBinary(table, "xlogy.Tensor", xLogY).inPlace();
   addBinary(table, "xlogy.Scalar_Other", xLogY, "Scalar").inPlace();
   table.add("aten::xlogy.Scalar_Self(Scalar self, Tensor other) -> Tensor", xLogY);

@@ -56,6 +56,7 @@ void addAtenOperators(OperatorTable& table) {
   ops::addRandomOperators(table);
   ops::addRecurrentOperators(table);
   ops::addReductionOperators(table);
+  ops::addSamplingOperators(table);
   ops::addScanOperators(table);
   ops::addSequenceOperators(table);
   ops::addSizeOperators(table);

@@ -46,6 +46,7 @@ void addQuantizationOperators(OperatorTable& table);
 void addRandomOperators(OperatorTable& table);
 void addRecurrentOperators(OperatorTable& table);
 void addReductionOperators(OperatorTable& table);
+void addSamplingOperators(OperatorTable& table);
 void addScanOperators(OperatorTable& table);
 void addSequenceOperators(OperatorTable& table);
 void addSizeOperators(OperatorTable& table);

@@ -198,11 +198,11 @@ Tensor mergeInto(const Tensor& self, const Selection& selection, const Tensor& s
     requireSameType(self, "the input", source, "the source");
   }
   const Tensor base = merge.includesSelf ? self : scatter(self, identityOf(merge.combiner, self.dtype()), {});
-  Tensor result = scatter(base, source, merge.combiner);
-  if (!merge.averages) return result;
+  if (!merge.averages) return scatter(base, source, merge.combiner);
+  const Tensor totals = scatter(widen(base), source, merge.combiner);
   const Tensor start = prim::full(self.sizes(), merge.includesSelf ? 1 : 0, DType::I64, self.device());
-  const Tensor counts = convert(maximum(scatter(start, 1, Combiner::Sum), 1), self.dtype());
-  return isFloat(self.dtype()) ? result / counts : floorDivide(result, counts);
+  const Tensor counts = convert(maximum(scatter(start, 1, Combiner::Sum), 1), totals.dtype());
+  return isFloat(self.dtype()) ? convert(totals / counts, self.dtype()) : floorDivide(totals, counts);
 }
 
 Tensor scatterElements(const Tensor& self, int64_t dim, const Tensor& index, Tensor source,

@@ -1,8 +1,9 @@
-// Resizing images and sampling them at given points.
+// Resizing images.
 #include <array>
 #include <cmath>
 
 #include "ir/ops/families.h"
+#include "ir/ops/taps.h"
 
 namespace ingot::ops {
 namespace {
@@ -10,39 +11,6 @@ namespace {
 enum class Filter : uint8_t { Nearest, NearestExact, Linear, Cubic, SmoothLinear, SmoothCubic };
 
 constexpr bool isNearest(Filter filter) { return filter <= Filter::NearestExact; }
-
-/// One term of an interpolation along one dimension. Positions are whole numbers held as floats.
-struct Tap {
-  Tensor position;
-  Tensor weight;
-};
-using Taps = std::vector<Tap>;
-
-/// Keys' cubic convolution kernel.
-Tensor cubicWeight(const Tensor& offset, double a) {
-  const Tensor d = abs(offset);
-  const Tensor inner = ((((a + 2) * d) - (a + 3)) * d * d) + 1;
-  const Tensor outer = (((((d - 5) * d) + 8) * d) - 4) * a;
-  return where(lt(d, 1), inner, where(lt(d, 2), outer, 0));
-}
-
-Taps linearTaps(const Tensor& point) {
-  const Tensor first = floor(point);
-  const Tensor fraction = point - first;
-  return {{first, 1 - fraction}, {first + 1, fraction}};
-}
-
-Taps cubicTaps(const Tensor& point) {
-  const Tensor first = floor(point);
-  Taps taps;
-  for (const int offset : {-1, 0, 1, 2})
-    taps.push_back({first + offset, cubicWeight(point - first - offset, -0.75)});
-  return taps;
-}
-
-Tensor indexWithin(const Tensor& position, const Sym& size) {
-  return clamp(convert(position, DType::I64), 0, size - 1);
-}
 
 /// One dimension's change of size.
 struct Resize {
@@ -53,53 +21,92 @@ struct Resize {
 
   /// Input elements for each output element, rounded as PyTorch rounds it.
   Tensor step(DType type) const {
-    if (alignCorners) return convert(input - 1, type) / max(output - 1, 1);
+    if (alignCorners) return convert((input - 1) * isLess(1, output), type) / max(output - 1, 1);
     return factor > 0 ? convert(1 / factor.value_or(1), type) : convert(input, type) / output;
   }
 };
 
-/// Antialiasing widens the filter by the factor by which the image shrinks.
-Taps smoothTaps(const Tensor& outputs, const Resize& resize, Filter filter) {
-  const Tensor step = resize.step(outputs.dtype());
-  const Tensor widening = maximum(step, 1);
-  const int radius = filter == Filter::SmoothLinear ? 1 : 2;
-  const Tensor center = step * (outputs + 0.5);
-  const Tensor first = maximum(floor(center - (widening * radius) + 0.5), 0);
-  const int64_t longest = (2 * radius * (ceilDiv(resize.input, max(resize.output - 1, 1)).value())) + 1;
-  Taps taps;
-  Tensor total = 0;
-  for (int64_t i = 0; i < std::min(longest, resize.input.value()); ++i) {
-    const Tensor position = first + i;
-    const Tensor offset = (position - center + 0.5) / widening;
-    const Tensor weight = radius == 1 ? relu(1 - abs(offset)) : cubicWeight(offset, -0.5);
-    taps.push_back({position, where(lt(position, resize.input), weight, 0)});
-    total = total + taps.back().weight;
-  }
-  for (Tap& tap : taps) tap.weight = where(eq(total, 0), 0, tap.weight / total);
-  return taps;
+/// Chooses by a condition on sizes, at no cost where that is known.
+Tensor either(const Sym& condition, const Tensor& chosen, const Tensor& otherwise) {
+  if (condition == 0) return otherwise;
+  return where(convert(condition, DType::Bool), convert(chosen, otherwise.dtype()), otherwise);
 }
 
-Tensor resizeNearest(const Tensor& x, int64_t dim, const Resize& resize, Filter filter) {
-  const std::optional<Sym> copies = exactDiv(resize.output, resize.input);
-  if (copies && (!resize.factor || Scalar(*copies).is(*resize.factor))) {
-    return call("aten.repeat_interleave.self_int", {x, *copies, dim}).toTensor();
+/// Antialiasing widens the filter by the factor by which the image shrinks.
+Tensor resizeSmoothly(const Tensor& x, int64_t dim, const Resize& resize, int radius) {
+  if (resize.input == resize.output) return x;
+  const Sym keepsSize = isEqual(resize.input, resize.output);
+  const Sym shrinking = resize.factor > 0 && !resize.alignCorners
+                            ? Scalar(std::ceil(1 / *resize.factor)).toSym()
+                            : ceilDiv(resize.input - (resize.alignCorners ? 1 : 0),
+                                      max(resize.output - (resize.alignCorners ? 1 : 0), 1));
+  const Sym longest = min((2 * radius * max(shrinking, 1)) + 1, resize.input);
+
+  // These have one row for each tap, and one column for each output.
+  const Tensor outputs = convert(arange(resize.output, x.device()), x.dtype());
+  const Tensor step = resize.step(x.dtype());
+  const Tensor widening = maximum(step, 1);
+  const Tensor center = either(keepsSize, 1, step) * (outputs + 0.5);
+  const Tensor support = either(keepsSize, 0.5, widening * radius);
+  const Tensor positions =
+      maximum(floor(center - support + 0.5), 0) + along(arange(longest, x.device()), 0, 2);
+  const Tensor isUsed = lt(positions, minimum(floor(center + support + 0.5), resize.input));
+  const Tensor d = abs((positions - center + 0.5) * (1 / widening));
+  const Tensor curve =
+      radius == 1 ? 1 - d : where(lt(d, 1), nearCubicWeight(d, -0.5), farCubicWeight(d, -0.5));
+  const Tensor unscaled = where(isUsed & lt(d, radius), curve, 0);
+  const Tensor total = sum(unscaled, {0}, true);
+  const Tensor weights = where(eq(total, 0), 0, unscaled / total);
+
+  const auto placed = [&](const Tensor& table) {
+    return reshaped(table, joined(table.sizes(), Shape(x.rank() - dim - 1, 1)));
+  };
+  Tensors coordinates;
+  for (int64_t other = 0; other < x.rank(); ++other) {
+    coordinates.push_back(other == dim ? placed(indexWithin(positions, resize.input))
+                                       : along(arange(x.size(other), x.device()),
+                                               other < dim ? other : other + 1, x.rank() + 1));
   }
-  const Tensor outputs = convert(arange(resize.output, x.device()), DType::F32);
-  const Tensor point = resize.step(DType::F32) * (filter == Filter::Nearest ? outputs : outputs + 0.5);
-  return indexSelect(x, dim, indexWithin(point, resize.input));
+  // A weight of zero would not keep a NaN outside the filter from counting.
+  return sum(where(placed(isUsed), prim::gather(x, coordinates, false), 0) * placed(weights), {dim});
+}
+
+/// Whether the positions that PyTorch computes in f32 name each element equally often.
+bool repeatsEvenly(const Resize& resize, int64_t copies, Filter filter) {
+  if (resize.factor && !Scalar(copies).is(*resize.factor)) return false;
+  const auto count = static_cast<float>(copies);
+  return filter == Filter::NearestExact || static_cast<double>(1 / count) * count >= 1;
+}
+
+/// `byPixels` is the condition under which PyTorch takes its kernel for channels-last images. That one places
+/// even f64 elements in f32, and ignores a factor that leaves a size as it is or doubles it.
+Tensor resizeNearest(const Tensor& x, int64_t dim, const Resize& resize, Filter filter, const Sym& byPixels) {
+  const std::optional<Sym> copies = exactDiv(resize.output, resize.input);
+  if (copies && copies->isConstant() && repeatsEvenly(resize, copies->value(), filter))
+    return call("aten.repeat_interleave.self_int", {x, *copies, dim}).toTensor();
+  const DType type = x.dtype() == DType::F64 ? DType::F64 : DType::F32;
+  Tensor step = resize.step(type);
+  if (type == DType::F64) step = either(byPixels, resize.step(DType::F32), step);
+  if (filter == Filter::Nearest && resize.factor) {
+    for (const int times : {1, 2})
+      step = either(min(byPixels, isEqual(resize.output, times * resize.input)), 1.0 / times, step);
+  }
+  const Tensor outputs = convert(arange(resize.output, x.device()), type);
+  const Tensor point = step * (filter == Filter::Nearest ? outputs : outputs + 0.5);
+  return indexSelect(x, dim, indexWithin(convert(point, DType::F32), resize.input));
 }
 
 Tensor resizeFiltered(const Tensor& x, int64_t dim, const Resize& resize, Filter filter) {
-  if (resize.input == resize.output && filter != Filter::Cubic) return x;
+  if (filter >= Filter::SmoothLinear)
+    return resizeSmoothly(x, dim, resize, filter == Filter::SmoothLinear ? 1 : 2);
+  // At an unchanged size, both of PyTorch's linear taps are the element itself, whatever the factor.
+  const Sym keepsSize = filter == Filter::Linear ? isEqual(resize.input, resize.output) : 0;
+  if (keepsSize == 1) return x + (x * 0);
   const Tensor outputs = convert(arange(resize.output, x.device()), x.dtype());
-  const Tensor step = resize.step(x.dtype());
+  const Tensor step = either(keepsSize, 1, resize.step(x.dtype()));
   const Tensor point = resize.alignCorners ? step * outputs : (step * (outputs + 0.5)) - 0.5;
-  Taps taps;
-  if (filter == Filter::Linear) {
-    taps = linearTaps(maximum(point, 0));
-  } else {
-    taps = filter == Filter::Cubic ? cubicTaps(point) : smoothTaps(outputs, resize, filter);
-  }
+  Taps taps = filter == Filter::Linear ? linearTaps(maximum(point, 0)) : cubicTaps(point);
+  taps[1].position = either(keepsSize, taps[0].position, taps[1].position);
   Tensor result;
   for (const Tap& tap : taps) {
     const Tensor term =
@@ -107,6 +114,18 @@ Tensor resizeFiltered(const Tensor& x, int64_t dim, const Resize& resize, Filter
     result = result.defined() ? result + term : term;
   }
   return result;
+}
+
+/// The condition under which PyTorch resizes with its kernel for channels-last images.
+Sym takesChannelsLastKernel(const Tensor& self, const std::vector<Resize>& resizes) {
+  constexpr int kMostPlainChannels = 3;
+  constexpr int kSmallSides = 128;
+  if (resizes.size() == 1) return 0;
+  const bool isFlat = resizes.size() == 2;
+  const bool hasFormat =
+      self.meta().isContiguous(isFlat ? MemoryFormat::ChannelsLast : MemoryFormat::ChannelsLast3d);
+  return max(hasFormat ? isLess(kMostPlainChannels, self.size(1)) : 0,
+             isFlat ? isLessEqual(resizes[0].output + resizes[1].output, kSmallSides) : 0);
 }
 
 Sym scaledSize(const Sym& size, double factor) {
@@ -127,16 +146,21 @@ Tensor resizeImages(Filter filter, size_t count, const Tensor& self, const Arg& 
     if (!list.isNone() && list.toList().size() != count)
       fail("expected {} sizes or scale factors but got {}", count, list.toList().size());
   }
-  Tensor x = isNearest(filter) ? self : widen(self);
-  for (size_t i = count; i-- > 0;) {
-    const int64_t dim = 2 + static_cast<int64_t>(i);
-    Resize resize{.input = x.size(dim), .alignCorners = alignCorners};
+  std::vector<Resize> resizes;
+  for (size_t i = 0; i < count; ++i) {
+    Resize resize{.input = self.sizes()[2 + i], .alignCorners = alignCorners};
     if (!factors.isNone() && !factors.toList()[i].isNone()) resize.factor = factors.toList()[i].toDouble();
     resize.output =
         sizes.isNone() ? scaledSize(resize.input, resize.factor.value_or(0)) : sizes.toList()[i].toSym();
     require(isLess(0, min(resize.input, resize.output)), "cannot resize {} elements to {}",
             resize.input.str(), resize.output.str());
-    x = isNearest(filter) ? resizeNearest(x, dim, resize, filter) : resizeFiltered(x, dim, resize, filter);
+    resizes.push_back(resize);
+  }
+  Tensor x = isNearest(filter) ? self : widen(self);
+  for (int64_t dim = x.rank() - 1; dim >= 2; --dim) {
+    const Resize& resize = resizes[dim - 2];
+    x = isNearest(filter) ? resizeNearest(x, dim, resize, filter, takesChannelsLastKernel(self, resizes))
+                          : resizeFiltered(x, dim, resize, filter);
   }
   return fresh(convert(x, self.dtype()), suggestedFormat(self));
 }
@@ -162,88 +186,6 @@ void addResize(OperatorTable& table, std::string_view name, Filter filter, size_
                    });
 }
 
-/// `grid_sample`, whose modes arrive as these numbers.
-struct Sampler {
-  enum class Mode : uint8_t { Linear, Nearest, Cubic };
-  enum class Outside : uint8_t { Zeros, Border, Reflection };
-  Mode mode;
-  Outside outside;
-  bool alignCorners;
-
-  Tensor broughtInside(Tensor point, const Sym& size) const {
-    if (outside == Outside::Zeros) return point;
-    if (outside == Outside::Reflection) {
-      const double edge = alignCorners ? 0 : -0.5;
-      const Sym span = max(alignCorners ? size - 1 : size, 1);
-      point = span - abs((abs(point - edge) % (2 * span)) - span) + edge;
-    }
-    return clamp(point, 0, size - 1);
-  }
-
-  /// `normalized` is -1 and 1 at the image's edges.
-  Taps tapsAt(const Tensor& normalized, const Sym& size) const {
-    const Tensor point =
-        alignCorners ? (normalized + 1) / 2 * (size - 1) : (((normalized + 1) * size) - 1) / 2;
-    if (mode == Mode::Nearest) return {{round(broughtInside(point, size)), 1}};
-    if (mode == Mode::Linear) return linearTaps(broughtInside(point, size));
-    Taps taps = cubicTaps(point);
-    for (Tap& tap : taps) tap.position = broughtInside(tap.position, size);
-    return taps;
-  }
-};
-
-/// Sums over the taps of the dimensions that `coordinates` does not cover yet.
-Tensor sumTaps(const Tensor& x, const std::vector<Taps>& taps,
-               const Tensors& coordinates) {  // NOLINT(misc-no-recursion)
-  const int64_t dim = std::ssize(coordinates);
-  if (dim == x.rank()) return prim::gather(x, coordinates, false);
-  Tensor result;
-  for (const Tap& tap : taps[dim - 2]) {
-    Tensors longer = coordinates;
-    longer.push_back(indexWithin(tap.position, x.size(dim)));
-    const Tensor inside = ge(tap.position, 0) & lt(tap.position, x.size(dim));
-    const Tensor term = where(inside, sumTaps(x, taps, longer), 0) * tap.weight;
-    result = result.defined() ? result + term : term;
-  }
-  return result;
-}
-
-Tensor sampleGrid(const Tensor& input, const Tensor& grid, int64_t mode, int64_t outside, bool alignCorners) {
-  requireFloat(input);
-  requireSameType(input, "the input", grid, "the grid");
-  requireMinRank(input, 4);
-  requireRank(grid, input.rank(), "the grid");
-  const int64_t count = input.rank() - 2;
-  requireSizes(grid, replaced(replaced(grid.sizes(), 0, input.size(0)), count + 1, count), "the grid");
-  if (mode < 0 || mode > 2 || outside < 0 || outside > 2)
-    fail("the modes must be 0, 1 or 2 but are {} and {}", mode, outside);
-  const Sampler sampler{static_cast<Sampler::Mode>(mode), static_cast<Sampler::Outside>(outside),
-                        alignCorners};
-  std::vector<Taps> taps;
-  for (int64_t i = 0; i < count; ++i) {
-    taps.push_back(sampler.tapsAt(unsqueeze(select(widen(grid), -1, count - 1 - i), 1), input.size(2 + i)));
-  }
-  return inFormat(
-      convert(sumTaps(widen(input), taps, {coordinate(input, 0), coordinate(input, 1)}), input.dtype()));
-}
-
-Tensor affineGrid(const Tensor& theta, const Shape& sizes, bool alignCorners) {
-  const int64_t count = std::ssize(sizes) - 2;
-  if (count != 2 && count != 3) fail("the size must have 4 or 5 values but is {}", toString(sizes));
-  requireFloat(theta, "theta");
-  requireSizes(theta, {sizes[0], count, count + 1}, "theta");
-  const Tensor columns =
-      reshape(widen(theta), joined(joined({sizes[0]}, Shape(count, 1)), {count, count + 1}));
-  Tensor grid = select(columns, -1, count);
-  for (int64_t i = 0; i < count; ++i) {
-    const Sym& size = sizes[2 + i];
-    const Tensor centered = convert((2 * arange(size, theta.device())) - (size - 1), columns.dtype());
-    const Tensor axis = centered / (alignCorners ? max(size - 1, 1) : size);
-    grid = grid + (along(axis, 1 + i, count + 2) * select(columns, -1, count - 1 - i));
-  }
-  return inFormat(convert(grid, theta.dtype()));
-}
-
 }  // namespace
 
 void addInterpolationOperators(OperatorTable& table) {
@@ -257,20 +199,6 @@ void addInterpolationOperators(OperatorTable& table) {
   addResize(table, "upsample_bicubic2d", Filter::Cubic, 2);
   addResize(table, "_upsample_bilinear2d_aa", Filter::SmoothLinear, 2);
   addResize(table, "_upsample_bicubic2d_aa", Filter::SmoothCubic, 2);
-  table.add(
-      "aten::grid_sampler(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool "
-      "align_corners) -> Tensor",
-      sampleGrid);
-  table.add(
-      "aten::grid_sampler_2d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool "
-      "align_corners) -> Tensor",
-      sampleGrid);
-  table.add(
-      "aten::grid_sampler_3d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool "
-      "align_corners) -> Tensor",
-      sampleGrid);
-  table.add("aten::affine_grid_generator(Tensor theta, SymInt[] size, bool align_corners) -> Tensor",
-            affineGrid);
 }
 
 }  // namespace ingot::ops

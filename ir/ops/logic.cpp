@@ -5,10 +5,7 @@ namespace ingot::ops {
 namespace {
 
 Tensor compare(ScalarOp op, const Tensor& a, const Tensor& b) {
-  const DType type = resultType({a, b});
-  // Unlike arithmetic, a comparison rounds a number to the half type.
-  if (isHalf(type)) return prim::map(op, {convert(a, type), convert(b, type)}, type);
-  return pointwise(op, {a, b}, type);
+  return pointwise(op, {a, b}, resultType({a, b}));
 }
 
 Tensor bitwise(ScalarOp op, const Tensors& operands) {
@@ -17,12 +14,8 @@ Tensor bitwise(ScalarOp op, const Tensors& operands) {
   return pointwise(op, operands, type);
 }
 
-Tensor larger(const Tensor& a, const Tensor& b) {
-  return pointwise(ScalarOp::Max, {a, b}, resultType({a, b}));
-}
-Tensor smaller(const Tensor& a, const Tensor& b) {
-  return pointwise(ScalarOp::Min, {a, b}, resultType({a, b}));
-}
+Tensor larger(const Tensor& a, const Tensor& b) { return limited(a, b, {}, resultType({a, b})); }
+Tensor smaller(const Tensor& a, const Tensor& b) { return limited(a, {}, b, resultType({a, b})); }
 
 Tensor choose(const Tensor& condition, const Tensor& a, const Tensor& b) {
   if (!isUnsigned(condition.dtype()))
@@ -39,9 +32,7 @@ Tensor maskedFill(const Tensor& self, const Tensor& mask, const Tensor& value) {
 
 Tensor clampBetween(const Tensor& self, const Tensor& low, const Tensor& high) {
   if (!low.defined() && !high.defined()) fail("at least one of min and max must be given");
-  const DType type = resultType({self, low, high});
-  const Tensor raised = low.defined() ? pointwise(ScalarOp::Max, {self, low}, type) : self;
-  return high.defined() ? pointwise(ScalarOp::Min, {raised, high}, type) : raised;
+  return limited(self, low, high, resultType({self, low, high}));
 }
 
 Tensor equalsInfinity(const Tensor& x, double infinity) {

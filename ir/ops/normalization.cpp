@@ -1,5 +1,6 @@
 // Layer, RMS, group, batch, instance and weight normalization.
 #include "ir/ops/families.h"
+#include "ir/ops/moments.h"
 
 namespace ingot::ops {
 namespace {
@@ -15,7 +16,7 @@ struct Standardized {
 Standardized standardize(const Tensor& input, const Dims& dims, double epsilon) {
   requireFloat(input);
   const Tensor x = widen(input);
-  const Tensor center = mean(x, dims, true);
+  const Tensor center = convert(centerOf(x, dims), x.dtype());
   const Tensor centered = x - center;
   const Tensor variance = mean(centered * centered, dims, true);
   const Tensor inverse = rsqrt(variance + epsilon);

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "ir/error.h"
+#include "ir/ops/shapes.h"
 #include "ir/primitives.h"
 
 namespace ingot::ops {
@@ -14,6 +15,27 @@ namespace {
 int kindOf(DType type) {
   if (type == DType::Bool) return 0;
   return isInteger(type) ? 1 : 2;
+}
+
+/// A primitive would take a number beside half operands at the precision of f32.
+Tensor roundedNumber(const Scalar& number, DType type) {
+  if (!isHalf(type)) return number;
+  if (number.isSymbolic()) return convert(number, type);
+  const double rounded = halfToFloat(type, floatToHalf(type, static_cast<float>(number.toDouble())));
+  return number.is(rounded) ? number : Scalar(rounded);
+}
+
+/// `op` is Max for a lower bound and Min for an upper one.
+Tensor boundWithin(ScalarOp op, const Tensor& bound, DType type) {
+  if (!bound.isNumber() || !isInteger(type)) return bound;
+  const Sym value = bound.number().toSym();
+  if (type == DType::I64) return value;
+  const Sym lowest = lowestValue(type).toSym();
+  const Sym highest = highestValue(type).toSym();
+  const bool isLower = op == ScalarOp::Max;
+  require(isLower ? isLessEqual(value, highest) : isLessEqual(lowest, value),
+          "the {} bound {} leaves no value of {}", isLower ? "lower" : "upper", value.str(), torchName(type));
+  return isLower ? max(value, lowest) : min(value, highest);
 }
 
 }  // namespace
@@ -44,13 +66,15 @@ Tensor convert(const Tensor& x, DType type) {
 Tensor widen(const Tensor& x) { return x.defined() ? convert(x, mathType(x.dtype())) : x; }
 
 Tensor widen(const Tensor& x, DType type) {
-  return convert(x.isNumber() ? x : convert(x, type), mathType(type));
+  return convert(x.isNumber() ? roundedNumber(x.number(), type) : convert(x, type), mathType(type));
 }
 
 Tensor pointwise(ScalarOp op, std::vector<Tensor> operands, DType type) {
   const bool onlyNumbers = std::ranges::all_of(operands, &Tensor::isNumber);
   for (size_t i = op == ScalarOp::Where ? 1 : 0; i < operands.size(); ++i) {
-    if (onlyNumbers || !operands[i].isNumber()) operands[i] = convert(operands[i], type);
+    Tensor& operand = operands[i];
+    operand =
+        onlyNumbers || !operand.isNumber() ? convert(operand, type) : roundedNumber(operand.number(), type);
   }
   return prim::map(op, operands, type);
 }
@@ -80,6 +104,13 @@ double largestFinite(DType type) {
     case DType::F64: return std::numeric_limits<double>::max();
     default: return highestValue(type).toDouble();
   }
+}
+
+Tensor limited(const Tensor& x, const Tensor& low, const Tensor& high, DType type) {
+  const auto limit = [type](ScalarOp op, const Tensor& value, const Tensor& bound) {
+    return bound.defined() ? pointwise(op, {value, boundWithin(op, bound, type)}, type) : value;
+  };
+  return limit(ScalarOp::Min, limit(ScalarOp::Max, x, low), high);
 }
 
 void requireFloat(const Tensor& x, std::string_view role) {

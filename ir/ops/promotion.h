@@ -25,15 +25,19 @@ constexpr DType sumType(DType type) { return isFloat(type) ? type : DType::I64; 
 Tensor convert(const Tensor& x, DType type);
 /// `x` in the type that its arithmetic is done in.
 Tensor widen(const Tensor& x);
-/// `x` as an operand of arithmetic on `type`: a tensor is rounded to `type` first, and a number is not.
+/// `x` as an operand of arithmetic on `type`. It is rounded to `type` first, even if it is a number.
 Tensor widen(const Tensor& x, DType type);
-/// One scalar function on operands converted to `type`.
+/// One scalar function on operands converted to `type`, numbers too.
 Tensor pointwise(ScalarOp op, std::vector<Tensor> operands, DType type);
 
 /// The identities of maximum and minimum, which for floats are infinite.
 Scalar lowestValue(DType type);
 Scalar highestValue(DType type);
 double largestFinite(DType type);
+
+/// `x` held within bounds, of which either may be undefined. A number beyond what an integer `type` holds
+/// limits nothing, where any other operator would wrap it.
+Tensor limited(const Tensor& x, const Tensor& low, const Tensor& high, DType type);
 
 void requireFloat(const Tensor& x, std::string_view role = "the input");
 void requireSameType(const Tensor& a, std::string_view roleA, const Tensor& b, std::string_view roleB);

@@ -1,5 +1,6 @@
 // Sums, extremes, moments and norms over dimensions.
 #include "ir/ops/families.h"
+#include "ir/ops/moments.h"
 #include "ir/shape_rules.h"
 
 namespace ingot::ops {
@@ -79,13 +80,16 @@ struct Moment {
 Arg spread(const Moment& moment, const Tensor& self, const MaybeDims& dims, const Tensor& correction,
            bool keepDims) {
   requireFloat(self);
-  const Tensor x = widen(self);
-  const Tensor deviation = x - average(x, dims, true, {});
+  const Tensor center = centerOf(self, dims.value_or(Dims()));
+  // In f64 as in PyTorch, where the square of no f32 overflows or underflows.
+  const Tensor x = convert(self, DType::F64);
+  const Tensor deviation = x - center;
   const Tensor freedom =
       maximum(convert(countOf(x, dims), x.dtype()) - (correction.defined() ? correction : 1), 0);
   const Tensor variance = reduce(deviation * deviation, Combiner::Sum, dims, keepDims) / freedom;
   const Tensor result = convert(moment.takesRoot ? sqrt(variance) : variance, self.dtype());
-  return moment.givesMean ? Arg(Tensors{result, average(self, dims, keepDims, {})}) : Arg(result);
+  if (!moment.givesMean) return result;
+  return Tensors{result, convert(reshaped(center, result.sizes()), self.dtype())};
 }
 
 void addMoment(OperatorTable& table, const Moment& moment) {
@@ -119,7 +123,7 @@ Tensor vectorNorm(const Tensor& self, std::optional<double> order, const MaybeDi
   Tensor result;
   if (p == 0) {
     result = total(convert(ne(x, 0), x.dtype()));
-  } else if (p == kInfinity) {
+  } else if (p == kInfinity || countOf(x, dims) == 1) {
     result = extreme<Combiner::Max>(abs(x), dims, keepDims);
   } else if (p == -kInfinity) {
     result = extreme<Combiner::Min>(abs(x), dims, keepDims);

@@ -4,30 +4,44 @@
 namespace ingot::ops {
 namespace {
 
-/// From the parabola through each three neighbours. `spacing` is a number, or the samples' coordinates.
-Tensor slopeAlong(const Tensor& self, int64_t dim, const Tensor& spacing, int64_t edgeOrder) {
-  const Tensor y = convert(self, floatType(self.dtype()));
+/// The slope of the parabola through each three neighbours. `spacing` is a number, or the samples'
+/// coordinates. The formulas are PyTorch's, so an infinite sample reaches the same slopes.
+Tensor slopeAlong(const Tensor& y, int64_t dim, const Tensor& spacing, int64_t edgeOrder) {
   const Sym& count = y.size(dim);
   if (edgeOrder != 1 && edgeOrder != 2) fail("the edge order must be 1 or 2 but is {}", edgeOrder);
   require(isLess(edgeOrder, count), "an edge order of {} needs more than {} samples", edgeOrder, count.str());
-  const auto part = [&](const Tensor& x, const Sym& first, const Sym& length) {
+  const auto part = [&](const Tensor& x, const Sym& first, const Sym& length = 1) {
     return narrow(x, dim, first, length);
   };
-  const auto differences = [&](const Tensor& x) {
-    return part(x, 1, x.size(dim) - 1) - part(x, 0, x.size(dim) - 1);
+  const auto rise = [&](const Tensor& x, const Sym& first, const Sym& length = 1, int64_t distance = 1) {
+    return part(x, first + distance, length) - part(x, first, length);
   };
-  const Tensor widths = spacing.rank() == 0
-                            ? along(expanded(convert(spacing, y.dtype()), {count - 1}), dim, y.rank())
-                            : differences(along(spacing, dim, y.rank()));
-  const Tensor slopes = differences(y) / widths;
-  const Tensor curvatures = differences(slopes) / (part(widths, 0, count - 2) + part(widths, 1, count - 2));
-  Tensor first = part(slopes, 0, 1);
-  Tensor last = part(slopes, count - 2, 1);
-  if (edgeOrder == 2) {
-    first = first - (part(curvatures, 0, 1) * part(widths, 0, 1));
-    last = last + (part(curvatures, count - 3, 1) * part(widths, count - 2, 1));
+  const auto weighted = [&](const Sym& first, const Sym& length, const Tensor& a, const Tensor& b,
+                            const Tensor& c) {
+    return (part(y, first, length) * a) + (part(y, first + 1, length) * b) + (part(y, first + 2, length) * c);
+  };
+  const Sym inner = count - 2;
+
+  if (spacing.rank() == 0) {
+    const Tensor first = edgeOrder == 1 ? rise(y, 0) : weighted(0, 1, -1.5, 2.0, -0.5);
+    const Tensor last = edgeOrder == 1 ? rise(y, inner) : weighted(inner - 1, 1, 0.5, -2.0, 1.5);
+    return cat({first / spacing, rise(y, 0, inner, 2) / 2 / spacing, last / spacing}, dim);
   }
-  return cat({first, part(slopes, 0, count - 2) + (curvatures * part(widths, 0, count - 2)), last}, dim);
+
+  const Tensor x = along(spacing, dim, y.rank());
+  // For `length` parabolas from sample `first` on, at their first, middle or last sample.
+  const auto parabolas = [&](const Sym& first, const Sym& length, int64_t at) {
+    const Tensor p = rise(x, first, length);
+    const Tensor q = rise(x, first + 1, length);
+    const Tensors numerators = at == 0   ? Tensors{-((2 * p) + q), p + q, -p}
+                               : at == 1 ? Tensors{-q, q - p, p}
+                                         : Tensors{q, -(p + q), (2 * q) + p};
+    return weighted(first, length, numerators[0] / (p * (p + q)), numerators[1] / (p * q),
+                    numerators[2] / (q * (p + q)));
+  };
+  const Tensor first = edgeOrder == 1 ? rise(y, 0) / rise(x, 0) : parabolas(0, 1, 0);
+  const Tensor last = edgeOrder == 1 ? rise(y, inner) / rise(x, inner) : parabolas(inner - 1, 1, 2);
+  return cat({first, parabolas(0, inner, 1), last}, dim);
 }
 
 /// `spacing` and `wanted` may each be None, one value or a list.

@@ -5,6 +5,7 @@
 #include "ir/ops/families.h"
 #include "ir/ops/uncertain_copy.h"
 #include "ir/shape_rules.h"
+#include "ir/storage_views.h"
 
 namespace ingot::ops {
 namespace {
@@ -176,29 +177,9 @@ Tensor unfold(const Tensor& self, int64_t dim, int64_t size, int64_t step) {
   return prim::affine(self, map);
 }
 
-/// The elements of a dense tensor, in the order of its storage.
-Tensor storageOrder(const Tensor& self) {
-  if (!isDense(self.meta())) {
-    fail("as_strided is supported only on a tensor without gaps or overlap, but sizes {} have strides {}",
-         toString(self.sizes()), toString(self.strides()));
-  }
-  return prim::reshape(prim::permute(self, strideOrder(self.meta())), {self.numel()});
-}
-
 Tensor asStrided(const Tensor& self, const Shape& sizes, const Shape& strides,
                  const std::optional<Sym>& offset) {
-  if (sizes.size() != strides.size())
-    fail("sizes {} and strides {} differ in length", toString(sizes), toString(strides));
-  const Sym first = offset ? *offset - self.meta().offset : 0;
-  Sym last = first;
-  for (size_t dim = 0; dim < sizes.size(); ++dim) {
-    require(isLessEqual(0, strides[dim]), "strides {} must not be negative", toString(strides));
-    last += (sizes[dim] - 1) * strides[dim];
-  }
-  require(max(isEqual(product(sizes), 0), min(isLessEqual(0, first), isLess(last, self.numel()))),
-          "as_strided must stay within its argument, but reaches elements {} to {} of {}", first.str(),
-          last.str(), self.numel().str());
-  return prim::affine(storageOrder(self), {.sizes = sizes, .offsets = {first}, .steps = strides});
+  return prim::restride(self, sizes, strides, offset ? *offset - self.meta().offset : 0);
 }
 
 Tensor itself(const Tensor& self) { return self; }

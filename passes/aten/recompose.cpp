@@ -7,6 +7,7 @@
 #include "ir/functions.h"
 #include "ir/operator.h"
 #include "ir/primitive_rules.h"
+#include "ir/storage_views.h"
 #include "passes/aten/calls.h"
 #include "passes/aten/passes.h"
 
@@ -301,6 +302,11 @@ std::optional<Arg> withTensorsForNumbers(const Node& node, const Resolver& resol
   return converted(callNode(changed, resolve).toTensor(), node.meta().dtype);
 }
 
+Tensor spellStorageView(std::string_view target, const Args& args) {
+  if (target == kRetypeTarget) return aten("view.dtype", args);
+  return aten("as_strided", {args[0], args[1], args[2], args[0].toTensor().meta().offset + args[3].toSym()});
+}
+
 }  // namespace
 
 Graph recompose(const Graph& graph) {
@@ -310,7 +316,8 @@ Graph recompose(const Graph& graph) {
     });
   };
   const bool hasFloats = has(holdsFloat);
-  if (!hasFloats && !has([](const Node& node) { return primitiveFromTarget(node.target).has_value(); }))
+  if (!hasFloats &&
+      !has([](const Node& node) { return primitiveFromTarget(node.target) || isStorageView(node.target); }))
     return graph.clone();
   const bool hasWrites = has([](const Node& node) { return node.target == targetOf(Primitive::Write); });
   const Graph inlined = rewrite(graph, [](const Node& node, const Resolver& resolve) -> std::optional<Arg> {
@@ -319,6 +326,7 @@ Graph recompose(const Graph& graph) {
                : std::nullopt;
   });
   return rewrite(inlined, [&](const Node& node, const Resolver& resolve) -> std::optional<Arg> {
+    if (isStorageView(node.target)) return spellStorageView(node.target, resolve(node.args).toList());
     const auto primitive = primitiveFromTarget(node.target);
     if (!primitive) return hasFloats ? withTensorsForNumbers(node, resolve) : std::nullopt;
     const Args args = resolve(node.args).toList();

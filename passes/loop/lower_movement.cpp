@@ -165,16 +165,24 @@ Lowered lowerGather(Lowering& lowering) {
 
 Lowered lowerScatter(Lowering& lowering) {
   const Args& args = lowering.node->args;
-  const Lowered result = lowering.contentsOf(lowering.copy(lowering.argument(0)));
-  const Shape axes = makeAxes("i", lowering.argument(2).sizes());
-  Store store{indexedElement(lowering, result, axes, args[4].toBool()), lowering.argument(2).at(axes)};
-  if (!args[3].isNone()) {
-    const ScalarOp op = combiningOp(*combinerFromName(args[3].toString()));
+  const Lowered& self = lowering.argument(0);
+  const Lowered& source = lowering.argument(2);
+  const auto converted = [&](const Lowered& value, DType dtype) {
+    return lowering.contentsOf(
+        lowering.compute(dtype, value.sizes(), [&](const Shape& indices) { return value.at(indices); }));
+  };
+  const auto op =
+      args[3].isNone() ? std::nullopt : std::optional(combiningOp(*combinerFromName(args[3].toString())));
+  // A total that is rounded to a half type at each step stops growing: in bf16, 256 + 1 is 256.
+  const bool accumulates = (op == ScalarOp::Add || op == ScalarOp::Mul) && product(source.sizes()) != 1;
+  const Lowered result = converted(self, accumulates ? mathType(self.dtype()) : self.dtype());
+  const Shape axes = makeAxes("i", source.sizes());
+  Store store{indexedElement(lowering, result, axes, args[4].toBool()), source.at(axes)};
+  if (op)
     store.value =
-        Expr::cast(Expr::apply(op, {toMathType(store.target), toMathType(store.value)}), result.dtype());
-  }
+        Expr::cast(Expr::apply(*op, {toMathType(store.target), toMathType(store.value)}), result.dtype());
   addUpdate(lowering, axes, store);
-  return result;
+  return result.dtype() == self.dtype() ? result : converted(result, self.dtype());
 }
 
 }  // namespace ingot::loop

@@ -107,11 +107,17 @@ def run_eagerly(model, program, *args, kwargs=None):
     return {name: torch.as_tensor(value) for name, value in results.items()} | changed
 
 
+def limits_for(dtype):
+    """Returns `assert_close`'s tolerances. Those of f64 are far below what any step taken in f32 could meet."""
+    limit = {torch.float32: 1e-4, torch.float64: 1e-11}.get(dtype)
+    return {"rtol": limit, "atol": limit}
+
+
 def assert_elements_match(actual, expected):
-    """Compares element by element: within 1e-4 in f32 and f64, and as `assert_close` does otherwise."""
+    """Compares element by element: within 1e-4 in f32, 1e-11 in f64, and as `assert_close` does otherwise."""
     assert sorted(actual) == sorted(expected)
     for name, tensor in expected.items():
-        limits = {"rtol": 1e-4, "atol": 1e-4} if tensor.dtype in (torch.float32, torch.float64) else {}
+        limits = limits_for(tensor.dtype)
         torch.testing.assert_close({name: actual[name]}, {name: tensor}, equal_nan=True, **limits)
 
 
