@@ -1,6 +1,7 @@
 #include "compiler/driver.h"
 
 #include <array>
+#include <set>
 
 #include "compiler/back_end.h"
 #include "compiler/kernel_listing.h"
@@ -19,6 +20,16 @@ ScheduledEntry scheduleOne(const Graph& graph, const CompileOptions& options, co
           .front());
 }
 
+std::vector<std::string> tensorNamesOf(std::span<const EntryGraph> entries) {
+  std::set<std::string> names;
+  for (const EntryGraph& entry : entries) {
+    for (const auto* attributes : {&entry.graph->attributes, &entry.graph->unusedAttributes}) {
+      for (const auto& [name, attribute] : *attributes) names.insert(name);
+    }
+  }
+  return {names.begin(), names.end()};
+}
+
 }  // namespace
 
 artifact::Contents compile(std::span<const EntryGraph> entries, const CompileOptions& options) {
@@ -28,6 +39,7 @@ artifact::Contents compile(std::span<const EntryGraph> entries, const CompileOpt
       scheduleEntries(entries, options, backEnd->preferences(), table);
   artifact::Contents contents;
   backEnd->generate(table, scheduled, contents);
+  if (options.externalWeights) contents.moduleTensors = tensorNamesOf(entries);
   return contents;
 }
 

@@ -8,13 +8,23 @@
 #include <thread>
 #include <vector>
 
+#include "ir/interruption.h"
+
 namespace ingot {
 
 /// Runs `job` for each number below `count`, and rethrows one of its exceptions.
 inline void inParallel(size_t count, const std::function<void(size_t)>& job) {
   std::atomic<size_t> next = 0;
   const auto work = [&] {
-    for (size_t i = next++; i < count; i = next++) job(i);
+    try {
+      for (size_t i = next++; i < count; i = next++) {
+        pollInterruption();
+        job(i);
+      }
+    } catch (...) {
+      next = count;
+      throw;
+    }
   };
   std::vector<std::future<void>> others;
   while (others.size() + 1 < std::min<size_t>(std::thread::hardware_concurrency(), count)) {

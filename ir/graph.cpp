@@ -6,6 +6,7 @@
 
 #include "ir/dispatch/subclass.h"
 #include "ir/error.h"
+#include "ir/interruption.h"
 
 namespace ingot {
 namespace {
@@ -100,6 +101,7 @@ Graph Graph::clone() const {
 }
 
 Node* Graph::append(Node node) {
+  pollInterruption();
   node.name = uniqueName(node.name.empty() ? nameFromTarget(node) : node.name);
   return nodes_.emplace_back(std::make_unique<Node>(std::move(node))).get();
 }

@@ -9,6 +9,9 @@ target_include_directories(ingot_runtime_objects SYSTEM PRIVATE ${XXHASH_INCLUDE
 target_compile_definitions(ingot_runtime_objects PRIVATE INGOT_VERSION="${PROJECT_VERSION}")
 # Generated kernels lack the type signature that this sanitizer reads from just before a function.
 target_compile_options(ingot_runtime_objects PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  set_source_files_properties(checksum_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
+endif()
 set_target_properties(ingot_runtime_objects PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
 # Applications link the shared library. Ingot's own programs link the static one, and may use its internals.

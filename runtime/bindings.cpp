@@ -223,7 +223,7 @@ std::span<std::byte> Bindings::settleOutput(size_t index, const ingot_tensor& li
   output.bytes = byteSize("output", *info_.outputs[index], output.sizes);
   checkCapacity(index);
   if (output.dependsOnData) checkOverlap(state);
-  if (output.given == nullptr) output.owned.reserve(output.bytes);
+  if (output.given == nullptr) output.owned.fit(output.bytes);
   return {static_cast<std::byte*>(outputData(index)), output.bytes};
 }
 
@@ -242,7 +242,15 @@ void Bindings::solve() {
     outputs_[i].bytes =
         outputs_[i].dependsOnData ? 0 : byteSize("output", *info_.outputs[i], outputs_[i].sizes);
   }
+  totalBytes_ = 0;
+  for (const Input& input : inputs_) totalBytes_ += input.bytes;
+  for (const Output& output : outputs_) totalBytes_ += output.bytes;
   solved_ = true;
+}
+
+void Bindings::releaseMemory() {
+  for (Input& input : inputs_) input.staged = Memory();
+  placed_ = false;
 }
 
 void Bindings::place(std::span<const std::byte> state) {
@@ -258,7 +266,12 @@ void Bindings::place(std::span<const std::byte> state) {
   // Before an owned output grows, since an input may point into the memory that this frees.
   checkOverlap(state);
   for (Output& output : outputs_) {
-    if (output.given == nullptr) output.owned.reserve(output.bytes);
+    if (output.given != nullptr) continue;
+    if (output.dependsOnData) {
+      output.owned.reserve(0);
+    } else {
+      output.owned.fit(output.bytes);
+    }
   }
   for (Input& input : inputs_) {
     if (input.isStaged) input.staged.reserve(input.bytes);

@@ -48,7 +48,12 @@ class Bindings {
   /// Gives an output whose sizes depend on data those of `like`, and its memory.
   std::span<std::byte> settleOutput(size_t index, const ingot_tensor& like, std::span<const std::byte> state);
 
+  /// Frees the dense copies of inputs.
+  void releaseMemory();
+
   // What follows is valid after `prepare`.
+  /// Of all inputs and outputs.
+  size_t totalBytes() const { return totalBytes_; }
   const Sizes& sizes() const { return sizes_; }
   /// Changes whenever `sizes` may have, and is never 0.
   uint64_t sizesVersion() const { return sizesVersion_; }
@@ -105,6 +110,7 @@ class Bindings {
   /// The inputs that are numbers.
   std::vector<size_t> numbers_;
   size_t stagedCount_ = 0;
+  size_t totalBytes_ = 0;
   uint64_t sizesVersion_ = 0;
   bool solved_ = false;
   bool placed_ = false;

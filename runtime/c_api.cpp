@@ -6,24 +6,14 @@
 #include <cstring>
 #include <new>
 
-#include "runtime/context.h"
 #include "runtime/dlpack.h"
-#include "runtime/failure.h"
-#include "runtime/program.h"
+#include "runtime/handles.h"
 
 using ingot::rt::Context;
 using ingot::rt::fail;
 using ingot::rt::Memory;
 using ingot::rt::Program;
-
-struct ingot_program {
-  std::shared_ptr<const Program> shared;
-};
-
-struct ingot_context {
-  Context context;
-  ingot::rt::Message error{};
-};
+using ingot::rt::Source;
 
 namespace {
 
@@ -82,11 +72,6 @@ ingot_status attempt(ingot_context* context, Action action) noexcept {
   }
 }
 
-struct Source {
-  std::span<const std::byte> bytes;
-  Memory storage;
-};
-
 template <typename Open>
 ingot_status load(const char* path, uint32_t flags, ingot_program** program, char* message, size_t capacity,
                   Open open) noexcept {
@@ -94,13 +79,11 @@ ingot_status load(const char* path, uint32_t flags, ingot_program** program, cha
   if (!text.empty()) text[0] = '\0';
   try {
     required(program, "program") = nullptr;
-    if ((flags & ~(INGOT_LOAD_CHECK_WEIGHTS | INGOT_LOAD_BORROW)) != 0) {
+    if ((flags & ~(INGOT_LOAD_CHECK_WEIGHTS | INGOT_LOAD_BORROW | INGOT_LOAD_TRUST_WEIGHTS)) != 0) {
       fail(INGOT_ERROR_ARGUMENT, "unknown load flags 0x%x", flags);
     }
-    Source source = open();
-    *program = new ingot_program{
-        std::make_shared<Program>(source.bytes, std::make_shared<Memory>(std::move(source.storage)),
-                                  (flags & INGOT_LOAD_CHECK_WEIGHTS) != 0)};
+    const bool checks = (flags & INGOT_LOAD_CHECK_WEIGHTS) != 0 || (flags & INGOT_LOAD_TRUST_WEIGHTS) == 0;
+    *program = new ingot_program{std::make_shared<Program>(open(), checks)};
     return INGOT_OK;
   } catch (const std::exception&) {
     return reportException(text, path);
@@ -116,8 +99,8 @@ size_t ingot_dtype_size(ingot_dtype dtype) { return infoOf(dtype).size; }
 ingot_status ingot_program_load(const char* path, uint32_t flags, ingot_program** program, char* message,
                                 size_t capacity) {
   return load(path, flags, program, message, capacity, [&] {
-    Memory file = Memory::mapFile(&required(path, "path"));
-    return Source{.bytes = file.bytes(), .storage = std::move(file)};
+    const auto file = ingot::rt::MappedFile::open(&required(path, "path"));
+    return Source{.bytes = file->bytes(), .owner = file, .file = file.get()};
   });
 }
 
@@ -130,9 +113,9 @@ ingot_status ingot_program_load_memory(const void* bytes, size_t size, uint32_t 
         reinterpret_cast<uintptr_t>(bytes) % ingot::abi::kAlignment == 0) {
       return Source{.bytes = given};
     }
-    Memory copy = Memory::allocate(size);
-    std::ranges::copy(given, copy.data());
-    return Source{.bytes = copy.bytes(), .storage = std::move(copy)};
+    const auto copy = std::make_shared<Memory>(Memory::allocate(size));
+    std::ranges::copy(given, copy->data());
+    return Source{.bytes = copy->bytes(), .owner = copy};
   });
 }
 
@@ -196,6 +179,10 @@ ingot_status ingot_context_set_stream(ingot_context* context, void* stream) {
 ingot_status ingot_context_set_kernel(ingot_context* context, const char* name, ingot_kernel kernel,
                                       void* user) {
   return attempt(context, [&](Context& self) { self.setKernel(&required(name, "name"), kernel, user); });
+}
+
+void ingot_context_set_poll(ingot_context* context, ingot_poll poll, void* user) {
+  if (context != nullptr) context->context.setPoll(poll, user);
 }
 
 void ingot_context_reset(ingot_context* context) {

@@ -1,10 +1,14 @@
 #include "runtime/context.h"
 
+#include <pthread.h>
+#include <sys/random.h>
+
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <cstring>
 #include <string>
 
-#include <string_view>
 #include "runtime/failure.h"
 #include "runtime/processor.h"
 
@@ -12,11 +16,8 @@ namespace ingot::rt {
 
 namespace {
 
-/// As ir/dispatch/generator.h has it: two i64 values, the seed and the count of draws.
-bool isGenerator(const ingot_port_info& state) {
-  return std::string_view(state.name).starts_with("_random_generator") && state.dtype == INGOT_I64 &&
-         state.rank == 1 && state.min_sizes[0] == 2;
-}
+std::atomic<unsigned> forks{0};
+[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { ++forks; });
 
 }  // namespace
 
@@ -40,7 +41,14 @@ Context::Context(std::shared_ptr<const Program> program)
     kernels_.push_back({.name = program_->info().host_kernels[i]});
   allocateState();
   if (program_->onDevice() != nullptr) device_ = std::make_unique<cuda::Session>(*program_, stateTensors_);
-  reset();
+  for (size_t i = 0; i < stateTensors_.size(); ++i) {
+    setState(i, program_->startingValue(i));
+    if (!program_->isGenerator(i)) continue;
+    generators_.push_back(i);
+    isSeeded_ = (program_->manifest().states[i].flags & format::Data::kSeeded) != 0;
+    std::memcpy(&seed_, stateTensors_[i], sizeof seed_);
+  }
+  if (!generators_.empty() && !isSeeded_) drawSeed();
   selectIndex(0);
 }
 
@@ -60,25 +68,64 @@ void Context::allocateState() {
   }
 }
 
-void Context::resetState(size_t index) {
-  const format::Data& state = program_->manifest().states[index];
-  if (state.isStored()) {
-    std::memcpy(stateTensors_[index], program_->bytesOf(state), state.bytes);
+void Context::setState(size_t index, const std::byte* value) {
+  const size_t bytes = program_->manifest().states[index].bytes;
+  if (value != nullptr) {
+    std::memcpy(stateTensors_[index], value, bytes);
   } else {
-    std::memset(stateTensors_[index], 0, state.bytes);
+    std::memset(stateTensors_[index], 0, bytes);
   }
-  if (isGenerator(*program_->info().states[index])) std::memcpy(stateTensors_[index], &seed_, sizeof seed_);
   if (device_) device_->stateChanged(index);
 }
 
+void Context::restartGenerators() {
+  const std::array<uint64_t, 2> start = {seed_, 0};
+  for (const size_t index : generators_) setState(index, std::as_bytes(std::span(start)).data());
+}
+
+void Context::drawSeed() {
+  // A sandbox may forbid the system call.
+  if (getentropy(&seed_, sizeof seed_) != 0) {
+    seed_ = static_cast<uint64_t>(std::chrono::system_clock::now().time_since_epoch().count()) ^
+            (reinterpret_cast<uintptr_t>(this) << 16U);
+  }
+  seedForks_ = forks;
+  restartGenerators();
+}
+
 void Context::reset() {
-  for (size_t i = 0; i < stateTensors_.size(); ++i) resetState(i);
+  for (size_t i = 0; i < stateTensors_.size(); ++i) setState(i, program_->firstValue(i));
+  restartGenerators();
+  if (footprint_.reset()) releaseMemory();
 }
 
 void Context::seed(uint64_t seed) {
   seed_ = seed;
+  isSeeded_ = true;
+  restartGenerators();
+}
+
+void Context::takeStateOf(Context& other) {
+  isSeeded_ = other.isSeeded_;
+  if (isSeeded_) {
+    seed_ = other.seed_;
+  } else {
+    drawSeed();
+  }
   for (size_t i = 0; i < stateTensors_.size(); ++i) {
-    if (isGenerator(*program_->info().states[i])) resetState(i);
+    const bool isOwn = program_ != other.program_ && program_->wasGivenState(i);
+    if (!isOwn && (isSeeded_ || !program_->isGenerator(i)))
+      setState(i, static_cast<const std::byte*>(other.state(i).data));
+  }
+}
+
+void Context::releaseMemory() {
+  arena_ = Memory();
+  if (device_) device_->releaseMemory();
+  for (const std::unique_ptr<Routine>& routine : routines_) {
+    if (!routine) continue;
+    routine->bindings.releaseMemory();
+    if (routine->control) routine->control->releaseMemory();
   }
 }
 
@@ -163,22 +210,29 @@ const ingot_step_info* Context::step(size_t index) const {
 }
 
 void Context::run() {
-  if (program_->lacksWeights()) {
+  if (program_->info().lacks_weights != 0) {
     fail(INGOT_ERROR_ARGUMENT, "the program's weights are external and have not been given, such as '%s'",
          program_->info().external_weights[0]->name);
   }
+  if (!generators_.empty() && !isSeeded_ && seedForks_ != forks) drawSeed();
+  program_->requireIntact();
+  poll_.startCall();
   execute(*selected_);
+  program_->requireIntact();
+  if (footprint_.endCall()) releaseMemory();
 }
 
 void Context::execute(Routine& routine) {
   routine.bindings.prepare(state_.bytes());
+  const size_t arenaBytes = routine.schedule ? routine.schedule->arenaBytes(routine.bindings.sizes()) : 0;
+  footprint_.use(arenaBytes + routine.bindings.totalBytes());
   if (routine.control) {
     routine.control->run(*this, routine.bindings);
   } else if (device_) {
     device_->run(routine.entry, *routine.schedule, routine.bindings, profiling_);
   } else {
     Schedule& schedule = *routine.schedule;
-    arena_.reserve(schedule.arenaBytes(routine.bindings.sizes()));
+    arena_.reserve(arenaBytes);
     schedule.update(routine.bindings, arena_.bytes(), [&](const format::Buffer& buffer) {
       return buffer.space == format::Buffer::Space::Input ? routine.bindings.inputData(buffer.index)
                                                           : routine.bindings.outputData(buffer.index);
@@ -187,7 +241,7 @@ void Context::execute(Routine& routine) {
     Team team(widest > 1 ? static_cast<int>(std::min<int64_t>(threads(), widest)) : 1, scratch_.data(),
               scratch_.size());
     const DefaultFloatMode mode;
-    profiling_ ? schedule.runTimed(team, routine.bindings.sizes()) : schedule.run(team);
+    profiling_ ? schedule.runTimed(team, poll_, routine.bindings.sizes()) : schedule.run(team, poll_);
   }
   routine.bindings.finish();
 }

@@ -8,6 +8,7 @@
 #include "runtime/bindings.h"
 #include "runtime/control_flow.h"
 #include "runtime/cuda/session.h"
+#include "runtime/footprint.h"
 #include "runtime/program.h"
 #include "runtime/schedule.h"
 
@@ -35,9 +36,14 @@ class Context {
   void setThreads(int count);
   int threads() const { return threads_ != 0 ? threads_ : defaultThreads(); }
   void setKernel(const char* name, ingot_kernel function, void* user);
+  void setPoll(ingot_poll function, void* user) { poll_ = Poll(function, user); }
   void reset();
   void seed(uint64_t seed);
   ingot_tensor state(size_t index);
+  bool isSeeded() const { return isSeeded_; }
+  /// Takes the state of a context of the same artifact, except what came with this program's own weights.
+  /// Only a seed that was chosen is taken.
+  void takeStateOf(Context& other);
   bool isOnDevice() const { return device_ != nullptr; }
   void setStream(void* stream);
   void setProfiling(bool enabled);
@@ -46,12 +52,17 @@ class Context {
   // For control flow and preparations.
   Routine& routine(size_t index);
   void execute(Routine& routine);
+  Poll& poll() { return poll_; }
   ingot_tensor onHost(const ingot_tensor& tensor) { return device_ ? device_->onHost(tensor) : tensor; }
   std::span<const std::byte> stateBytes() const { return state_.bytes(); }
 
  private:
   void allocateState();
-  void resetState(size_t index);
+  /// Null stands for zeros.
+  void setState(size_t index, const std::byte* value);
+  void restartGenerators();
+  void drawSeed();
+  void releaseMemory();
   void selectIndex(size_t index);
 
   std::shared_ptr<const Program> program_;
@@ -67,7 +78,13 @@ class Context {
   /// Null for a CPU program.
   std::unique_ptr<cuda::Session> device_;
   Routine* selected_ = nullptr;
+  Poll poll_;
+  Footprint footprint_;
+  std::vector<size_t> generators_;
   uint64_t seed_ = 0;
+  bool isSeeded_ = false;
+  /// How many forks had led to the process that drew the seed.
+  unsigned seedForks_ = 0;
   int threads_ = 0;
   bool profiling_ = false;
 };

@@ -55,6 +55,7 @@ void ControlFlow::run(Context& context, Bindings& outer) {
   const auto steps = format::part(manifest_.steps, entry_.steps);
   try {
     for (size_t next = 0; next < steps.size();) {
+      context.poll().check();
       const format::Step& step = steps[next++];
       const auto buffers =
           format::part(manifest_.buffers, entry_.buffers).subspan(step.buffers.first, step.buffers.count);

@@ -16,6 +16,9 @@ class ControlFlow {
 
   /// `outer` is prepared. Throws Failure.
   void run(Context& context, Bindings& outer);
+  void releaseMemory() {
+    for (Value& value : values_) value = {};
+  }
 
  private:
   /// Keeps its memory from call to call, so a call allocates only when a size grows.

@@ -1,29 +1,78 @@
 // Giving a program the weights that its artifact leaves out.
+#include <cstring>
+#include <ingot/runtime.hpp>
 #include <string_view>
 
 #include "runtime/context.h"
 #include "runtime/failure.h"
+#include "runtime/unused_weights.h"
 
 namespace ingot::rt {
 namespace {
 
-const ingot_tensor& findWeight(const Manifest& manifest, const format::Port& port,
-                               std::span<const ingot_named_tensor> weights) {
+bool hasType(const ingot_tensor& tensor, ingot_dtype dtype, std::span<const int64_t> sizes) {
+  return tensor.dtype == dtype && (tensor.rank == 0 || tensor.sizes != nullptr) &&
+         std::ranges::equal(runtime::sizes(tensor), sizes) &&
+         (tensor.data != nullptr || runtime::byteSize(tensor) == 0);
+}
+
+Memory copyOf(const ingot_tensor& tensor, Context& context) {
+  Memory copy = Memory::allocate(runtime::byteSize(tensor));
+  std::copy_n(static_cast<const std::byte*>(context.onHost(tensor).data), copy.size(), copy.data());
+  return copy;
+}
+
+/// `known` has been checked.
+bool areEqual(ingot_tensor known, const ingot_tensor& other, Context& context) {
+  if (!hasType(other, known.dtype, runtime::sizes(known))) return false;
+  if (known.data == other.data) return true;
+  const Memory fetched = context.isOnDevice() ? copyOf(known, context) : Memory();
+  if (context.isOnDevice()) known.data = fetched.data();
+  return std::memcmp(known.data, context.onHost(other).data, runtime::byteSize(known)) == 0;
+}
+
+void bindWeight(const Manifest& manifest, Routine& routine, size_t input,
+                std::span<const ingot_named_tensor> weights, Context& context) {
+  const format::Port& port = format::part(manifest.ports, routine.entry.inputs)[input];
+  const ingot_named_tensor* bound = nullptr;
   for (const ingot_named_tensor& weight : weights) {
-    if (weight.name == nullptr) fail(INGOT_ERROR_ARGUMENT, "a weight's name is null");
     const auto matches = [&](format::Text name) {
       return std::string_view(weight.name) == manifest.text(name);
     };
-    if (matches(port.name) || std::ranges::any_of(format::part(manifest.texts, port.aliases), matches))
-      return weight.tensor;
+    if (!matches(port.name) && std::ranges::none_of(format::part(manifest.texts, port.aliases), matches))
+      continue;
+    if (bound == nullptr) {
+      bound = &weight;
+      routine.bindings.bindInput(input, weight.tensor);
+    } else if (bound->tensor.data != nullptr && !areEqual(bound->tensor, weight.tensor, context)) {
+      fail(INGOT_ERROR_ARGUMENT, "'%s' and '%s' differ, but the model was compiled with them as one weight",
+           bound->name, weight.name);
+    }
   }
-  fail(INGOT_ERROR_ARGUMENT, "the weight '%s' is missing", manifest.text(port.name));
+  if (bound == nullptr) fail(INGOT_ERROR_ARGUMENT, "the weight '%s' is missing", manifest.text(port.name));
 }
 
 }  // namespace
 
+void Program::takeStates(std::span<const ingot_named_tensor> weights, Context& context) {
+  for (size_t i = 0; i < givenStates_.size(); ++i) {
+    const ingot_port_info& state = *info_.states[i];
+    for (const auto& [name, tensor] : weights) {
+      if (std::strcmp(name, state.name) != 0) continue;
+      if (!hasType(tensor, state.dtype, {state.min_sizes, state.rank}))
+        fail(INGOT_ERROR_ARGUMENT, "the weight '%s' lacks the dtype or the sizes of the state of that name",
+             name);
+      givenStates_[i] = copyOf(tensor, context);
+    }
+  }
+}
+
 void Program::placePreparedWeights() {
-  hasPreparedWeights_ = true;
+  wasGivenWeights_ = true;
+  info_.lacks_weights = 0;
+  for (format::Data& weight : manifest_.weights) {
+    if ((weight.flags & format::Data::kGiven) != 0) weight.flags = format::Data::kPrepared;
+  }
   if (onDevice_) {
     onDevice_->placePreparedWeights(weights_);
     return;
@@ -33,7 +82,9 @@ void Program::placePreparedWeights() {
     if (!weight.isStored() && __builtin_add_overflow(total, roundUp(weight.bytes, abi::kAlignment), &total))
       fail(INGOT_ERROR_MEMORY, "the program's weights are too large");
   }
+  // Saving stores the gaps that a layout leaves, too. Larger blocks come zeroed.
   prepared_ = Memory::allocate(total);
+  if (total < kHugePageBytes) std::ranges::fill(prepared_.bytes(), std::byte{0});
   std::byte* next = prepared_.data();
   for (size_t i = 0; i < weights_.size(); ++i) {
     if (manifest_.weights[i].isStored()) continue;
@@ -46,18 +97,23 @@ std::shared_ptr<const Program> Program::withWeights(std::span<const ingot_named_
   if (externalPointers_.empty())
     fail(INGOT_ERROR_ARGUMENT,
          "the artifact holds its own weights; compile it with --external-weights to give others");
-  const auto program = std::make_shared<Program>(file_, owner_, false);
+  for (const ingot_named_tensor& weight : weights) {
+    if (weight.name == nullptr) fail(INGOT_ERROR_ARGUMENT, "a weight's name is null");
+  }
+  requireIntact();
+  const auto program = std::make_shared<Program>(source_, false);
   program->placePreparedWeights();
   Context context(program);
   for (size_t index = 0; index < manifest_.entries.size(); ++index) {
     const format::Entry& entry = manifest_.entries[index];
     if (entry.kind != format::Entry::Kind::Preparation) continue;
     Routine& routine = context.routine(index);
-    for (size_t i = 0; i < entry.inputs.count; ++i)
-      routine.bindings.bindInput(
-          i, findWeight(manifest_, format::part(manifest_.ports, entry.inputs)[i], weights));
+    for (size_t i = 0; i < entry.inputs.count; ++i) bindWeight(manifest_, routine, i, weights, context);
     context.execute(routine);
   }
+  // After the missing ones, which a checkpoint with another prefix is better told of.
+  refuseUnusedWeights(manifest_, weights);
+  program->takeStates(weights, context);
   return program;
 }
 

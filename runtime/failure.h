@@ -18,5 +18,7 @@ struct Failure : std::exception {
 };
 
 [[noreturn, gnu::cold, gnu::format(printf, 2, 3)]] void fail(ingot_status status, const char* format, ...);
+/// `action` completes "cannot".
+[[noreturn, gnu::cold]] void failWithErrno(ingot_status status, const char* action);
 
 }  // namespace ingot::rt

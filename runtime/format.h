@@ -18,6 +18,8 @@ static_assert(std::endian::native == std::endian::little);
 /// The first byte is not ASCII and the last two are a line ending, so a transfer in text mode is noticed.
 inline constexpr std::array<char, 8> kMagic = {'\x89', 'I', 'N', 'G', 'O', 'T', '\r', '\n'};
 inline constexpr uint32_t kVersion = 1;
+/// An artifact may lack the tables after these, which are then empty.
+inline constexpr uint32_t kRequiredTables = 17;
 inline constexpr uint64_t kWeightSectionAlignment = uint64_t{64} * 1024;
 
 /// Where a NUL-terminated string starts in the `strings` table.
@@ -108,12 +110,16 @@ struct Port {
   Slice aliases;
 };
 
-/// A weight, or the first value of a state tensor.
+/// A weight, or a value of a state tensor.
 struct Data {
   /// State that starts as zeros, which are not stored.
   static constexpr uint32_t kZeros = 1;
   /// A weight that a preparation computes at load.
   static constexpr uint32_t kPrepared = 2;
+  /// A weight that was prepared and then saved. Giving other weights replaces it.
+  static constexpr uint32_t kGiven = 4;
+  /// A generator whose seed was chosen. Each context seeds any other for itself.
+  static constexpr uint32_t kSeeded = 8;
   uint32_t port = 0;
   uint32_t flags = 0;
   /// From the start of the weight section.
@@ -233,15 +239,21 @@ struct Tables {
   std::vector<Variant> variants;
   std::vector<uint64_t> kernelOffsets;
   std::vector<Data> weights;
+  /// What a context starts with.
   std::vector<Data> states;
   std::vector<HostCall> hostCalls;
+  /// What a reset gives each state, if the model was saved after calls had changed them.
+  std::vector<Data> firstStates;
+  /// With external weights, the name of every tensor that the module held, used or not.
+  std::vector<Text> moduleTensors;
 
   /// In the directory's order.
   template <typename Visit>
   void forEach(Visit visit) {
-    [&](auto&... table) { (visit(table), ...); }(strings, texts, devices, entries, ports, dimensions,
-                                                 expressions, guards, steps, buffers, sizeArguments, kernels,
-                                                 variants, kernelOffsets, weights, states, hostCalls);
+    [&](auto&... table) {
+      (visit(table), ...);
+    }(strings, texts, devices, entries, ports, dimensions, expressions, guards, steps, buffers, sizeArguments,
+      kernels, variants, kernelOffsets, weights, states, hostCalls, firstStates, moduleTensors);
   }
 
   const char* text(Text start) const { return &strings[start]; }

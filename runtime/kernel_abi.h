@@ -6,7 +6,9 @@
 
 namespace ingot::abi {
 
-inline constexpr uint32_t kVersion = 1;
+/// Version 2 changed only how CUDA kernels are launched, so artifacts for the CPU still ask for 1.
+inline constexpr uint32_t kVersion = 2;
+inline constexpr uint32_t kCpuVersion = 1;
 
 /// The arena, each weight, each state tensor and the scratch memory start on this boundary. Inputs and
 /// outputs are only aligned to their element size.

@@ -97,8 +97,14 @@ class Validator {
       texts({call.kernel});
       require(inside(call.inputs, m_.ports.size()) && inside(call.outputs, m_.ports.size()), "host call");
     }
-    for (const format::Data& weight : m_.weights) data(weight, format::Data::kPrepared);
-    for (const format::Data& state : m_.states) data(state, format::Data::kZeros);
+    for (const format::Text name : m_.moduleTensors) texts({name});
+    for (const format::Data& weight : m_.weights)
+      data(weight, format::Data::kPrepared | format::Data::kGiven);
+    for (const format::Data& state : m_.states) data(state, format::Data::kZeros | format::Data::kSeeded);
+    for (const format::Data& state : m_.firstStates) data(state, format::Data::kZeros);
+    require(m_.firstStates.empty() ||
+                std::ranges::equal(m_.firstStates, m_.states, {}, &format::Data::port, &format::Data::port),
+            "first states");
     for (const format::Variant& record : m_.variants) variant(record);
     require(!m_.entries.empty() && (m_.kernels.empty() || !m_.variants.empty()), "table count");
     const auto isPublic = [](const format::Entry& record) {
@@ -284,6 +290,7 @@ Manifest readManifest(Bytes file) {
   uint32_t index = 0;
   manifest.forEach([&]<typename Record>(std::vector<Record>& records) {
     static_assert(std::has_unique_object_representations_v<Record>);
+    if (index >= format::kRequiredTables && index >= manifest.header.tableCount) return;
     const format::TableLocation table = locateTable(manifest.header, file, index++, sizeof(Record));
     records = std::vector<Record>(table.count);
     for (size_t i = 0; i < records.size(); ++i) {
@@ -292,19 +299,6 @@ Manifest readManifest(Bytes file) {
   });
   Validator(manifest, file).run();
   return manifest;
-}
-
-void checkWeights(const Manifest& manifest, Bytes file) {
-  const auto check = [&](const format::Data& data) {
-    if (!data.isStored() || data.checksum == format::checksum(file.subspan(
-                                                 manifest.header.weightsOffset + data.offset, data.bytes))) {
-      return;
-    }
-    fail(INGOT_ERROR_ARTIFACT, "the artifact is damaged: bad checksum of weight '%s'",
-         manifest.text(manifest.ports[data.port].name));
-  };
-  std::ranges::for_each(manifest.weights, check);
-  std::ranges::for_each(manifest.states, check);
 }
 
 }  // namespace ingot::rt

@@ -1,15 +1,12 @@
 #include "runtime/memory.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdint>
 #include <cstdlib>
-#include <system_error>
+#include <tuple>
 
 #include "runtime/failure.h"
 #include "runtime/kernel_abi.h"
@@ -17,27 +14,7 @@
 namespace ingot::rt {
 namespace {
 
-[[noreturn]] void failWithErrno(ingot_status status, const char* action) {
-  fail(status, "cannot %s: %s", action, std::generic_category().message(errno).c_str());
-}
-
 [[noreturn]] void outOfMemory(size_t size) { fail(INGOT_ERROR_MEMORY, "cannot allocate %zu bytes", size); }
-
-class OpenFile {
- public:
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  explicit OpenFile(const char* path) : descriptor_(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-    if (descriptor_ < 0) failWithErrno(INGOT_ERROR_FILE, "open the file");
-  }
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
-  ~OpenFile() { close(descriptor_); }
-
-  int descriptor() const { return descriptor_; }
-
- private:
-  int descriptor_;
-};
 
 }  // namespace
 
@@ -84,22 +61,35 @@ Memory Memory::allocate(size_t size) {
   return memory;
 }
 
-Memory Memory::mapFile(const char* path) {
-  const OpenFile file(path);
-  struct stat status{};
-  if (fstat(file.descriptor(), &status) != 0) failWithErrno(INGOT_ERROR_FILE, "read the file");
-  if (!S_ISREG(status.st_mode)) {
-    fail(INGOT_ERROR_FILE, S_ISDIR(status.st_mode) ? "is a directory" : "is not a regular file");
-  }
-  const auto size = static_cast<size_t>(status.st_size);
-  if (size == 0) return {};
+Memory Memory::mapFile(int descriptor, size_t size, bool isWritable) {
   // The page cache's huge pages are mapped whole only where addresses and file offsets are aligned alike.
   Memory memory = mapPages(size, PROT_NONE);
-  if (mmap(memory.data_, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, file.descriptor(), 0) == MAP_FAILED) {
+  if (mmap(memory.data_, size, PROT_READ | (isWritable ? PROT_WRITE : 0),
+           MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, descriptor, 0) == MAP_FAILED) {
     failWithErrno(INGOT_ERROR_FILE, "map the file");
   }
-  if (size >= kHugePageBytes) madvise(memory.data_, memory.mappedBytes_, MADV_HUGEPAGE);
+  madvise(memory.data_, memory.mappedBytes_, MADV_HUGEPAGE);
   return memory;
+}
+
+bool Memory::replaceWithCopy() {
+  try {
+    Memory copy = mapPages(size_, PROT_READ | PROT_WRITE);
+    madvise(copy.data_, mappedBytes_, MADV_HUGEPAGE);
+    std::ranges::copy(bytes(), copy.data_);
+    if (mremap(copy.data_, mappedBytes_, mappedBytes_, MREMAP_MAYMOVE | MREMAP_FIXED, data_) == MAP_FAILED)
+      return false;
+    copy.data_ = nullptr;
+    copy.mappedBytes_ = 0;
+    return true;
+  } catch (const Failure&) {
+    return false;
+  }
+}
+
+void Memory::replaceWithZeros() {
+  std::ignore = mmap(data_, mappedBytes_, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
 }
 
 Memory Memory::executable(std::span<const std::byte> image) {

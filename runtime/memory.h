@@ -13,6 +13,11 @@ constexpr size_t roundUp(size_t value, size_t multiple) {
   return (value + multiple - 1) / multiple * multiple;
 }
 
+/// Whether a block holds so much more than is needed that the difference is worth giving back.
+constexpr bool isOversized(size_t held, size_t needed) {
+  return held > 4 * kHugePageBytes && held / 4 > needed;
+}
+
 /// Owns bytes that start on a boundary of at least abi::kAlignment. The factories throw Failure.
 class Memory {
  public:
@@ -28,8 +33,8 @@ class Memory {
 
   /// Uninitialized and never null. Large blocks ask for transparent huge pages.
   static Memory allocate(size_t size);
-  /// Read-only. Messages do not name the path.
-  static Memory mapFile(const char* path);
+  /// Private, but it follows changes to the file, which MappedFile prevents.
+  static Memory mapFile(int descriptor, size_t size, bool isWritable);
   /// A copy that can be run but not written, on a page boundary.
   static Memory executable(std::span<const std::byte> image);
 
@@ -39,6 +44,17 @@ class Memory {
     grow(size);
     return true;
   }
+
+  /// Like `reserve`, but also replaces a block that is far too large.
+  void fit(size_t size) {
+    if (isOversized(size_, size)) *this = Memory();
+    reserve(size);
+  }
+
+  /// These two replace a mapping's pages in one step, so other threads may go on reading. The first returns
+  /// false if memory ran out.
+  bool replaceWithCopy();
+  void replaceWithZeros();
 
   std::byte* data() const { return data_; }
   size_t size() const { return size_; }

@@ -27,9 +27,11 @@ const format::Variant& chooseVariant(const Manifest& manifest) {
 
 }  // namespace
 
-Program::Program(std::span<const std::byte> file, std::shared_ptr<const void> owner, bool withWeightCheck)
-    : owner_(std::move(owner)), file_(file), manifest_(readManifest(file)) {
-  if (withWeightCheck) checkWeights(manifest_, file);
+Program::Program(Source source, bool withWeightCheck)
+    : source_(std::move(source)),
+      manifest_(readManifest(source_.bytes)),
+      givenStates_(manifest_.states.size()) {
+  if (withWeightCheck) checkWeights(manifest_, source_.bytes);
   info_.cpu = "";
   info_.device = manifest_.isForCuda() ? "cuda" : "cpu";
   for (const format::Data& weight : manifest_.weights)
@@ -44,12 +46,26 @@ Program::Program(std::span<const std::byte> file, std::shared_ptr<const void> ow
   hostKernels_ = manifest_.hostKernels();
   info_.host_kernel_count = hostKernels_.size();
   info_.host_kernels = hostKernels_.data();
+  const bool isWhole = std::ranges::all_of(manifest_.weights, &format::Data::isStored);
+  info_.lacks_weights = !externalPointers_.empty() && !isWhole ? 1 : 0;
+}
+
+const std::byte* Program::valueOf(size_t state, std::span<const format::Data> table) const {
+  if (wasGivenState(state)) return givenStates_[state].data();
+  return table[state].isStored() ? bytesOf(table[state]) : nullptr;
+}
+
+/// As ir/dispatch/generator.h has it: two i64 values, the seed and the count of draws.
+bool Program::isGenerator(size_t state) const {
+  const ingot_port_info& port = *info_.states[state];
+  return std::string_view(port.name).starts_with("_random_generator") && port.dtype == INGOT_I64 &&
+         port.rank == 1 && port.min_sizes[0] == 2;
 }
 
 void Program::loadCode() {
   const format::Variant& variant = chooseVariant(manifest_);
   // A copy, unlike a mapping, also runs from a file system that is mounted noexec.
-  code_ = Memory::executable(file_.subspan(variant.imageOffset, variant.imageBytes));
+  code_ = Memory::executable(source_.bytes.subspan(variant.imageOffset, variant.imageBytes));
   for (const uint64_t offset : format::part(manifest_.kernelOffsets, variant.kernelOffsets)) {
     kernels_.push_back(reinterpret_cast<abi::Kernel>(code_.data() + offset));
   }
@@ -59,7 +75,7 @@ void Program::loadCode() {
 }
 
 void Program::loadOnDevice() {
-  onDevice_ = std::make_unique<cuda::Loaded>(manifest_, file_, weights_);
+  onDevice_ = std::make_unique<cuda::Loaded>(manifest_, source_.bytes, weights_);
   kernels_.resize(manifest_.kernels.size());
   info_.cpu = manifest_.text(onDevice_->variant().cpu);
 }

@@ -10,14 +10,26 @@
 #include "runtime/cuda/loaded.h"
 #include "runtime/kernel_abi.h"
 #include "runtime/manifest.h"
+#include "runtime/mapped_file.h"
 #include "runtime/memory.h"
 
 namespace ingot::rt {
 
+class Context;
+
+/// An artifact's bytes.
+struct Source {
+  std::span<const std::byte> bytes;
+  /// Keeps them alive, unless the caller does.
+  std::shared_ptr<const void> owner;
+  /// Null unless they are a file's.
+  const MappedFile* file = nullptr;
+};
+
 class Program {
  public:
-  /// `owner` keeps `file` alive, unless the caller does. Throws Failure.
-  Program(std::span<const std::byte> file, std::shared_ptr<const void> owner, bool withWeightCheck);
+  /// Throws Failure.
+  Program(Source source, bool withWeightCheck);
   /// The same artifact, with its external weights given. Throws Failure.
   std::shared_ptr<const Program> withWeights(std::span<const ingot_named_tensor> weights) const;
   Program(const Program&) = delete;
@@ -28,7 +40,19 @@ class Program {
   const ingot_program_info& info() const { return info_; }
   /// For entry points that are not public, too.
   const ingot_entry_info& entryInfo(size_t index) const { return entries_[index]; }
-  bool lacksWeights() const { return !externalPointers_.empty() && !hasPreparedWeights_; }
+  const Source& source() const { return source_; }
+  void requireIntact() const {
+    if (source_.file != nullptr) source_.file->requireIntact();
+  }
+  /// Whether `withWeights` made it.
+  bool wasGivenWeights() const { return wasGivenWeights_; }
+  bool wasGivenState(size_t index) const { return givenStates_[index].data() != nullptr; }
+  /// What a state holds in a new context, and after a reset. Null stands for zeros.
+  const std::byte* startingValue(size_t state) const { return valueOf(state, manifest_.states); }
+  const std::byte* firstValue(size_t state) const {
+    return valueOf(state, manifest_.firstStates.empty() ? manifest_.states : manifest_.firstStates);
+  }
+  bool isGenerator(size_t state) const;
   /// Null for a CPU program. Otherwise weights have addresses on the GPU, and `kernel` is null.
   const cuda::Loaded* onDevice() const { return onDevice_.get(); }
   /// Only a preparation writes to it.
@@ -36,24 +60,27 @@ class Program {
   size_t scratchBytes() const { return scratchBytes_; }
   abi::Kernel kernel(size_t index) const { return kernels_[index]; }
   const std::byte* bytesOf(const format::Data& data) const {
-    return file_.data() + manifest_.header.weightsOffset + data.offset;
+    return source_.bytes.data() + manifest_.header.weightsOffset + data.offset;
   }
 
  private:
   void loadCode();
   void loadOnDevice();
   void placePreparedWeights();
+  void takeStates(std::span<const ingot_named_tensor> weights, Context& context);
+  const std::byte* valueOf(size_t state, std::span<const format::Data> table) const;
   void describePorts();
   void describeEntries();
 
-  std::shared_ptr<const void> owner_;
-  std::span<const std::byte> file_;
+  Source source_;
   Manifest manifest_;
   Memory code_;
   std::vector<abi::Kernel> kernels_;
   size_t scratchBytes_ = 0;
   Memory prepared_;
-  bool hasPreparedWeights_ = false;
+  bool wasGivenWeights_ = false;
+  /// One for each state, and null unless it came with the weights.
+  std::vector<Memory> givenStates_;
   std::unique_ptr<cuda::Loaded> onDevice_;
   std::vector<std::byte*> weights_;
 

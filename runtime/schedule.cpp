@@ -75,29 +75,61 @@ void Schedule::resize(const Sizes& sizes, std::span<std::byte> arena) {
   widestStep_ = 0;
   for (size_t i = 0; i < steps_.size(); ++i) {
     steps_[i].tiles = sizes[part(manifest_.steps, entry_.steps)[i].tiles];
+    steps_[i].batch = batchOf(i, sizes);
     widestStep_ = std::max(widestStep_, steps_[i].tiles);
   }
 }
 
-inline void Schedule::runStep(Team& team, size_t index) {
+bool Schedule::outlivesCall(size_t buffer) const {
+  const auto [space, index] = part(manifest_.buffers, entry_.buffers)[buffer];
+  return space == Space::State ||
+         (space == Space::Input &&
+          (part(manifest_.ports, entry_.inputs)[index].flags & format::Port::kWritten) != 0);
+}
+
+int64_t Schedule::batchOf(size_t index, const Sizes& sizes) const {
+  // Each takes tens of milliseconds, beside which waiting for the team's last tile is nothing.
+  constexpr int64_t kBatchFlops = int64_t{1} << 33;
+  constexpr int64_t kMostTiles = int64_t{1} << 15;
+  constexpr int64_t kFewestTiles = 8;
+  const format::Step& step = part(manifest_.steps, entry_.steps)[index];
+  const int64_t tiles = steps_[index].tiles;
+  const int64_t batches = (std::max<int64_t>(sizes[step.flops], 0) / kBatchFlops) + 1;
+  const int64_t batch = std::clamp(tiles / batches, kFewestTiles, kMostTiles);
+  if (batch >= tiles) return 0;
+  // Stopping halfway would leave a tensor that is partly old and partly new.
+  for (size_t i = 0; i < step.buffers.count; ++i) {
+    if (outlivesCall(step.buffers.first + i)) return 0;
+  }
+  return batch;
+}
+
+inline void Schedule::runStep(Team& team, Poll& poll, size_t index) {
   const Step& step = steps_[index];
+  if (index != 0) poll.check();
   if (step.kernel == nullptr) {
     hostCalls_[step.hostCall].run(step.call.buffers);
     return;
   }
-  team.run(step.kernel, &step.call, step.tiles);
+  int64_t first = 0;
+  const int64_t batch = poll.isSet() ? step.batch * team.size() : 0;
+  for (; batch != 0 && step.tiles - first > 2 * batch; first += batch) {
+    team.run(step.kernel, &step.call, first + batch, first);
+    if (!faults_.any()) poll.check();
+  }
+  team.run(step.kernel, &step.call, step.tiles, first);
   if (faults_.any()) faults_.raise(manifest_, part(manifest_.steps, entry_.steps)[index]);
 }
 
-void Schedule::run(Team& team) {
-  for (size_t index = 0; index < steps_.size(); ++index) runStep(team, index);
+void Schedule::run(Team& team, Poll& poll) {
+  for (size_t index = 0; index < steps_.size(); ++index) runStep(team, poll, index);
 }
 
-void Schedule::runTimed(Team& team, const Sizes& sizes) {
+void Schedule::runTimed(Team& team, Poll& poll, const Sizes& sizes) {
   using Clock = std::chrono::steady_clock;
   Clock::time_point start = Clock::now();
   for (size_t index = 0; index < steps_.size(); ++index) {
-    runStep(team, index);
+    runStep(team, poll, index);
     const Clock::time_point end = Clock::now();
     record(index, sizes, end - start);
     start = end;

@@ -8,6 +8,7 @@
 #include "runtime/bindings.h"
 #include "runtime/host_call.h"
 #include "runtime/kernel_helpers.h"
+#include "runtime/poll.h"
 #include "runtime/program.h"
 #include "runtime/thread_pool.h"
 
@@ -36,15 +37,17 @@ class Schedule {
   /// The most tiles in any step.
   int64_t widestStep() const { return widestStep_; }
 
-  /// Both throw Failure after a step that reports a fault or whose kernel fails.
-  void run(Team& team);
-  void runTimed(Team& team, const Sizes& sizes);
+  /// Both throw Failure after a step that reports a fault or whose kernel fails, or if `poll` does.
+  void run(Team& team, Poll& poll);
+  void runTimed(Team& team, Poll& poll, const Sizes& sizes);
 
   // For a device's launcher, which runs the steps itself.
   std::span<void* const> buffers() const { return buffers_; }
   std::span<const int64_t> sizes() const { return sizeArguments_; }
   int64_t tiles(size_t index) const { return steps_[index].tiles; }
   HostCall& hostCall(size_t index) { return hostCalls_[steps_[index].hostCall]; }
+  /// Whether a position in `buffers` is a state or a written input.
+  bool outlivesCall(size_t buffer) const;
   void record(size_t index, const Sizes& sizes, std::chrono::nanoseconds time);
 
   void clearProfile();
@@ -57,11 +60,14 @@ class Schedule {
     int64_t tiles = 0;
     abi::KernelCall call{};
     size_t hostCall = 0;
+    /// The tiles that each thread runs between polls. Zero if the step runs whole.
+    int64_t batch = 0;
   };
 
   void updateSizes(const Bindings& bindings, std::span<std::byte> arena);
   void resize(const Sizes& sizes, std::span<std::byte> arena);
-  void runStep(Team& team, size_t index);
+  void runStep(Team& team, Poll& poll, size_t index);
+  int64_t batchOf(size_t index, const Sizes& sizes) const;
 
   const Manifest& manifest_;
   const format::Entry& entry_;

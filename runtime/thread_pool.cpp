@@ -71,25 +71,8 @@ struct Worker {
   }
 
   bool start() {
-    // The application's signal handlers should not run on these threads.
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&all, fault);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_t thread{};
     const auto body = [](void* self) -> void* { static_cast<Worker*>(self)->serve(); };
-    const bool started = pthread_create(&thread, nullptr, body, this) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    if (!started) return false;
-    // A caller that is pinned to one processor must not pass that on to the whole pool.
-    cpu_set_t allowed;
-    if (sched_getaffinity(getpid(), sizeof allowed, &allowed) == 0) {
-      pthread_setaffinity_np(thread, sizeof allowed, &allowed);
-    }
-    pthread_setname_np(thread, "ingot-worker");
-    pthread_detach(thread);
-    return true;
+    return startDetached(body, this, "ingot-worker");
   }
 };
 
@@ -215,6 +198,25 @@ Pool& Pool::instance() {
   return processPool.compare_exchange_strong(pool, fresh.get()) ? *fresh.release() : *pool;
 }
 
+bool startDetached(void* (*body)(void*), void* argument, const char* name) {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&all, fault);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t thread{};
+  const bool started = pthread_create(&thread, nullptr, body, argument) == 0;
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (!started) return false;
+  // A caller that is pinned to one processor must not pass that on to the whole pool.
+  cpu_set_t allowed;
+  if (sched_getaffinity(getpid(), sizeof allowed, &allowed) == 0)
+    pthread_setaffinity_np(thread, sizeof allowed, &allowed);
+  pthread_setname_np(thread, name);
+  pthread_detach(thread);
+  return true;
+}
+
 int defaultThreads() { return Pool::instance().cpus(); }
 
 void Team::recruit(int threads, size_t scratchBytes) {
@@ -226,12 +228,12 @@ void Team::recruit(int threads, size_t scratchBytes) {
 
 void Team::disband() { pool_->release(roster_); }
 
-void Team::share(abi::Kernel kernel, const abi::KernelCall* call, int64_t tiles) {
+void Team::share(abi::Kernel kernel, const abi::KernelCall* call, int64_t first, int64_t end) {
   const Roster& roster = *roster_;
   const auto ownScratch = [this] { return scratch_; };
   // A lane counts its tiles in 32 bits.
-  for (int64_t first = 0; first < tiles;) {
-    const int64_t batch = std::min<int64_t>(tiles - first, UINT32_MAX);
+  while (first < end) {
+    const int64_t batch = std::min<int64_t>(end - first, UINT32_MAX);
     const auto seats = static_cast<uint32_t>(std::min<int64_t>(batch, size_));
     const auto each = static_cast<uint32_t>(batch) / seats;
     const auto longer = static_cast<uint32_t>(batch) % seats;

@@ -13,6 +13,9 @@ inline constexpr int kMaxThreads = 512;
 /// What affinity and quota allowed when the process, or its fork, first asked.
 int defaultThreads();
 
+/// Starts a thread that takes none of the application's signals. Returns false if the system refuses.
+bool startDetached(void* (*body)(void*), void* argument, const char* name);
+
 class Pool;
 struct Roster;
 
@@ -32,19 +35,19 @@ class Team {
 
   int size() const { return size_; }
 
-  /// Returns when tiles [0, tiles) are done, and what they wrote is visible to the next step on any thread.
-  void run(abi::Kernel kernel, const abi::KernelCall* call, int64_t tiles) {
-    if (tiles > 1 && size_ > 1) {
-      share(kernel, call, tiles);
+  /// Returns when tiles [first, end) are done, and what they wrote is visible to the next step on any thread.
+  void run(abi::Kernel kernel, const abi::KernelCall* call, int64_t end, int64_t first = 0) {
+    if (end - first > 1 && size_ > 1) {
+      share(kernel, call, first, end);
     } else {
-      for (int64_t tile = 0; tile < tiles; ++tile) kernel(call, tile, scratch_);
+      for (int64_t tile = first; tile < end; ++tile) kernel(call, tile, scratch_);
     }
   }
 
  private:
   void recruit(int threads, size_t scratchBytes);
   void disband();
-  void share(abi::Kernel kernel, const abi::KernelCall* call, int64_t tiles);
+  void share(abi::Kernel kernel, const abi::KernelCall* call, int64_t first, int64_t end);
 
   void* scratch_;
   int size_ = 1;

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "compiler/api/plain_inputs.h"
+#include "compiler/artifact/snapshot.h"
 #include "compiler/artifact/writer.h"
 #include "compiler/driver.h"
 #include "compiler/files/output_file.h"
@@ -102,7 +103,6 @@ Tensor resultLike(const Tensor& model, const Symbols& symbols, runtime::Context&
 }  // namespace
 
 struct CompiledFunction::State {
-  artifact::Contents contents;
   runtime::Context context;
   std::vector<Input> inputs;
   Tensors results;
@@ -136,21 +136,23 @@ struct CompiledFunction::State {
     return staged;
   }
 
-  bool isWritten(size_t input) const { return contents.entryPoints.front().inputs[input].written; }
+  bool isWritten(size_t input) const {
+    return context.program().entries().front()->inputs[input]->written != 0;
+  }
 };
 
 CompiledFunction TracedGraph::compile(const std::vector<std::string>& cpus) const {
   const HandlerScope scope(denseHandler());
   UnwrappedGraph plain = unwrapSubclasses(*graph_, definitions_);
-  artifact::Contents contents = ingot::compile(plain.graph, {.cpus = cpus});
+  const artifact::Contents contents = ingot::compile(plain.graph, {.cpus = cpus});
   runtime::Context context(artifact::load(contents));
   std::vector<Input> inputs;
   for (const Node* placeholder : graph_->placeholders())
     inputs.push_back({placeholder->target, plain.inputs[inputs.size()]});
   // The program has no output for a result that is None.
   std::erase_if(plain.results, [](const Tensor& result) { return !result.defined(); });
-  return CompiledFunction(std::make_shared<CompiledFunction::State>(CompiledFunction::State{
-      std::move(contents), std::move(context), std::move(inputs), std::move(plain.results)}));
+  return CompiledFunction(std::make_shared<CompiledFunction::State>(
+      CompiledFunction::State{std::move(context), std::move(inputs), std::move(plain.results)}));
 }
 
 Tensors CompiledFunction::operator()(const Tensors& inputs) {
@@ -181,7 +183,7 @@ Tensors CompiledFunction::operator()(const Tensors& inputs) {
 
 void CompiledFunction::save(const std::string& path) const {
   OutputFile file(path);
-  artifact::write(state_->contents, [&](std::span<const std::byte> bytes) { file.write(bytes); });
+  artifact::Snapshot(state_->context).write([&](std::span<const std::byte> bytes) { file.write(bytes); });
   file.commit();
 }
 

@@ -74,7 +74,7 @@ Tensor matmulOut(const Operand& out, const Tensor& a, const Tensor& b) {
 
 Parameters Parameters::load(const std::string& path) {
   Parameters parameters;
-  for (const auto& [name, tensor] : readTensors(InputFile::open(path))) parameters.set(name, tensor);
+  for (const auto& [name, tensor] : readTensors(InputFile::read(path))) parameters.set(name, tensor);
   return parameters;
 }
 

@@ -124,6 +124,8 @@ struct Contents {
   std::vector<Data> states;
   /// "cpu" or "cuda".
   std::string device = "cpu";
+  /// With external weights, the name of every tensor that the modules held, used or not.
+  std::vector<std::string> moduleTensors;
 };
 
 }  // namespace ingot::artifact

@@ -8,7 +8,6 @@
 #include "compiler/artifact/writer.h"
 #include "ir/error.h"
 #include "runtime/kernel_abi.h"
-#include "runtime/memory.h"
 
 namespace ingot::artifact {
 namespace {
@@ -36,14 +35,15 @@ class Tabulator {
   rt::Manifest run(const Contents& contents) {
     // Text 0, which records start with, is the empty string.
     text("");
-    m_.header.kernelAbi = abi::kVersion;
+    m_.header.kernelAbi = contents.device == "cpu" ? abi::kCpuVersion : abi::kVersion;
     m_.header.producer = text(ingot_version());
     m_.devices.push_back({.type = text(contents.device)});
     append(m_.kernels, contents.kernelNames,
            [&](const std::string& name) { return format::Kernel{text(name)}; });
     append(m_.variants, contents.variants, [&](const CodeVariant& item) { return variant(item); });
-    append(m_.weights, contents.weights, [&](const Data& item) { return data(item, false); });
-    append(m_.states, contents.states, [&](const Data& item) { return data(item, true); });
+    append(m_.weights, contents.weights, [&](const Data& item) { return data(item); });
+    append(m_.states, contents.states, [&](const Data& item) { return data(item); });
+    append(m_.moduleTensors, contents.moduleTensors, [&](const std::string& name) { return text(name); });
     append(m_.entries, contents.entryPoints, [&](const EntryPoint& item) { return entry(item); });
     return std::move(m_);
   }
@@ -74,7 +74,7 @@ class Tabulator {
             .kernelOffsets = append(m_.kernelOffsets, variant.kernelOffsets, std::identity())};
   }
 
-  format::Data data(const Data& data, bool isState) {
+  format::Data data(const Data& data) {
     const format::Slice dimensions = append(m_.dimensions, data.tensor.sizes(), [&](const Sym& size) {
       return format::Dimension{.min = size.value(), .max = size.value(), .formula = text(size.str())};
     });
@@ -83,18 +83,7 @@ class Tabulator {
         .bytes = static_cast<uint64_t>((data.tensor.numel() * byteSize(data.tensor.dtype())).value())};
     m_.ports.push_back(
         {.name = text(data.name), .dtype = toRuntime(data.tensor.dtype()), .dimensions = dimensions});
-    if (!data.tensor.hasData()) {
-      record.flags = format::Data::kPrepared;
-      return record;
-    }
-    const std::span<const std::byte> bytes = data.tensor.bytes();
-    if (isState && std::ranges::all_of(bytes, [](std::byte byte) { return byte == std::byte{0}; })) {
-      record.flags = format::Data::kZeros;
-    } else {
-      record.offset = weightBytes_;
-      record.checksum = format::checksum(bytes);
-      weightBytes_ += rt::roundUp(bytes.size(), abi::kAlignment);
-    }
+    if (!data.tensor.hasData()) record.flags = format::Data::kPrepared;
     return record;
   }
 
@@ -228,7 +217,6 @@ class Tabulator {
 
   rt::Manifest m_;
   std::unordered_map<std::string, format::Text> texts_;
-  uint64_t weightBytes_ = 0;
 };
 
 }  // namespace

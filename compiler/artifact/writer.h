@@ -2,17 +2,14 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
 #include <ingot/runtime.hpp>
 #include <span>
 #include <vector>
 
 #include "compiler/artifact/contents.h"
-#include "runtime/memory.h"
+#include "compiler/artifact/layout.h"
 
 namespace ingot::artifact {
-
-using ByteSink = std::function<void(std::span<const std::byte>)>;
 
 /// Hands the artifact to `sink` in order, piece by piece.
 void write(const Contents& contents, const ByteSink& sink);

@@ -104,7 +104,7 @@ void writeEntry(const CacheFolder& folder, const std::string& key,
   if (fs::create_directories(folder.path)) fs::permissions(folder.path, fs::perms::owner_all);
   const std::string path = entryPath(folder.path, key);
   if (fs::exists(fs::symlink_status(path)) && !isOwnFile(path)) fs::remove(path);
-  OutputFile file(path);
+  OutputFile file(path, ReplacedFile::Purpose::Cache);
   Hasher hasher;
   hasher.addField(key);
   write([&](std::span<const std::byte> bytes) {

@@ -7,6 +7,7 @@
 #include <array>
 #include "compiler/cache/build_identity.h"
 #include "compiler/cpu/machine.h"
+#include "compiler/cuda/nvrtc.h"
 #include "ir/digest.h"
 #include "ir/hasher.h"
 #include "runtime/failure.h"
@@ -38,6 +39,7 @@ std::string keyOf(std::span<const EntryGraph> entries, const CompileOptions& opt
   }
   hasher.addField(fmt::format("{} {} {} {}", fmt::underlying(device), fmt::join(architectures, ","),
                               allowsTf32, fmt::underlying(quantization)));
+  if (device == DeviceKind::Cuda) hasher.addField(cuda::nvrtcIdentity());
   if (cpus.empty()) hasher.addField(describeProcessor("native"));
   for (const std::string& name : cpus) hasher.addField(describeProcessor(name));
   return hasher.finish();
@@ -54,6 +56,7 @@ void CompileResult::write(const artifact::ByteSink& sink) const {
 }
 
 std::shared_ptr<rt::Memory> CompileResult::toMemory() const {
+  InputFile::requireAllIntact();
   if (!fromCache()) return artifact::toMemory(std::get<artifact::Contents>(source_));
   // Unlike the mapped entry, a copy gets huge pages, so a hit runs as fast as a miss.
   const InputFile& entry = std::get<InputFile>(source_);
@@ -68,7 +71,7 @@ std::shared_ptr<rt::Memory> CompileResult::toMemory() const {
 
 runtime::Program CompileResult::load() const {
   const std::shared_ptr<rt::Memory> memory = toMemory();
-  return runtime::Program::fromMemory(memory->bytes(), memory);
+  return runtime::Program::fromMemory(memory->bytes(), memory, INGOT_LOAD_TRUST_WEIGHTS);
 }
 
 CompileResult compileCached(std::span<const EntryGraph> entries, const CompileOptions& options,

@@ -23,6 +23,7 @@ Values parametersOf(const loop::Signature& signature) {
   }
   for (size_t i = 0; i < signature.symbols.size(); ++i) parameters.push_back(fmt::format("i64 n{}", i));
   if (!signature.faults.empty()) parameters.emplace_back("Fault* fault");
+  parameters.emplace_back("u64* failed");
   return parameters;
 }
 
@@ -39,6 +40,8 @@ std::string asComment(std::string_view text) {
 
 Function emitFunction(const loop::Signature& signature, const std::string& name, bool allowsTf32) {
   Writer writer(signature.symbols);
+  writer.line("const Checks checks = {{{}, failed}};", signature.faults.empty() ? "nullptr" : "fault");
+  writer.line("if (followsFailure(checks)) return;");
   const loop::Nest& nest = signature.kernel.nests.front();
   Launch launch;
   switch (nest.form) {

@@ -122,10 +122,10 @@ std::string Evaluator::compute(const Expr& expr, int64_t lane) {
       return fmt::format("{}({})", type, writer_.index(point_.at(expr->integer, lane)));
     case Expr::Kind::Reduced: return point_.reduced[lane];
     case Expr::Kind::Checked:
-      return name(type, fmt::format("checkIndex(fault, {}, {}, {}, {})", expr->fault, operands[0],
+      return name(type, fmt::format("checkIndex(checks, {}, {}, {}, {})", expr->fault, operands[0],
                                     writer_.index(expr->integer), expr->wrap));
     default:
-      if (expr->fault >= 0) writer_.line("if ({} == 0) report(fault, {}, 0, 0);", operands[1], expr->fault);
+      if (expr->fault >= 0) writer_.line("if ({} == 0) report(checks, {}, 0, 0);", operands[1], expr->fault);
       return name(type, applied(expr->op, expr->operands.back()->dtype, expr->dtype, operands));
   }
 }

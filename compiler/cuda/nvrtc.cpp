@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 #include <memory>
 #include <vector>
 
@@ -66,6 +67,20 @@ int architectureNamed(std::string_view name) {
   if (found == known.end())
     fail("the GPU architecture '{}' is not one of: sm_{}", name, fmt::join(known, ", sm_"));
   return *found;
+}
+
+std::string nvrtcIdentity() {
+  int major = 0;
+  int minor = 0;
+  check(nvrtc().nvrtcVersion(&major, &minor));
+  // Only the file tells patch releases apart.
+  Dl_info library{};
+  dladdr(reinterpret_cast<const void*>(nvrtc().nvrtcCompileProgram), &library);
+  std::error_code ignored;
+  const auto file =
+      std::filesystem::canonical(library.dli_fname != nullptr ? library.dli_fname : "", ignored);
+  return fmt::format("{}.{} {} {}", major, minor, file.filename().string(),
+                     std::filesystem::file_size(file, ignored));
 }
 
 Compiled compileModule(const std::string& source, int architecture) {

@@ -13,6 +13,8 @@ struct Compiled {
 
 /// The number in a name such as "sm_80". Throws Error unless both Ingot and NVRTC support it.
 int architectureNamed(std::string_view name);
+/// Differs between any two releases of NVRTC. Throws Error if it is not installed.
+std::string nvrtcIdentity();
 /// Throws Error if NVRTC is not installed.
 Compiled compileModule(const std::string& source, int architecture);
 

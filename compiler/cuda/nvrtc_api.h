@@ -6,6 +6,7 @@
 #include "runtime/cuda/function_table.h"
 
 #define INGOT_NVRTC_FUNCTIONS(X)                                                                            \
+  X(nvrtcVersion, int(int*, int*))                                                                          \
   X(nvrtcGetErrorString, const char*(int))                                                                  \
   X(nvrtcGetNumSupportedArchs, int(int*))                                                                   \
   X(nvrtcGetSupportedArchs, int(int*))                                                                      \

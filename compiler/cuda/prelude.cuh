@@ -60,15 +60,23 @@ template <class A, class B> DEVICE auto floorDiv(A a, B b) -> decltype(a + b) {
 
 /// The first check that failed in a launch, counted from 1. As runtime/cuda/abi.h has it.
 struct Fault { u64 check; i64 value; i64 limit; };
-DEVICE void report(Fault* fault, int check, i64 value, i64 limit) {
-  if (atomicCAS(&fault->check, 0ULL, u64(check) + 1) != 0) return;
-  fault->value = value;
-  fault->limit = limit;
+/// The launch's own record, and the word through which it stops later launches.
+struct Checks { Fault* own; u64* failed; };
+DEVICE void report(Checks checks, int check, i64 value, i64 limit) {
+  if (atomicCAS(&checks.own->check, 0ULL, u64(check) + 1) != 0) return;
+  checks.own->value = value;
+  checks.own->limit = limit;
+  *checks.failed = u64(checks.own);
+}
+/// A launch's own failure does not count, since the threads of a block must all give the same answer.
+DEVICE bool followsFailure(Checks checks) {
+  const u64 failed = checks.failed == nullptr ? 0 : *static_cast<volatile u64*>(checks.failed);
+  return failed != 0 && failed != u64(checks.own);
 }
 DEVICE bool isIndex(i64 index, i64 limit, bool wraps) { return index < limit && index >= (wraps ? -limit : 0); }
-DEVICE i64 checkIndex(Fault* fault, int check, i64 index, i64 limit, bool wraps) {
+DEVICE i64 checkIndex(Checks checks, int check, i64 index, i64 limit, bool wraps) {
   if (isIndex(index, limit, wraps)) return index < 0 ? index + limit : index;
-  report(fault, check, index, limit);
+  report(checks, check, index, limit);
   return 0;
 }
 

@@ -1,7 +1,6 @@
 #include "compiler/files/input_file.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,7 +13,10 @@
 
 #include "compiler/files/file_kind.h"
 #include "compiler/files/limits.h"
+#include "compiler/files/protected_inputs.h"
 #include "ir/error.h"
+#include "runtime/failure.h"
+#include "runtime/mapped_file.h"
 
 namespace ingot {
 namespace {
@@ -66,24 +68,41 @@ InputFile readStream(int descriptor, const std::string& name) {
 InputFile mapOrRead(int descriptor, const std::string& name) {
   struct stat status = {};
   if (::fstat(descriptor, &status) != 0) failToRead(name);
-  if (!S_ISREG(status.st_mode) || status.st_size == 0) return readStream(descriptor, name);
-  const auto size = static_cast<size_t>(status.st_size);
-  void* address = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, descriptor, 0);
-  if (address == MAP_FAILED && errno == ENOMEM) failToRead(name);
-  if (address == MAP_FAILED) return readStream(descriptor, name);
-  std::shared_ptr<void> mapping(address, [size](void* start) { ::munmap(start, size); });
-  return {name, {static_cast<std::byte*>(address), size}, std::move(mapping)};
+  ProtectedInputs::add(status, name);
+  if (!S_ISREG(status.st_mode) || status.st_size == 0 || descriptor == STDIN_FILENO)
+    return readStream(descriptor, name);
+  try {
+    const auto file = std::make_shared<rt::MappedFile>(descriptor, rt::MappedFile::Access::Write);
+    return {name, file->bytes(), file};
+  } catch (const rt::Failure& failure) {
+    fail("cannot read {}: {}", name, failure.what());
+  }
 }
 
 }  // namespace
 
 InputFile InputFile::open(const std::string& path) {
-  if (path == "-") return readStream(STDIN_FILENO, "<stdin>");
+  if (path == "-") return mapOrRead(STDIN_FILENO, "<stdin>");
   int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) failToRead(path);
   const auto close = [](const int* open) { ::close(*open); };
   const std::unique_ptr<int, decltype(close)> closer(&descriptor, close);
   return mapOrRead(descriptor, path);
+}
+
+InputFile InputFile::read(const std::string& path) {
+  const InputFile file = open(path);
+  const std::shared_ptr<Storage> copy = Storage::allocate(static_cast<int64_t>(file.size()));
+  std::ranges::copy(file.bytes(), copy->bytes.begin());
+  return {file.name(), copy->bytes, copy};
+}
+
+void InputFile::requireAllIntact() {
+  try {
+    rt::MappedFile::requireAllIntact();
+  } catch (const rt::Failure& failure) {
+    throw Error(failure.what());
+  }
 }
 
 InputFile InputFile::fromText(std::string name, std::string_view text) {

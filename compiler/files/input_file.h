@@ -11,11 +11,16 @@
 
 namespace ingot {
 
-/// A cheap handle. The mapping is private, so writing to the bytes never changes the file.
+/// A cheap handle. Writing to the bytes never changes the file, and writing to the file never changes the
+/// bytes.
 class InputFile {
  public:
   /// "-" is standard input.
   static InputFile open(const std::string& path);
+  /// For bytes that will be written: a write to a mapping is lost if the file is replaced at that moment.
+  static InputFile read(const std::string& path);
+  /// Throws Error if the bytes of an open file were lost, as rt::MappedFile says they can be.
+  static void requireAllIntact();
   static InputFile fromText(std::string name, std::string_view text);
 
   InputFile(std::string name, std::span<std::byte> bytes, std::shared_ptr<void> owner)

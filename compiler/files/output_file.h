@@ -3,19 +3,21 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include "compiler/files/replaced_file.h"
+
 namespace ingot {
 
-/// Writes to a temporary file beside `path` and renames it on `commit`, so readers of an older file of that
-/// name are not disturbed. "-" (standard output), devices and pipes are written directly. Failures throw
+/// A ReplacedFile, except that "-" (standard output), devices and pipes are written directly. Failures throw
 /// Error.
 class OutputFile {
  public:
-  explicit OutputFile(const std::string& path);
+  explicit OutputFile(const std::string& path,
+                      ReplacedFile::Purpose purpose = ReplacedFile::Purpose::Document);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   /// Discards what was not committed.
@@ -28,19 +30,14 @@ class OutputFile {
   /// The number of bytes written so far.
   uint64_t size() const { return size_; }
   /// False for standard output, devices and pipes.
-  bool isRegular() const { return !destination_.empty(); }
+  bool isRegular() const { return replaced_.has_value(); }
   void commit();
 
  private:
-  [[noreturn]] void failToWrite() const;
-  void openTemporary();
-  /// Tries names until `create` makes a file of one, unless the temporary file has a name already.
-  void nameTemporary(const std::function<bool(const char* name)>& create);
-
   std::string name_;
-  std::string destination_;
-  std::string temporary_;
-  int descriptor_ = -1;
+  std::optional<ReplacedFile> replaced_;
+  /// Open unless the file is regular.
+  int direct_ = -1;
   uint64_t size_ = 0;
 };
 

@@ -4,6 +4,7 @@
 
 #include "compiler/files/file_kind.h"
 #include "compiler/files/limits.h"
+#include "compiler/files/protected_inputs.h"
 #include "compiler/files/safetensors.h"
 #include "compiler/import/pt2.h"
 #include "compiler/import/weights.h"
@@ -37,13 +38,17 @@ void checkRanks(const Graph& graph) {
   for (const auto& [name, subgraph] : graph.subgraphs) checkRanks(*subgraph);
 }
 
+std::string weightsPathOf(const StoredGraph& stored, const std::string& graphPath) {
+  return graphPath.substr(0, fileNameStart(graphPath)) + stored.weightsFile;
+}
+
 void readWeightsFile(StoredGraph& stored, const std::string& graphPath) {
   // A graph from elsewhere must not be able to read files of its choosing.
   if (stored.weightsFile.find_first_of(std::string_view("/\0", 2)) != std::string::npos ||
       stored.weightsFile == "-") {
     fail("{}: the weights must be a file beside the graph, not {}", graphPath, stored.weightsFile);
   }
-  const std::string path = graphPath.substr(0, fileNameStart(graphPath)) + stored.weightsFile;
+  const std::string path = weightsPathOf(stored, graphPath);
   if (::access(path.c_str(), F_OK) != 0) {
     attachWeights(stored.graph, {}, fmt::format("the weights file {} does not exist", path));
     return;
@@ -58,6 +63,7 @@ void readWeightsFile(StoredGraph& stored, const std::string& graphPath) {
 StoredGraph loadModel(const InputFile& file, WeightPolicy weights) {
   StoredGraph stored = readGraph(file, weights != WeightPolicy::Skip);
   withContext(file.name(), [&] { checkRanks(stored.graph); });
+  ProtectedInputs::add(weightsPathOf(stored, file.name()));
   if (weights != WeightPolicy::Skip && !stored.weightsFile.empty()) readWeightsFile(stored, file.name());
   if (weights == WeightPolicy::LoadOrInvent) inventMissingWeights(stored.graph);
   return stored;

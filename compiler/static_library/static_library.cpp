@@ -10,9 +10,9 @@
 
 #include <ingot/runtime.h>
 #include <filesystem>
+#include <fstream>
 
 #include "compiler/cpu/machine.h"
-#include "compiler/files/input_file.h"
 #include "compiler/files/output_file.h"
 #include "compiler/static_library/bundled_runtime.h"
 #include "ir/error.h"
@@ -94,8 +94,9 @@ StaticLibrary::StaticLibrary(std::string path, const std::vector<std::string>& c
   if (std::filesystem::path(path_).extension() == ".h" || std::filesystem::is_other(path_, ignored))
     fail("{}: a static library needs a file of its own, such as libmodel.a; the header goes beside it",
          path_);
-  if (std::filesystem::exists(headerPath_, ignored) &&
-      !InputFile::open(headerPath_).text().starts_with(kFirstLine)) {
+  std::string start(kFirstLine.size(), '\0');
+  std::ifstream(headerPath_).read(start.data(), std::ssize(start));
+  if (std::filesystem::exists(headerPath_, ignored) && start != kFirstLine) {
     fail("the header would replace {}, which Ingot did not write; give another -o OUT", headerPath_);
   }
 }

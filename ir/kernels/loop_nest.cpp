@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "ir/interruption.h"
 #include "ir/shape_rules.h"
 
 namespace ingot::kernels {
@@ -64,7 +65,9 @@ void LoopNest::run(const std::function<void(const Pointers&)>& body) const {
     for (size_t i = 0; i < kMaxOperands; ++i) at[i] += loop.steps[i] * count;
   };
   Dims counters(loops_.size());
-  while (true) {
+  constexpr uint32_t kRunsBetweenPolls = 256;
+  for (uint32_t runs = 0;; ++runs) {
+    if (runs % kRunsBetweenPolls == 0) pollInterruption();
     body(at);
     size_t level = loops_.size();
     for (; level > 0 && counters[level - 1] + 1 == loops_[level - 1].size; --level) {

@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "ir/error.h"
+#include "ir/interruption.h"
 
 namespace ingot::loop {
 namespace {
@@ -197,6 +198,8 @@ std::optional<size_t> indirectOperand(const Atom& leaf) {
 }
 
 void forEachNode(std::span<const Expr> roots, const std::function<void(const Expr&)>& visit) {
+  // Every loop pass comes here often.
+  pollInterruption();
   std::unordered_set<Expr, ExprHash> seen;
   const auto walk = [&](const auto& self, const Expr& expr) -> void {
     if (!seen.insert(expr).second) return;

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "passes/loop/access_order.h"
+#include "passes/loop/checks.h"
 #include "passes/loop/fuse_window.h"
 #include "passes/loop/passes.h"
 #include "passes/loop/uses.h"
@@ -56,7 +57,7 @@ bool canJoin(const Kernel& kernel, const Nest& nest, const Program& program, con
     compare(earlier, nest);
     compare(nest, earlier);
   }
-  return related && safe;
+  return related && safe && !mustFollowChecks(kernel, nest, program);
 }
 
 }  // namespace

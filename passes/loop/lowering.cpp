@@ -95,7 +95,10 @@ Lowered Lowering::reduce(DType dtype, const Shape& sizes, const Shape& reducedEx
 }
 
 int Lowering::fault(std::string_view message) {
-  const std::string source = node->source.str();
+  // The message goes into the artifact, which should not tell where its author keeps things.
+  SourceInfo place = node->source;
+  place.file.erase(0, place.file.find_last_of("/\\") + 1);
+  const std::string source = place.str();
   program.faults.push_back(
       fmt::format("node {}: {}{}{}", node->name, message, source.empty() ? "" : "\n  from    ", source));
   return static_cast<int>(program.faults.size()) - 1;

@@ -22,6 +22,8 @@ void fuseEpilogues(Program& program);
 void narrowOperands(Program& program);
 /// Updates buffers, inputs and states in place where no reader could tell, and copies back the rest.
 void reinplace(Program& program);
+/// Keeps a call that fails a check from storing made-up values, or any that follow it, in inputs and states.
+void checkBeforeWriting(Program& program);
 /// Chooses the strides of temporaries, and orders each nest's axes to walk memory forwards.
 void assignLayouts(Program& program, const Preferences& preferences);
 /// Lays out weights for their readers, and perhaps the second operand of each contraction in panels.

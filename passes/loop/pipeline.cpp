@@ -13,6 +13,8 @@ Program schedule(const Graph& graph, const Preferences& preferences) {
   if (!preferences.readsPanels) narrowOperands(program);
   // After fusion, which moves reads and relies on inputs and states never changing.
   reinplace(program);
+  // Only now is it known which nests write to inputs and states.
+  checkBeforeWriting(program);
   assignLayouts(program, preferences);
   // Weights follow the order of the axes that read them.
   packWeights(program, preferences);

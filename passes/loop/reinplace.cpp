@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "passes/loop/checks.h"
 #include "passes/loop/invert_access.h"
 #include "passes/loop/passes.h"
 #include "passes/loop/uses.h"
@@ -57,7 +58,8 @@ Accesses relocated(Accesses accesses, const Relocation& relocate) {
 
 class Reinplacer {
  public:
-  explicit Reinplacer(Program& program) : program_(program), uses_(program) {}
+  explicit Reinplacer(Program& program)
+      : program_(program), uses_(program), fallible_(findFallible(program)) {}
 
   void run() {
     for (size_t position = 0; position < program_.nests.size(); ++position) reuseCopiedBuffer(position);
@@ -100,13 +102,24 @@ class Reinplacer {
 
   bool canOverwrite(BufferId original, BufferId update) const {
     Accesses writes;
+    bool isPartial = false;
     for (const size_t position : uses_.writers(update)) {
       for (const auto& [target, value] : program_.nests[position].stores) {
         const bool changesNothing = value.isLoad() && value->buffer == original && isSamePlace(target, value);
         if (target->buffer == update && !changesNothing) writes.push_back({position, update, target});
+        isPartial = isPartial || (target->buffer == update && changesNothing);
       }
     }
+    // Copying a whole new value back costs no more than computing it did, and leaves the old one to a call
+    // that fails.
+    if (!isPartial && !writes.empty() && mayFailUnforeseenFrom(writes.front().position)) return false;
     return !wouldNotice(readsOf(original), writes);
+  }
+
+  bool mayFailUnforeseenFrom(size_t position) const {
+    return std::any_of(fallible_.lower_bound(position), fallible_.end(), [&](size_t own) {
+      return mayFailUnforeseen(program_.nests[own], own, position, uses_);
+    });
   }
 
   /// A write through a view, such as one layer of a stacked cache, takes the part out, changes it and puts it
@@ -216,6 +229,7 @@ class Reinplacer {
 
   Program& program_;
   Uses uses_;
+  const std::set<size_t> fallible_;
 };
 
 }  // namespace

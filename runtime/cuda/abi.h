@@ -10,7 +10,9 @@ namespace ingot::abi::cuda {
 inline constexpr uint64_t kAlignment = 16;
 
 /// What a kernel's offset in a variant's image points at. A step launches one block for each of its tiles,
-/// and passes its buffers, its size arguments, and a zeroed Fault if it has checks.
+/// and passes its buffers, its size arguments, and a zeroed Fault if it has checks. From version 2 on, it
+/// then passes a word that all steps share, or null if none has checks. A step that fails stores the address
+/// of its Fault there, and later steps then do nothing.
 struct Kernel {
   /// Where its Module is in the image.
   uint64_t module = 0;

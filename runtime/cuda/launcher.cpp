@@ -22,10 +22,19 @@ Launcher::Launcher(const Loaded& loaded, const Manifest& manifest, const format:
       outputs_(entry.outputs.count),
       matmuls_(steps_.size()),
       faults_(std::ranges::count_if(steps_, [](const format::Step& step) { return step.faults.count != 0; })),
-      canReplay_(steps_.size() > 1 && std::ranges::count(steps_, Kind::HostCall, &format::Step::kind) == 0) {
-  if (!faults_.empty()) deviceFaults_.reserve(std::span(faults_).size_bytes(), "the results of checks");
+      canReplay_(steps_.size() > 1 && std::ranges::none_of(steps_, [&](const format::Step& step) {
+                   return step.kind == Kind::HostCall || mustAwaitChecks(step);
+                 })) {
+  if (!faults_.empty())
+    deviceFaults_.reserve(std::span(faults_).size_bytes() + sizeof(uint64_t), "the results of checks");
   if (!resources.blas && std::ranges::count(steps_, Kind::LibraryCall, &format::Step::kind) > 0)
     resources.blas.emplace();
+}
+
+bool Launcher::mustAwaitChecks(const format::Step& step) const {
+  constexpr size_t kResult = 2;
+  return step.kind == Kind::LibraryCall && !faults_.empty() && step.buffers.count > kResult &&
+         schedule_.outlivesCall(step.buffers.first + kResult);
 }
 
 void Launcher::reserve(DeviceMemory& memory, size_t bytes, const char* purpose) const {
@@ -83,6 +92,11 @@ void Launcher::enqueueSteps(void* stream, const Sizes* timed) {
     const auto start = std::chrono::steady_clock::now();
     const format::Step& step = steps_[index];
     abi::cuda::Fault* own = step.faults.count != 0 ? fault++ : nullptr;
+    if (mustAwaitChecks(step)) {
+      fetchFaults();
+      wait(stream);
+      raiseFault();
+    }
     if (step.kind == Kind::HostCall) {
       callHost(index);
     } else if (schedule_.tiles(index) > 0) {
@@ -106,6 +120,9 @@ void Launcher::launchKernel(size_t index, abi::cuda::Fault* fault, void* stream)
   for (const int64_t& size : schedule_.sizes().subspan(step.sizeArguments.first, step.sizeArguments.count))
     parameters_.push_back(&size);
   if (fault != nullptr) parameters_.push_back(&fault);
+  const std::byte* failed =
+      faults_.empty() ? nullptr : deviceFaults_.data() + std::span(faults_).size_bytes();
+  if (manifest_.header.kernelAbi >= 2) parameters_.push_back(&failed);
   const Function& function = loaded_.function(step.kernel);
   check(driver().cuLaunchKernel(function.handle, static_cast<unsigned>(blocks), 1, 1, function.threads, 1, 1,
                                 0, stream, const_cast<void**>(parameters_.data()), nullptr),
@@ -142,7 +159,7 @@ void Launcher::callHost(size_t index) {
 }
 
 void Launcher::fetchFaults() {
-  copy(faults_.data(), deviceFaults_.data(), deviceFaults_.bytes().size(), resources_.stream);
+  copy(faults_.data(), deviceFaults_.data(), std::span(faults_).size_bytes(), resources_.stream);
 }
 
 void Launcher::raiseFault() const {

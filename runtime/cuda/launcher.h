@@ -45,6 +45,8 @@ class Launcher {
   void launchKernel(size_t index, abi::cuda::Fault* fault, void* stream);
   void callLibrary(size_t index, void* stream);
   void callHost(size_t index);
+  /// Whether the step cannot see a failed check on the GPU, and must not run after one.
+  bool mustAwaitChecks(const format::Step& step) const;
   void fetchFaults();
 
   const Loaded& loaded_;
@@ -59,6 +61,7 @@ class Launcher {
   std::vector<std::unique_ptr<Matmul>> matmuls_;
   /// For each step that has checks.
   std::vector<abi::cuda::Fault> faults_;
+  /// Those, and then the word that says which step failed.
   DeviceMemory deviceFaults_;
   std::vector<const void*> parameters_;
   bool canReplay_;

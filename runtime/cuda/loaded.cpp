@@ -33,6 +33,9 @@ void Loaded::placePreparedWeights(std::span<std::byte*> weights) {
   placeTensors(
       manifest_.weights, [](const format::Data& data) { return !data.isStored(); }, "the weights", prepared_,
       weights);
+  // Saving stores the gaps that a layout leaves, too.
+  check(driver().cuMemsetD8Async(prepared_.data(), 0, prepared_.bytes().size(), nullptr), "clear memory");
+  wait(nullptr);
 }
 
 void Loaded::chooseVariant() {

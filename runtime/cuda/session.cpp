@@ -30,6 +30,13 @@ void Session::fetchState(size_t index) {
   stateChanged(index);
 }
 
+void Session::releaseMemory() {
+  const Device::Scope scope(loaded_.device());
+  if (mayBeRunning_) driver().cuEventSynchronize(finished_.get());
+  for (std::unique_ptr<Launcher>& launcher : launchers_) launcher.reset();
+  resources_.arena = {};
+}
+
 void Session::setStream(void* stream) {
   const Device::Scope scope(loaded_.device());
   if (!finished_) {

@@ -17,6 +17,8 @@ class Session {
   /// Brings the host's copy up to date. The caller may then change it.
   void fetchState(size_t index);
 
+  /// Frees the arena and the copies of inputs and outputs. It does not throw.
+  void releaseMemory();
   void setStream(void* stream);
   void run(const format::Entry& entry, Schedule& schedule, Bindings& bindings, bool timed);
   /// `tensor`, or a copy on the host that lasts until the next one.

@@ -8,7 +8,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 import torch
 
 import harness
@@ -58,8 +57,29 @@ def test_a_later_write_to_external_weights_reaches_no_digest_or_pickle():
     module.state_dict()["weight"].add_(1)
     assert torch.equal(model(x), result)
     assert ingot.digest(model) == digest
-    with pytest.raises(ingot.Error, match="weights have changed since"):
-        pickle.dumps(model)
+    assert torch.equal(pickle.loads(pickle.dumps(model))(x), result)
+
+
+def test_arrays_of_equal_bytes_hash_apart_and_alike_in_a_fresh_worker(tmp_path):
+    """The second process stands for a worker that is not forked, such as Slurm's."""
+    submit = """
+import cloudpickle, ingot, numpy as np, pydra, sys
+from pydra.utils.hash import hash_function
+model = ingot.load(sys.argv[1])
+x = np.zeros((2, 3), "f4")
+assert len({hash_function(each) for each in (x, x.reshape(3, 2), x.view("i4"), x.copy())}) == 3
+task = pydra.mark.task(model)(ids=x, total=x)
+open("task", "wb").write(cloudpickle.dumps(task))
+print(task.checksum)
+"""
+    work = "import pickle; print(pickle.load(open('task', 'rb')).checksum)"
+    environment = os.environ | {"NO_ET": "1", "PYTHONPATH": str(Path(ingot.__file__).parents[1])}
+    artifact = harness.ROOT / "tests/fixtures/version1/dense.ingot"
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", code, artifact], cwd=tmp_path, env=environment)
+        for code in (submit, work)
+    )
+    assert first == second
 
 
 def test_a_models_signature_lists_its_tensor_parameters():

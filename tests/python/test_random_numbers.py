@@ -61,13 +61,15 @@ def test_seed_fixes_the_numbers_whatever_the_threads():
     model, alone = ingot.compile(function, x), ingot.compile(function, x, threads=1)
     first, order = model(x)
     assert sorted(order.tolist()) == list(range(50)) != order.tolist()
-    assert torch.equal(alone(x)[0], first)
+    assert not torch.equal(alone(x)[0], first)
     assert not torch.equal(model(x)[0], first)
     model.reset()
     assert torch.equal(model(x)[0], first)
     model.seed(7)
     seeded = model(x)[0]
     assert not torch.equal(seeded, first)
+    alone.seed(7)
+    assert torch.equal(alone(x)[0], seeded)
     model.reset()
     assert torch.equal(model(x)[0], seeded)
 

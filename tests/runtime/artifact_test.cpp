@@ -209,10 +209,11 @@ TEST(DamagedArtifact, AnyChangedByteOfManifestOrCodeIsFound) {
   flipEach(manifest.variants[0].imageOffset, manifest.variants[0].imageBytes);
 }
 
-TEST(DamagedArtifact, WeightsAreCheckedOnRequest) {
+TEST(DamagedArtifact, WeightsAreCheckedUnlessTrusted) {
   Bytes file = artifact::serialize(addTwice());
   file[headerOf(file).weightsOffset + 64] ^= std::byte{1};
-  EXPECT_EQ(loadError(file), "(no error)");
+  EXPECT_EQ(loadError(file, INGOT_ERROR_ARTIFACT, INGOT_LOAD_TRUST_WEIGHTS), "(no error)");
+  EXPECT_THAT(loadError(file), HasSubstr("weight 'second'"));
   EXPECT_THAT(loadError(file, INGOT_ERROR_ARTIFACT, INGOT_LOAD_CHECK_WEIGHTS), HasSubstr("weight 'second'"));
 }
 

@@ -28,10 +28,15 @@ class Stopwatch {
           std::ranges::find(call.inputs(), port->name, &NamedTensor::name)->tensor.bytes();
       changed_.emplace_back(live, std::vector<std::byte>(live.begin(), live.end()));
     }
+    while (states_.size() < call.context().program().states().size()) {
+      const std::span<std::byte> live = stateBytes(states_.size());
+      states_.emplace_back(live.begin(), live.end());
+    }
   }
 
   double timeOneCall() {
-    call_.context().reset();
+    // A reset would also give back the arena.
+    for (size_t i = 0; i < states_.size(); ++i) std::ranges::copy(states_[i], stateBytes(i).begin());
     for (const auto& [live, original] : changed_) std::ranges::copy(original, live.begin());
     const Clock::time_point start = Clock::now();
     call_.context().run();
@@ -61,7 +66,13 @@ class Stopwatch {
     return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
   }
 
+  std::span<std::byte> stateBytes(size_t index) {
+    const ingot_tensor state = call_.context().state(index);
+    return {static_cast<std::byte*>(state.data), runtime::byteSize(state)};
+  }
+
   Call& call_;
+  std::vector<std::vector<std::byte>> states_;
   std::vector<std::pair<std::span<std::byte>, std::vector<std::byte>>> changed_;
 };
 

@@ -68,6 +68,7 @@ class ParsedSubcommand final : public Subcommand {
   void addReal(const std::string& names, double& value, const std::string& help) override {
     app_.add_option(names, value, help)->type_name("X");
   }
+  bool wasGiven(const std::string& flag) const override { return app_.count(flag) > 0; }
   void exclude(const std::string& one, const std::string& other) override {
     app_.get_option(one)->excludes(app_.get_option(other));
   }

@@ -35,6 +35,8 @@ struct Options {
   std::string inputs;
   bool randomInputs = false;
   uint64_t seed = 0;
+  /// Otherwise the model draws its own random numbers, and `seed` is for the inputs alone.
+  bool isSeeded = true;
   int threads = 0;
   bool interpret = false;
   bool graphOnly = false;

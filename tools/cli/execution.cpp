@@ -44,7 +44,9 @@ runtime::Program withWeights(const runtime::Program& program, const std::string&
   std::deque<Dims> sizes;
   std::vector<ingot_named_tensor> weights;
   for (const auto& [name, tensor] : tensors) {
-    if (isComputable(tensor.dtype())) weights.push_back({name.c_str(), viewOf(tensor, sizes.emplace_back())});
+    weights.push_back({name.c_str(), isComputable(tensor.dtype())
+                                         ? viewOf(tensor, sizes.emplace_back())
+                                         : ingot_tensor{.dtype = INGOT_OTHER_DTYPE}});
   }
   try {
     return program.withWeights(weights);
@@ -113,7 +115,7 @@ Call Call::prepare(const Options& options, const InputSource& getInputs) {
     if (!options.quantize.empty()) throw UsageError("--quantize needs a model, not an artifact");
     runtime::Program program = loadArtifact(file, options.file);
     if (!options.weights.empty()) program = withWeights(program, options.weights);
-    if (options.weights.empty() && !program.externalWeights().empty())
+    if (program.info().lacks_weights != 0)
       fail("{}: the artifact's weights are external; give them with --weights FILE", file.name());
     return {program, getInputs(Signature::of(entryOf(program, options.entry))), options};
   }
@@ -128,7 +130,7 @@ Call::Call(const runtime::Program& program, NamedTensors inputs, const Options& 
     : context_(program), entry_(&entryOf(program, options.entry)), inputs_(std::move(inputs)) {
   context_.select(entry_->name);
   context_.setThreads(options.threads);
-  context_.seed(options.seed);
+  if (options.isSeeded) context_.seed(options.seed);
   for (const auto& [name, tensor] : inputs_) {
     Dims sizes;
     context_.bindInput(name, viewOf(tensor, sizes));

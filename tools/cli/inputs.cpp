@@ -152,7 +152,7 @@ NamedTensors readInputs(const std::string& path, const Signature& signature) {
     if (!signature.inputs.empty()) fail("--inputs is missing; the model takes {}", describe(signature));
     return {};
   }
-  const InputFile file = InputFile::open(path);
+  const InputFile file = InputFile::read(path);
   NamedTensors given = readTensors(file);
   return withContext(file.name(), [&] {
     if (given.size() == 1 && given[0].name.empty()) {

@@ -5,6 +5,7 @@
 #include <new>
 
 #include "compiler/files/output_file.h"
+#include "compiler/files/protected_inputs.h"
 #include "ir/error.h"
 #include "tools/cli/commands.h"
 
@@ -50,6 +51,7 @@ int main(int argc, char** argv) {
   // A limit on file sizes then fails the write with a message, as a full disk does.
   std::signal(SIGXFSZ, SIG_IGN);
   try {
+    const ingot::ProtectedInputs inputs;
     ingot::cli::runCommandLine(ingotTool(), argc, argv);
     return 0;
   } catch (const ingot::cli::UsageError& error) {

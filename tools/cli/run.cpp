@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <random>
 
 #include "tools/cli/execution.h"
 #include "tools/cli/report.h"
@@ -75,7 +76,9 @@ NamedTensors compute(const Options& options) {
   };
   if (!options.interpret) return Call::prepare(options, getInputs).run();
   const Model model = openModel(InputFile::open(options.file), options);
-  return interpretModel(model, getInputs(Signature::of(model.graph)), options.seed);
+  std::random_device system;
+  return interpretModel(model, getInputs(Signature::of(model.graph)),
+                        options.isSeeded ? options.seed : std::uniform_int_distribution<uint64_t>()(system));
 }
 
 void runCommand(const Options& options) {
@@ -107,8 +110,9 @@ void declareRun(Subcommand& command) {
                   "Where to write the results (default: print a summary)");
   addEntryAndWeights(command, options);
   addQuantize(command, options);
-  command.addUnsigned("--seed", options.seed,
-                      "Seeds the model's random numbers, and --random-inputs (default: 0)");
+  command.addUnsigned(
+      "--seed", options.seed,
+      "Seeds the model's random numbers (default: new ones), and --random-inputs (default: 0)");
   command.addSwitch("--random-inputs", options.randomInputs, "Make up seeded inputs");
   command.exclude("--random-inputs", "--inputs");
   addThreads(command, options);
@@ -116,7 +120,10 @@ void declareRun(Subcommand& command) {
   addNoCache(command, options);
   addRandomWeights(command, options);
   addJson(command, options);
-  command.onRun([&options] { runCommand(options); });
+  command.onRun([&] {
+    options.isSeeded = command.wasGiven("--seed");
+    runCommand(options);
+  });
 }
 
 }  // namespace ingot::cli

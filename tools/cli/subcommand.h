@@ -42,6 +42,8 @@ class Subcommand {
                           const std::string& help) = 0;
   virtual void addUnsigned(const std::string& names, uint64_t& value, const std::string& help) = 0;
   virtual void addReal(const std::string& names, double& value, const std::string& help) = 0;
+  /// For the action to ask.
+  virtual bool wasGiven(const std::string& flag) const = 0;
   /// Refuses two declared flags together.
   virtual void exclude(const std::string& one, const std::string& other) = 0;
 

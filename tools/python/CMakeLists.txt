@@ -24,7 +24,10 @@ function(ingot_python_module target folder)
 endfunction()
 
 ingot_python_module(ingot_python native ingot_runtime_static)
-target_sources(ingot_python PRIVATE ${PROJECT_SOURCE_DIR}/ir/hasher.cpp)
+# These need nothing of the compiler.
+foreach(source ir/hasher compiler/artifact/layout compiler/artifact/snapshot compiler/files/replaced_file)
+  target_sources(ingot_python PRIVATE ${PROJECT_SOURCE_DIR}/${source}.cpp)
+endforeach()
 target_include_directories(ingot_python SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 if(INGOT_BUILD_COMPILER)
   ingot_python_module(ingot_python_compiler compiler ingot_import ingot_passes ingot_cache ingot_custom)

@@ -24,8 +24,9 @@ typedef enum ingot_status {
   INGOT_ERROR_ARGUMENT = 4,    /* An argument or a bound tensor is refused; nothing has run. */
   INGOT_ERROR_FAULT = 5,       /* The data failed a check during the call, such as an index's bounds. */
   INGOT_ERROR_MEMORY = 6,
-  INGOT_ERROR_KERNEL = 7, /* One of the application's kernels failed during the call. */
-  INGOT_ERROR_DEVICE = 8  /* The GPU, its driver or one of its libraries failed. */
+  INGOT_ERROR_KERNEL = 7,     /* One of the application's kernels failed during the call. */
+  INGOT_ERROR_DEVICE = 8,     /* The GPU, its driver or one of its libraries failed. */
+  INGOT_ERROR_INTERRUPTED = 9 /* The context's poll function stopped the call. */
 } ingot_status;
 
 typedef enum ingot_dtype {
@@ -38,7 +39,9 @@ typedef enum ingot_dtype {
   INGOT_F16 = 6,
   INGOT_BF16 = 7,
   INGOT_F32 = 8,
-  INGOT_F64 = 9
+  INGOT_F64 = 9,
+  /* Any other, such as a checkpoint's 8-bit floats. Nothing takes it. */
+  INGOT_OTHER_DTYPE = 255
 } ingot_dtype;
 
 /* Dense and row-major. An input whose `data` is not aligned to the element size is copied in each call.
@@ -99,6 +102,8 @@ typedef struct ingot_program_info {
   const ingot_port_info* const* external_weights;
   /* "cpu" or "cuda". */
   const char* device;
+  /* Nonzero if the program cannot run until it has been given its external weights. */
+  int lacks_weights;
 } ingot_program_info;
 
 /* One step of a call, summed over the calls since profiling was switched on. */
@@ -133,6 +138,9 @@ typedef struct ingot_kernel_call {
  */
 typedef int (*ingot_kernel)(const ingot_kernel_call* call, void* user);
 
+/* Returns nonzero to stop the call. It must not use that call's context. */
+typedef int (*ingot_poll)(void* user);
+
 typedef struct ingot_program ingot_program;
 typedef struct ingot_context ingot_context;
 
@@ -144,18 +152,21 @@ INGOT_API size_t ingot_dtype_size(ingot_dtype dtype);
 
 /* Programs */
 
-/* Reads all weights to check their checksum. The manifest and the code are always checked. */
+/* The default: reads all weights to compare them with their checksums. */
 #define INGOT_LOAD_CHECK_WEIGHTS 1U
 /* The bytes outlive the program and its contexts, so they need no copy if they are aligned to 64. */
 #define INGOT_LOAD_BORROW 2U
+/* Does not read the weights until calls do. The manifest and the code are always checked. */
+#define INGOT_LOAD_TRUST_WEIGHTS 4U
 
 /* On failure `*program` is NULL, and `message` holds as much of the cause as fits in `capacity` bytes. */
 INGOT_API ingot_status ingot_program_load(const char* path, uint32_t flags, ingot_program** program,
                                           char* message, size_t capacity);
 INGOT_API ingot_status ingot_program_load_memory(const void* bytes, size_t size, uint32_t flags,
                                                  ingot_program** program, char* message, size_t capacity);
-/* Makes a new program from one whose weights are external. It copies them, and ignores those it has no use
- * for. Tied weights may come under any one of their names. */
+/* Makes a new program from one whose weights are external. It copies them. Tied weights may come under any
+ * of their names, and a tensor with a state's name is that state's first value. One that the program cannot
+ * use is refused, unless it is harmless as a checkpoint's unused head is (docs/weights.md). */
 INGOT_API ingot_status ingot_program_with_weights(const ingot_program* program,
                                                   const ingot_named_tensor* weights, size_t count,
                                                   ingot_program** result, char* message, size_t capacity);
@@ -183,9 +194,12 @@ INGOT_API ingot_status ingot_context_set_stream(ingot_context* context, void* st
  * it. A name that the program does not call is ignored, so one set of kernels can serve any program. */
 INGOT_API ingot_status ingot_context_set_kernel(ingot_context* context, const char* name, ingot_kernel kernel,
                                                 void* user);
-/* Returns every state tensor to its first value. */
+/* Has calls run `poll` on their own thread about every 50 ms. NULL removes it. */
+INGOT_API void ingot_context_set_poll(ingot_context* context, ingot_poll poll, void* user);
+/* Returns every state tensor to its first value, and gives back the memory that large calls took. */
 INGOT_API void ingot_context_reset(ingot_context* context);
-/* Restarts the context's random numbers from `seed`, as every later reset does too. The default is 0. */
+/* Restarts the context's random numbers from `seed`, as every later reset does too. Without this, each
+ * context draws a seed from the system, and again in a forked process. */
 INGOT_API void ingot_context_seed(ingot_context* context, uint64_t seed);
 /* For a CUDA program this is a copy on the host, which the next call takes over with any changes. */
 INGOT_API ingot_status ingot_context_state(ingot_context* context, size_t index, ingot_tensor* state);
@@ -218,8 +232,8 @@ INGOT_API ingot_status ingot_bind_output_named(ingot_context* context, const cha
  * inputs of other sizes are used. */
 INGOT_API ingot_status ingot_get_output(ingot_context* context, size_t index, ingot_tensor* output);
 INGOT_API ingot_status ingot_get_output_named(ingot_context* context, const char* name, ingot_tensor* output);
-/* After INGOT_ERROR_FAULT or INGOT_ERROR_KERNEL the outputs, the written inputs and the state may be partly
- * updated. */
+/* A call that fails or is stopped leaves the outputs undefined. Each state tensor and written input holds
+ * what the original would have stored up to some point before the failure. */
 INGOT_API ingot_status ingot_run(ingot_context* context);
 
 #ifdef __cplusplus

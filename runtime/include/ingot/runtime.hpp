@@ -111,6 +111,7 @@ class Context {
     check(ingot_context_set_kernel(get(), name.c_str(), kernel, user));
   }
   void setStream(void* stream) { check(ingot_context_set_stream(get(), stream)); }
+  void setPoll(ingot_poll poll, void* user = nullptr) { ingot_context_set_poll(get(), poll, user); }
   void reset() { ingot_context_reset(get()); }
   void seed(uint64_t seed) { ingot_context_seed(get(), seed); }
   ingot_tensor state(size_t index) {

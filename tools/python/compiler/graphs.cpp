@@ -12,15 +12,28 @@
 #include "compiler/import/model_file.h"
 #include "compiler/import/pt2.h"
 #include "ir/digest.h"
+#include "ir/interruption.h"
 #include "ir/verifier.h"
 #include "passes/graph_pipeline.h"
 #include "tools/python/compiler/bindings.h"
 #include "tools/python/native/artifact_bytes.h"
+#include "tools/python/native/signals.h"
 
 namespace ingot::python {
 namespace {
 
 std::string toPath(const nb::bytes& path) { return {path.c_str(), path.size()}; }
+
+/// What a handler raises, as for Ctrl-C, ends the work.
+void runSignalHandlers() {
+  if (!takesSignals()) return;
+  const nb::gil_scoped_acquire acquire;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+struct Interruptible {
+  InterruptionScope scope{runSignalHandlers};
+};
 
 /// Verifies the graph, and has the operators that Python defined call their kernels.
 Graph withKernels(const Graph& graph) {
@@ -64,12 +77,13 @@ ArtifactBytes compileGraphs(const std::vector<std::pair<std::string, const Graph
 
 void defineGraphs(nb::module_& module) {
   module.def("compile", compileGraphs, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg("gpus") = nb::tuple(), nb::arg("tf32") = false);
+             nb::arg("gpus") = nb::tuple(), nb::arg("tf32") = false, nb::call_guard<Interruptible>());
   nb::class_<Graph>(module, "Graph")
-      .def_static("load",
-                  [](const nb::bytes& path) { return loadModel(InputFile::open(toPath(path))).graph; })
+      .def_static(
+          "load", [](const nb::bytes& path) { return loadModel(InputFile::open(toPath(path))).graph; },
+          nb::call_guard<Interruptible>())
       .def_static("from_program", readExportedProgram)
-      .def("check", check)
+      .def("check", check, nb::call_guard<Interruptible>())
       .def(
           "digest", [](const Graph& graph) { return digest(graph); },
           nb::call_guard<nb::gil_scoped_release>())

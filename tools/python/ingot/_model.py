@@ -4,21 +4,19 @@ import inspect
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
 from . import _arrays
 from ._arguments import Signature
 from ._conversion import Array
-from ._engines import ray_cpu_share, teach_pydra_tensors
-from ._native import Error, Hasher, Runner, map_file
+from ._engines import ray_cpu_share, teach_pydra
+from ._native import Error, Program, Runner
 from ._ports import Port
 from ._results import make_builder, tree_from_names
 from ._trees import Wrappers
-from ._weights import ReadWeights, Weights, digest_weights, read_weights
+from ._weights import ReadWeights, Weights, migrate_pickled, read_weights
 
 MOST_THREADS = 512
 
@@ -86,18 +84,24 @@ class Model(EntryPoint):
     """What `load` or `with_weights` must be given, if the model was compiled without its weights."""
 
     def __init__(
-        self, artifact: Array, threads: int | None, wrappers: Wrappers, weights: ReadWeights | None = None
+        self,
+        artifact: Array | Program,
+        threads: int | None,
+        wrappers: Wrappers,
+        weights: ReadWeights | None = None,
     ) -> None:
-        super().__init__(artifact, threads or min(ray_cpu_share() or 0, MOST_THREADS), weights)
-        self._artifact, self._threads, self._wrappers, self._weights = artifact, threads, wrappers, weights
-        # The arrays are the caller's, who may go on training them.
-        self._weights_digest = digest_weights(weights or [])
+        """Stored pickles call this. Only those of earlier versions give `weights`."""
+        program = artifact if isinstance(artifact, Program) else Program.from_bytes(artifact)
+        if weights is not None:
+            program = migrate_pickled(program, weights)
+        super().__init__(program, threads or min(ray_cpu_share() or 0, MOST_THREADS))
+        self._threads, self._wrappers = threads, wrappers
         self._read_convention(wrappers)
         self._entry_names, external = self._describe_program()
         self.external_weights = tuple(map(Port._make, external))
         # Workflow engines take a model for a function, and would mistake the class's annotations for its own.
         self.__name__, self.__annotations__ = self._entry_names[0], {}
-        teach_pydra_tensors()
+        teach_pydra()
 
     @cached_property
     def entries(self) -> Mapping[str, EntryPoint]:
@@ -109,49 +113,40 @@ class Model(EntryPoint):
 
     def with_weights(self, weights: Weights) -> "Model":
         """Returns the same code with other external weights: a `state_dict`, or a safetensors file's path."""
-        return Model(self._artifact, self._threads, self._wrappers, read_weights(weights))
+        return self._copy_onto(self._program.with_weights(read_weights(weights)))
+
+    def _copy_onto(self, program: Program) -> "Model":
+        model = Model(program, self._threads, self._wrappers)
+        model._take_state_of(self)
+        return model
+
+    def __copy__(self) -> "Model":
+        """Shares the weights, which never change, and copies the state."""
+        return self._copy_onto(self._program)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Model":
+        return self.__copy__()
 
     @property
     def __signature__(self) -> inspect.Signature:
-        teach_pydra_tensors()
+        teach_pydra()
         return self._signature.describe()
-
-    def _digest(self) -> str:
-        hasher = Hasher()
-        hasher.add_field(f"model of {self._artifact.size} bytes")
-        hasher.add_bytes(self._artifact)
-        hasher.add_field(self._weights_digest)
-        return hasher.finish()
 
     def __bytes_repr__(self, cache: Any) -> Iterator[bytes]:
         """Pydra hashes a model through this."""
-        teach_pydra_tensors()
+        teach_pydra()
         yield f"ingot.Model:{self._digest()}".encode()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        teach_pydra_tensors()
-        if digest_weights(self._weights or []) != self._weights_digest:
-            raise Error(
-                "the external weights have changed since this model loaded them, so a copy would give other "
-                "results; call with_weights again, or give it tensors that nothing writes to"
-            )
-        return Model, (self._artifact, self._threads, self._wrappers, self._weights)
+        teach_pydra()
+        return Model, (self._to_artifact(), self._threads, self._wrappers)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the artifact, with the state that the model was compiled with."""
-        target = Path(os.path.realpath(os.fsdecode(encode_path(path))))
-        if target.exists() and not target.is_file():
+        """Writes an artifact that holds the weights that the model was given, and its present state."""
+        encoded = encode_path(path)
+        if os.path.exists(encoded) and not os.path.isfile(encoded):
             raise Error(f"{os.fsdecode(path)}: is not a regular file")
-        # Renaming leaves no partial file, and does not disturb a model that has the old one mapped.
-        temporary = target.with_name(f".ingot-{os.urandom(8).hex()}")
-        try:
-            temporary.write_bytes(self._artifact.data)
-            temporary.replace(target)
-        except OSError as error:
-            raise Error(f"{os.fsdecode(path)}: cannot write the file: {error.strerror}") from error
-        finally:
-            with suppress(OSError):
-                temporary.unlink()
+        self._save(encoded)
 
 
 def load(
@@ -162,8 +157,8 @@ def load(
     `weights` is as for `Model.with_weights`.
     """
     check_threads(threads)
-    encoded = encode_path(path)
+    program = Program.load(encode_path(path))
     try:
-        return Model(map_file(encoded), threads, {}, None if weights is None else read_weights(weights))
+        return Model(program if weights is None else program.with_weights(read_weights(weights)), threads, {})
     except Error as error:
         raise Error(f"{os.fsdecode(path)}: {error}") from None

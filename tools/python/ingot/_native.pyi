@@ -12,14 +12,25 @@ class Error(Exception):
 def map_file(path: bytes, /) -> NDArray[Any]:
     """Returns a file's bytes, read-only. Errors do not name the path."""
 
+class Program:
+    """A loaded artifact, whose weights have been checked."""
+
+    @staticmethod
+    def load(path: bytes, /) -> Program: ...
+    @staticmethod
+    def from_bytes(artifact: NDArray[Any], /) -> Program: ...
+    def names_of_weights(self) -> list[list[str]]:
+        """Returns the names under which each external weight may be given."""
+
+    def with_weights(self, weights: list[tuple[str, NDArray[Any] | None, str]], /) -> Program:
+        """Each weight has its name, its dense array if Ingot can compute with it, and its dtype."""
+
 class Runner:
     """One entry point of a loaded artifact. A subclass supplies `_call` and `_nest`."""
 
     @overload
-    def __init__(
-        self, artifact: NDArray[Any], threads: int, weights: list[tuple[str, NDArray[Any], str]] | None, /
-    ) -> None:
-        """The first entry point. Each weight has its name, its dense array and its dtype."""
+    def __init__(self, program: Program, threads: int, /) -> None:
+        """The first entry point, with a state of its own."""
 
     @overload
     def __init__(self, other: Runner, entry: int, /) -> None:
@@ -35,11 +46,25 @@ class Runner:
         """Runs the model. Arguments and results are nested as in the original."""
 
     def reset(self) -> None:
-        """Returns the model's state to what it was when the model was compiled."""
+        """Returns the model's state to its first value, and gives back the memory of large calls."""
 
     @property
     def threads(self) -> int:
         """The most threads that a call uses."""
+
+    @property
+    def _program(self) -> Program: ...
+    def _take_state_of(self, other: Runner, /) -> None:
+        """Copies the state of a model of the same artifact, except what came with this one's own weights."""
+
+    def _to_artifact(self) -> NDArray[Any]:
+        """Returns the bytes of an artifact that holds the given weights and the present state."""
+
+    def _digest(self) -> str:
+        """Hashes those bytes."""
+
+    def _save(self, path: bytes, /) -> None:
+        """Writes those bytes to a regular file."""
 
     def _describe(self) -> tuple[list[_Port], list[_Port], str, str]:
         """Returns the inputs, the outputs, and the JSON of their trees."""

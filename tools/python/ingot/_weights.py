@@ -10,11 +10,11 @@ import numpy as np
 
 from . import _arrays
 from ._conversion import Array
-from ._native import Error, Hasher, map_file
+from ._native import Error, Program, map_file
 
 Weights: TypeAlias = Mapping[str, Any] | str | os.PathLike[str]
-ReadWeights: TypeAlias = list[tuple[str, Array, str]]
-"""The name, dense array and dtype of each."""
+ReadWeights: TypeAlias = list[tuple[str, Array | None, str]]
+"""The name, dense array and dtype of each. One that Ingot cannot compute with has only its name."""
 
 _HEADER_SIZE_BYTES = 8
 _MOST_HEADER_BYTES = 100_000_000
@@ -29,16 +29,20 @@ def _read_safetensors(path: str | os.PathLike[str]) -> ReadWeights:
         raise ValueError("its header is longer than the file")
     if start - _HEADER_SIZE_BYTES > _MOST_HEADER_BYTES:
         raise ValueError(f"its header is longer than the limit of {_MOST_HEADER_BYTES} bytes")
-    weights = []
+    weights: ReadWeights = []
     for name, entry in json.loads(file[_HEADER_SIZE_BYTES:start].tobytes()).items():
         if name != "__metadata__" and (dtype := _SHORT_NAMES.get(entry["dtype"])):
             offset = start + entry["data_offsets"][0]
             array = np.frombuffer(file, _arrays.storage_dtype(dtype), math.prod(entry["shape"]), offset)
             weights.append((name, np.require(array.reshape(entry["shape"]), requirements="A"), dtype))
+        elif name != "__metadata__":
+            weights.append((name, None, ""))
     return weights
 
 
-def _view(name: str, value: Any) -> tuple[str, Array, str]:
+def _view(name: str, value: Any) -> tuple[str, Array | None, str]:
+    if not hasattr(value, "dtype"):
+        return name, None, ""
     if _arrays.is_tensor(value):
         array, dtype = _arrays.view_any_tensor(value, name), _arrays.short_name(value.dtype)
     else:
@@ -52,7 +56,7 @@ def _view(name: str, value: Any) -> tuple[str, Array, str]:
 
 def read_weights(weights: Weights) -> ReadWeights:
     if isinstance(weights, Mapping):
-        return [_view(name, value) for name, value in weights.items() if hasattr(value, "dtype")]
+        return [_view(name, value) for name, value in weights.items()]
     try:
         return _read_safetensors(weights)
     except Error as error:
@@ -61,9 +65,7 @@ def read_weights(weights: Weights) -> ReadWeights:
         raise Error(f"{os.fsdecode(weights)}: not a whole safetensors file: {error}") from error
 
 
-def digest_weights(weights: ReadWeights) -> str:
-    hasher = Hasher()
-    for name, array, dtype in sorted(weights, key=lambda weight: weight[0]):
-        hasher.add_field(f"{name}: {dtype}{list(array.shape)}")
-        hasher.add_bytes(array.reshape(-1).view("uint8"))
-    return hasher.finish()
+def migrate_pickled(program: Program, weights: ReadWeights) -> Program:
+    """An earlier pickle holds all that its model was given. That model used the first of each weight's names."""
+    used = [next(each for each in weights if each[0] in names) for names in program.names_of_weights()]
+    return program.with_weights(used)

@@ -2,7 +2,19 @@
 
 #include <nanobind/nanobind.h>
 
+#include "tools/python/native/signals.h"
+
 namespace ingot::python {
+namespace {
+
+/// What a handler raises, as for Ctrl-C, stays set for the caller to find.
+int runSignalHandlers(void* /*user*/) {
+  if (!takesSignals()) return 0;
+  const nanobind::gil_scoped_acquire acquire;
+  return PyErr_CheckSignals();
+}
+
+}  // namespace
 
 Contexts::Contexts(runtime::Program program, int threads) : program_(std::move(program)), threads_(threads) {
   std::unique_ptr<runtime::Context> first = create();
@@ -14,10 +26,33 @@ std::unique_ptr<runtime::Context> Contexts::create() {
   idle_.reserve(++created_);
   auto context = std::make_unique<runtime::Context>(program_);
   context->setThreads(threads_);
+  context->setPoll(runSignalHandlers);
   return context;
 }
 
+void Contexts::reset() {
+  const Lease context(*this);
+  context->reset();
+  for (const std::unique_ptr<runtime::Context>& other : idle_) other->reset();
+}
+
+/// After a burst of concurrent calls, the contexts at the bottom would hold their memory for ever.
+void Contexts::dropUnneeded() {
+  constexpr size_t kLeasesBetweenDrops = 256;
+  fewestIdle_ = std::min(fewestIdle_, idle_.size());
+  if (++leases_ < kLeasesBetweenDrops) return;
+  idle_.erase(idle_.begin(), idle_.begin() + static_cast<ptrdiff_t>(fewestIdle_));
+  created_ -= fewestIdle_;
+  leases_ = 0;
+  fewestIdle_ = idle_.size();
+}
+
 Contexts::Lease::Lease(Contexts& owner) : owner_(owner), turn_(owner.stateMutex_, std::defer_lock) {
+  if (owner.holder_ == std::this_thread::get_id()) {
+    throw runtime::Error(
+        INGOT_ERROR_ARGUMENT,
+        "a model with state cannot be used from inside its own call, as by a signal handler");
+  }
   if (!owner.program_.states().empty() && !turn_.try_lock()) {
     // The thread whose turn it is needs the GIL to finish.
     const nanobind::gil_scoped_release release;
@@ -29,6 +64,13 @@ Contexts::Lease::Lease(Contexts& owner) : owner_(owner), turn_(owner.stateMutex_
     context_ = std::move(owner.idle_.back());
     owner.idle_.pop_back();
   }
+  if (turn_.owns_lock()) owner.holder_ = std::this_thread::get_id();
+  owner.dropUnneeded();
+}
+
+Contexts::Lease::~Lease() {
+  owner_.holder_ = {};
+  owner_.idle_.push_back(std::move(context_));
 }
 
 }  // namespace ingot::python

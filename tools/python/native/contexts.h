@@ -4,6 +4,7 @@
 #include <ingot/runtime.hpp>
 #include <memory>
 #include <mutex>
+#include <thread>
 #include <vector>
 
 namespace ingot::python {
@@ -17,7 +18,7 @@ class Contexts {
     explicit Lease(Contexts& owner);
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
-    ~Lease() { owner_.idle_.push_back(std::move(context_)); }
+    ~Lease();
 
     runtime::Context& operator*() const { return *context_; }
     runtime::Context* operator->() const { return context_.get(); }
@@ -31,13 +32,20 @@ class Contexts {
   Contexts(runtime::Program program, int threads);
 
   const runtime::Program& program() const { return program_; }
+  void reset();
 
  private:
   std::unique_ptr<runtime::Context> create();
+  void dropUnneeded();
 
   runtime::Program program_;
   int threads_;
   std::mutex stateMutex_;
+  /// The thread whose turn it is.
+  std::thread::id holder_;
+  /// Since `dropUnneeded` last dropped, the leases and the fewest contexts that were idle.
+  size_t leases_ = 0;
+  size_t fewestIdle_ = 0;
   size_t created_ = 0;
   std::vector<std::unique_ptr<runtime::Context>> idle_;
 };

@@ -70,6 +70,7 @@ void runWithKernels(runtime::Context& context, const NumPy& numpy) {
     const nb::gil_scoped_release release;
     context.run();
   } catch (const runtime::Error& error) {
+    if (error.status() == INGOT_ERROR_INTERRUPTED) nb::raise_python_error();
     for (Kernel& kernel : kernels) {
       if (!kernel.raised) continue;
       // An interrupt or an exit is not the kernel's failure.

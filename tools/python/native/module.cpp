@@ -5,12 +5,14 @@
 #include <optional>
 #include <string>
 
-#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <algorithm>
 #include <deque>
-#include "runtime/failure.h"
-#include "runtime/memory.h"
+#include "compiler/artifact/snapshot.h"
+#include "compiler/files/replaced_file.h"
+#include "ir/hasher.h"
+#include "runtime/handles.h"
 #include "tools/python/native/arrays.h"
 #include "tools/python/native/artifact_bytes.h"
 #include "tools/python/native/contexts.h"
@@ -20,13 +22,17 @@
 namespace ingot::python {
 namespace {
 
+using artifact::Snapshot;
+
 ArtifactBytes mapFile(const nb::bytes& path) {
-  try {
-    const auto memory = std::make_shared<rt::Memory>(rt::Memory::mapFile(path.c_str()));
-    return lend(memory->bytes(), memory);
-  } catch (const rt::Failure& failure) {
-    throw runtime::Error(failure.status, failure.what());
-  }
+  const auto file = rt::MappedFile::open(path.c_str());
+  return lend(file->bytes(), file);
+}
+
+runtime::Program loadProgram(const nb::bytes& path) {
+  const std::string name(path.c_str(), path.size());
+  const nb::gil_scoped_release release;
+  return runtime::Program::load(name);
 }
 
 runtime::Program loadProgram(const ArtifactBytes& artifact) {
@@ -49,29 +55,38 @@ nb::list describePorts(std::span<const ingot_port_info* const> ports) {
   return all;
 }
 
-/// `weights` has a name, an array and the short name of its dtype for each.
+/// `weights` has a name, an array and the short name of its dtype for each. The array may be None.
 runtime::Program withWeights(const runtime::Program& program, const nb::list& weights) {
   std::deque<View> views;
   std::vector<ingot_named_tensor> named;
   for (const nb::handle weight : weights) {
     const bool isBf16 = nb::cast<std::string_view>(weight[2]) == "bf16";
-    if (NumPy::view(weight[1], {.dtype = isBf16 ? INGOT_BF16 : INGOT_F32}, views.emplace_back()))
-      named.push_back({nb::cast<const char*>(weight[0]), views.back().tensor()});
+    const bool isUsable =
+        NumPy::view(weight[1], {.dtype = isBf16 ? INGOT_BF16 : INGOT_F32}, views.emplace_back());
+    named.push_back({nb::cast<const char*>(weight[0]),
+                     isUsable ? views.back().tensor() : ingot_tensor{.dtype = INGOT_OTHER_DTYPE}});
   }
   const nb::gil_scoped_release release;
   return program.withWeights(named);
 }
 
-std::shared_ptr<Contexts> open(const ArtifactBytes& artifact, int threads,
-                               const std::optional<nb::list>& weights) {
-  const runtime::Program program = loadProgram(artifact);
-  return std::make_shared<Contexts>(weights ? withWeights(program, *weights) : program, threads);
+nb::list namesOfWeights(const runtime::Program& program) {
+  const rt::Manifest& manifest = program.get()->shared->manifest();
+  nb::list all;
+  for (const uint32_t port : manifest.externalWeights()) {
+    nb::list names;
+    names.append(manifest.text(manifest.ports[port].name));
+    for (const format::Text alias : format::part(manifest.texts, manifest.ports[port].aliases))
+      names.append(manifest.text(alias));
+    all.append(names);
+  }
+  return all;
 }
 
 class Runner {
  public:
-  Runner(const ArtifactBytes& artifact, int threads, const std::optional<nb::list>& weights)
-      : contexts_(open(artifact, threads, weights)), entry_(*contexts_->program().entries().front()) {}
+  Runner(const runtime::Program& program, int threads)
+      : contexts_(std::make_shared<Contexts>(program, threads)), entry_(*program.entries().front()) {}
   /// Another entry point, with the same state.
   Runner(const Runner& other, size_t entry)
       : contexts_(other.contexts_), entry_(*contexts_->program().entries()[entry]) {}
@@ -112,7 +127,42 @@ class Runner {
     return outputs;
   }
 
-  void reset() { Contexts::Lease(*contexts_)->reset(); }
+  const runtime::Program& program() const { return contexts_->program(); }
+
+  void takeStateOf(const Runner& other) {
+    const Contexts::Lease theirs(*other.contexts_);
+    Contexts::Lease(*contexts_)->get()->context.takeStateOf(theirs->get()->context);
+  }
+
+  ArtifactBytes toArtifact() {
+    const auto [bytes, owner] = Snapshot(*Contexts::Lease(*contexts_)).toMemory();
+    return lend(bytes, owner);
+  }
+
+  std::string digest() {
+    const Contexts::Lease context(*contexts_);
+    const nb::gil_scoped_release release;
+    Hasher hasher;
+    hasher.addField("model");
+    Snapshot(*context).write([&](std::span<const std::byte> bytes) { hasher.addBytes(bytes); });
+    return hasher.finish();
+  }
+
+  void save(const nb::bytes& path) {
+    const std::string name(path.c_str(), path.size());
+    const Contexts::Lease context(*contexts_);
+    const nb::gil_scoped_release release;
+    try {
+      ReplacedFile file(name);
+      Snapshot(*context).write([&](std::span<const std::byte> bytes) { writeAll(file.descriptor(), bytes); });
+      file.commit();
+    } catch (const std::system_error& error) {
+      rt::fail(INGOT_ERROR_FILE, "%s: cannot write the file: %s", name.c_str(),
+               error.code().message().c_str());
+    }
+  }
+
+  void reset() { contexts_->reset(); }
   void seed(uint64_t seed) { Contexts::Lease(*contexts_)->seed(seed); }
   int threads() { return Contexts::Lease(*contexts_)->threads(); }
 
@@ -178,11 +228,16 @@ class Runner {
 
 /// A message may quote a path that is not UTF-8.
 void translateError(const std::exception_ptr& thrown, void* type) {
+  const auto raise = [&](const char* text) {
+    const nb::object message = nb::steal(PyUnicode_DecodeFSDefault(text));
+    if (message.is_valid()) PyErr_SetObject(static_cast<PyObject*>(type), message.ptr());
+  };
   try {
     std::rethrow_exception(thrown);
   } catch (const runtime::Error& error) {
-    const nb::object message = nb::steal(PyUnicode_DecodeFSDefault(error.what()));
-    if (message.is_valid()) PyErr_SetObject(static_cast<PyObject*>(type), message.ptr());
+    raise(error.what());
+  } catch (const rt::Failure& failure) {
+    raise(failure.what());
   }
 }
 
@@ -198,9 +253,13 @@ void define(nb::module_& module) {
   nb::set_leak_warnings(false);
 
   module.def("map_file", mapFile);
+  nb::class_<runtime::Program>(module, "Program")
+      .def_static("load", nb::overload_cast<const nb::bytes&>(loadProgram))
+      .def_static("from_bytes", nb::overload_cast<const ArtifactBytes&>(loadProgram))
+      .def("names_of_weights", namesOfWeights)
+      .def("with_weights", withWeights);
   nb::class_<Runner>(module, "Runner")
-      .def(nb::init<const ArtifactBytes&, int, const std::optional<nb::list>&>(), nb::arg(), nb::arg(),
-           nb::arg().none())
+      .def(nb::init<const runtime::Program&, int>())
       .def(nb::init<const Runner&, size_t>())
       .def("__call__", [](nb::pointer_and_handle<Runner> self, const nb::args& args,
                           const nb::kwargs& kwargs) { return self.p->call(self.h, args, kwargs); })
@@ -210,7 +269,13 @@ void define(nb::module_& module) {
            "Restarts the model's random numbers from a seed, as every later reset does too.")
       .def("_allow_shortcuts", &Runner::allowShortcuts)
       .def("_run", &Runner::run)
-      .def("reset", &Runner::reset, "Returns the model's state to what it was when the model was compiled.")
+      .def_prop_ro("_program", &Runner::program, nb::rv_policy::copy)
+      .def("_take_state_of", &Runner::takeStateOf)
+      .def("_to_artifact", &Runner::toArtifact)
+      .def("_digest", &Runner::digest)
+      .def("_save", &Runner::save)
+      .def("reset", &Runner::reset,
+           "Returns the model's state to its first value, and gives back the memory of large calls.")
       .def_prop_ro("threads", &Runner::threads, "The most threads that a call uses.");
   defineHasher(module);
 }

@@ -84,7 +84,7 @@ class CompiledFunction {
   /// are new tensors, wrapped in the subclasses that the function returned.
   Tensors operator()(const Tensors& inputs);
 
-  /// Writes an artifact, whose inputs and outputs are the plain tensors.
+  /// Writes an artifact with the present state. Its inputs and outputs are the plain tensors.
   void save(const std::string& path) const;
   /// For the thread count, the state, and the kernels of user-defined operators.
   runtime::Context& context();
