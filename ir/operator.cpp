@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/authorship.h"
 #include "ir/dispatch/dispatcher.h"
 #include "ir/dispatch/storage_identity.h"
 #include "ir/error.h"
@@ -126,6 +127,7 @@ const Operator* OperatorTable::find(std::string_view target) const {
 }
 
 Arg call(const Operator& op, Args args, const Keywords& keywords, const std::source_location& where) {
+  const AuthorScope own(Author::Ingot);
   HandlerScope::noteCall(where);
   args = op.schema.bind(std::move(args), keywords);
   std::optional<HandlerScope> scope;

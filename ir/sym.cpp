@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <compare>
 
+#include "ir/authorship.h"
 #include "ir/error.h"
 #include "ir/sym_internal.h"
 
@@ -101,7 +102,7 @@ std::optional<Sym> substituteAtom(const Atom& atom, const LeafMap& replacement) 
   if (atom.isLeaf()) return replacement(atom);
   const Sym a = substitute(atom.a, replacement);
   const Sym b = substitute(atom.b, replacement);
-  if (a == atom.a && b == atom.b) return std::nullopt;
+  if (detail::sameFormula(a, atom.a) && detail::sameFormula(b, atom.b)) return std::nullopt;
   switch (atom.kind) {
     case Atom::Kind::FloorDiv: return floorDiv(a, b);
     case Atom::Kind::Min: return min(a, b);
@@ -114,6 +115,8 @@ std::optional<Sym> substituteAtom(const Atom& atom, const LeafMap& replacement) 
 }  // namespace
 
 bool detail::sameAtom(const Atom& a, const Atom& b) { return std::is_eq(compare(a, b)); }
+
+bool detail::sameFormula(const Sym& a, const Sym& b) { return std::is_eq(compare(a, b)); }
 
 Sym detail::compound(Atom::Kind kind, Sym a, Sym b) {
   if ((kind == Atom::Kind::Min || kind == Atom::Kind::Max) && std::is_gt(compare(a, b))) std::swap(a, b);
@@ -222,13 +225,16 @@ uint64_t Sym::hash() const {
   return hash;
 }
 
-bool Sym::operator==(const Sym& other) const { return std::is_eq(compare(*this, other)); }
+bool Sym::operator==(const Sym& other) const {
+  if (isConstant() && other.isConstant()) return constant_ == other.constant_;
+  return detail::sameFormula(*this, other) || equalDespiteFormulas(*this, other);
+}
 
 Sym operator+(const Sym& a, const Sym& b) {
   const int64_t constant = checkedAdd(a.constantTerm(), b.constantTerm());
   if (a.isConstant() && b.isConstant()) return constant;
-  if (a == 0) return b;
-  if (b == 0) return a;
+  if (detail::is(a, 0)) return b;
+  if (detail::is(b, 0)) return a;
   std::vector<Term> terms(a.terms().begin(), a.terms().end());
   terms.insert(terms.end(), b.terms().begin(), b.terms().end());
   return Sym::sum(std::move(terms), constant);
@@ -239,9 +245,9 @@ Sym operator-(const Sym& a, const Sym& b) { return a + -b; }
 
 Sym operator*(const Sym& a, const Sym& b) {
   const int64_t constant = checkedMultiply(a.constantTerm(), b.constantTerm());
-  if ((a.isConstant() && b.isConstant()) || a == 0 || b == 0) return constant;
-  if (a == 1) return b;
-  if (b == 1) return a;
+  if ((a.isConstant() && b.isConstant()) || detail::is(a, 0) || detail::is(b, 0)) return constant;
+  if (detail::is(a, 1)) return b;
+  if (detail::is(b, 1)) return a;
   // A product of sums doubles with each factor, so the sizes of one tensor could otherwise fill the memory.
   constexpr size_t kMaxTerms = 1 << 14;
   if (a.terms().size() * b.terms().size() > kMaxTerms)

@@ -208,7 +208,7 @@ Sym isLessEqual(const Sym& a, const Sym& b) {
 }
 
 Sym isEqual(const Sym& a, const Sym& b) {
-  if (a == b) return 1;
+  if (detail::sameFormula(a, b)) return 1;
   if (a.isConstant() && b.isConstant()) return 0;
   const Sym difference = a - b;
   if (provenLessEqual(1, difference) || provenLessEqual(difference, -1)) return 0;

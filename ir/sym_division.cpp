@@ -94,9 +94,9 @@ Sym divideByPositive(const Sym& value, int64_t divisor) {
 
 Sym divideBySymbolic(const Sym& value, const Sym& divisor) {
   const auto [quotient, remainder] = longDivision(value, divisor);
-  if (remainder == 0) return quotient;
+  if (detail::is(remainder, 0)) return quotient;
   if (bounds(divisor).min < 0) return detail::compound(Atom::Kind::FloorDiv, value, divisor);
-  if (remainder == -1) return quotient - 1;
+  if (detail::is(remainder, -1)) return quotient - 1;
   if (provenLessEqual(0, remainder) && provenLess(remainder, divisor)) return quotient;
   int64_t content = divisor.constantTerm();
   for (const Term& term : divisor.terms()) content = std::gcd(content, term.coefficient);
@@ -125,10 +125,10 @@ Sym mod(const Sym& a, const Sym& b) { return a - b * floorDiv(a, b); }
 Sym ceilDiv(const Sym& a, const Sym& b) { return floorDiv(a - 1, b) + 1; }
 
 std::optional<Sym> exactDiv(const Sym& a, const Sym& b) {
-  if (b == 0) return std::nullopt;
+  if (detail::is(b, 0)) return std::nullopt;
   if (b.isConstant() && b.constantTerm() < 0) return exactDiv(-a, -b);
   const Division division = b.isConstant() ? splitMultiples(a, b.constantTerm()) : longDivision(a, b);
-  return division.remainder == 0 ? std::optional(division.quotient) : std::nullopt;
+  return detail::is(division.remainder, 0) ? std::optional(division.quotient) : std::nullopt;
 }
 
 }  // namespace ingot

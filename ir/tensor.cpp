@@ -7,6 +7,7 @@
 #include <bit>
 #include <cstdlib>
 
+#include "ir/authorship.h"
 #include "ir/call_site.h"
 #include "ir/error.h"
 #include "ir/kernels/elements.h"
@@ -92,6 +93,7 @@ Tensor Tensor::fromStorage(TensorMeta meta, std::shared_ptr<Storage> storage) {
 }
 
 Tensor Tensor::withoutData(TensorMeta meta, std::shared_ptr<Storage> storage) {
+  const AuthorScope own(Author::Ingot);
   if (!storage) storage = std::make_shared<Storage>(Storage{.isEmpty = meta.numel() == 0});
   return Tensor(
       std::make_shared<TensorImpl>(std::move(meta), DispatchKeys{DispatchKey::Meta}, std::move(storage)));

@@ -9,7 +9,9 @@
 #include "compiler/driver.h"
 #include "compiler/files/output_file.h"
 #include "compiler/files/strided_copy.h"
+#include "ir/authorship.h"
 #include "ir/dispatch/subclass.h"
+#include "passes/required_layouts.h"
 #include "passes/unwrap_subclasses.h"
 
 namespace ingot {
@@ -106,6 +108,7 @@ struct CompiledFunction::State {
   runtime::Context context;
   std::vector<Input> inputs;
   Tensors results;
+  std::vector<RequiredLayout> layouts;
 
   Symbols checkInputs(const Tensors& given) const {
     Symbols symbols;
@@ -127,6 +130,7 @@ struct CompiledFunction::State {
       if (isWritten(staged.size())) plain.checkWritable(input);
       if (!isComputable(input.meta.dtype))
         fail("input '{}' has the dtype {}, which is not supported", input.name, torchName(input.meta.dtype));
+      checkLayout(input);
       const Tensor dense = toRowMajor(input.tensor);
       const Dims sizes = Arg(dense.sizes()).toDims();
       context.bindInput(staged.size(),
@@ -136,12 +140,23 @@ struct CompiledFunction::State {
     return staged;
   }
 
+  void checkLayout(const PlainInputs::Entry& input) const {
+    const auto layout = std::ranges::find(layouts, input.name, &RequiredLayout::input);
+    if (layout == layouts.end() || layout->admits(input.meta)) return;
+    fail(
+        "input '{}' is {} at offset {}, but was traced as {} at offset {}, and the function depends on where "
+        "its elements lie; lay it out like the example, or trace again",
+        input.name, input.meta.str(), input.meta.offset.str(), layout->example.str(),
+        layout->example.offset.str());
+  }
+
   bool isWritten(size_t input) const {
     return context.program().entries().front()->inputs[input]->written != 0;
   }
 };
 
 CompiledFunction TracedGraph::compile(const std::vector<std::string>& cpus) const {
+  const AuthorScope own(Author::Ingot);
   const HandlerScope scope(denseHandler());
   UnwrappedGraph plain = unwrapSubclasses(*graph_, definitions_);
   const artifact::Contents contents = ingot::compile(plain.graph, {.cpus = cpus});
@@ -152,7 +167,8 @@ CompiledFunction TracedGraph::compile(const std::vector<std::string>& cpus) cons
   // The program has no output for a result that is None.
   std::erase_if(plain.results, [](const Tensor& result) { return !result.defined(); });
   return CompiledFunction(std::make_shared<CompiledFunction::State>(
-      CompiledFunction::State{std::move(context), std::move(inputs), std::move(plain.results)}));
+      CompiledFunction::State{std::move(context), std::move(inputs),
+                              std::move(plain.results), requiredLayouts(plain.graph)}));
 }
 
 Tensors CompiledFunction::operator()(const Tensors& inputs) {

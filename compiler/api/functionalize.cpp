@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/api/plain_inputs.h"
+#include "ir/authorship.h"
 #include "ir/dispatch/functionalizer.h"
 #include "ir/dispatch/subclass.h"
 
@@ -30,6 +31,7 @@ class FunctionalCall : public Functionalizer {
   Tensors run(const Function& function) {
     Tensors results = [&] {
       const HandlerScope scope(*this);
+      const AuthorScope user(Author::User);
       return function(wrapped_);
     }();
     wrappers_.checkUnchanged();
@@ -77,7 +79,10 @@ class FunctionalCall : public Functionalizer {
 }  // namespace
 
 Function functionalize(const Function& function) {
-  Function functional = [function](const Tensors& inputs) { return FunctionalCall(inputs).run(function); };
+  Function functional = [function](const Tensors& inputs) {
+    const AuthorScope own(Author::Ingot);
+    return FunctionalCall(inputs).run(function);
+  };
   functional.returnsTensor_ = function.returnsTensor();
   return functional;
 }

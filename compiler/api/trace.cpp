@@ -4,6 +4,7 @@
 
 #include "compiler/api/plain_inputs.h"
 #include "compiler/import/model_file.h"
+#include "ir/authorship.h"
 #include "ir/call_site.h"
 #include "ir/dispatch/capture.h"
 #include "ir/stored_graph.h"
@@ -22,6 +23,7 @@ void checkNames(const std::vector<Input>& inputs) {
 
 Tensors callTraced(const Function& function, const Tensors& inputs, const Capture& capture) {
   try {
+    const AuthorScope user(Author::User);
     return function(inputs);
   } catch (const LocatedError&) {
     throw;
@@ -34,6 +36,7 @@ Tensors callTraced(const Function& function, const Tensors& inputs, const Captur
 }  // namespace
 
 TracedGraph trace(const Function& function, const std::vector<Input>& inputs, const Parameters& parameters) {
+  const AuthorScope own(Author::Ingot);
   checkNames(inputs);
   Capture capture;
   const HandlerScope scope(capture);

@@ -20,19 +20,54 @@ std::vector<double> valuesOf(const Tensor& tensor) {
 
 bool areAlike(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
 
+/// What the differences of a tensor's elements are measured against.
+///
+/// That is its largest finite magnitude, but a mask of -1e9 would then excuse any error in the logits beside
+/// it. So where large magnitudes stand far above all the others, those others get a scale of their own.
+class Scales {
+ public:
+  explicit Scales(const std::vector<double>& values) {
+    constexpr double kSmallestMarker = 1000;
+    constexpr double kGap = 16;
+    std::vector<double> large;
+    double largestOrdinary = 0;
+    for (const double value : values) {
+      if (!std::isfinite(value)) continue;
+      if (std::abs(value) < kSmallestMarker / kGap) {
+        largestOrdinary = std::max(largestOrdinary, std::abs(value));
+      } else {
+        large.push_back(std::abs(value));
+      }
+    }
+    // Zeros beside markers have no magnitude to go by.
+    large.push_back(largestOrdinary == 0 && !large.empty() ? 1 : largestOrdinary);
+    std::ranges::sort(large);
+    for (size_t i = 0; i < large.size(); ++i) {
+      if (i + 1 == large.size() || (large[i + 1] >= kSmallestMarker && large[i + 1] / kGap > large[i]))
+        tops_.push_back(large[i]);
+    }
+  }
+
+  double of(double value) const { return *std::ranges::lower_bound(tops_, std::abs(value)); }
+
+ private:
+  /// The largest magnitude in each group, ascending.
+  std::vector<double> tops_;
+};
+
 double relativeError(const Tensor& actual, const Tensor& expected) {
   if (actual.dtype() != expected.dtype() || actual.sizes() != expected.sizes()) return kInfinity;
   const std::vector<double> got = valuesOf(actual);
   const std::vector<double> wanted = valuesOf(expected);
-  double largest = 0;
-  double difference = 0;
+  const Scales scales(wanted);
+  double error = 0;
   for (size_t i = 0; i < wanted.size(); ++i) {
-    if (std::isfinite(wanted[i])) largest = std::max(largest, std::abs(wanted[i]));
     if (areAlike(got[i], wanted[i])) continue;
     if (!std::isfinite(got[i] - wanted[i])) return kInfinity;
-    difference = std::max(difference, std::abs(got[i] - wanted[i]));
+    const double scale = scales.of(wanted[i]);
+    error = std::max(error, scale > 0 ? std::abs(got[i] - wanted[i]) / scale : kInfinity);
   }
-  if (difference > 0) return largest > 0 ? difference / largest : kInfinity;
+  if (error > 0) return error;
   // Doubles cannot tell large integers apart.
   return isInteger(actual.dtype()) &&
                  !std::ranges::equal(toRowMajor(actual).bytes(), toRowMajor(expected).bytes())

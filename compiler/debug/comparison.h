@@ -9,8 +9,8 @@ namespace ingot::debug {
 
 struct Comparison {
   std::string name;
-  /// The largest difference, as a share of the largest finite expected value. Infinite where dtypes, sizes,
-  /// infinities or NaNs differ.
+  /// The largest difference, as a share of the largest finite expected value, where markers such as a mask's
+  /// -1e9 count only for themselves. Infinite where dtypes, sizes, infinities or NaNs differ.
   double error = 0;
   double tolerance = 0;
 

@@ -6,6 +6,8 @@
 #include "passes/attribute_roles.h"
 #include "passes/graph_pipeline.h"
 #include "passes/loop/passes.h"
+#include "passes/required_layouts.h"
+#include "passes/shared_state.h"
 
 namespace ingot {
 namespace {
@@ -15,6 +17,7 @@ ScheduledEntry split(const EntryGraph& entry, const CompileOptions& options) {
                         .graph = options.externalWeights
                                      ? toFunctionalPrimitives(withExternalWeights(*entry.graph))
                                      : toFunctionalPrimitives(*entry.graph)};
+  result.graph.convention.inputTree = inputTreeWithLayouts(*entry.graph);
   if (hasControlFlow(result.graph)) result.control = splitControlFlow(result.graph);
   return result;
 }
@@ -34,6 +37,18 @@ void checkNames(std::span<const EntryGraph> entries) {
     if (entry.name.empty()) fail("an entry point has no name");
     if (std::ranges::count(entries, entry.name, &EntryGraph::name) > 1)
       fail("two entry points are named {}", entry.name);
+  }
+}
+
+void checkSharedStates(std::span<const EntryGraph> entries, std::span<const ScheduledEntry> scheduled,
+                       const States& states) {
+  for (size_t i = 0; i < entries.size(); ++i) {
+    withContext("entry point " + entries[i].name,
+                [&] { checkReadsStatesByName(*entries[i].graph, scheduled[i].graph, states); });
+    for (const EntryGraph& earlier : entries.first(i)) {
+      withContext(fmt::format("entry points {} and {}", earlier.name, entries[i].name),
+                  [&] { checkOneModule(*earlier.graph, *entries[i].graph, states); });
+    }
   }
 }
 
@@ -59,6 +74,7 @@ std::vector<ScheduledEntry> scheduleEntries(std::span<const EntryGraph> entries,
         collectStates(graph, states);
     });
   }
+  if (entries.size() > 1) checkSharedStates(entries, result, states);
   for (ScheduledEntry& entry : result) {
     inEntry(entry.name, [&] {
       for (Graph& graph : straightGraphsOf(entry)) {

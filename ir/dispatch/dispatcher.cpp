@@ -1,5 +1,6 @@
 #include "ir/dispatch/dispatcher.h"
 
+#include "ir/authorship.h"
 #include "ir/dispatch/storage_identity.h"
 #include "ir/dispatch/subclass.h"
 #include "ir/error.h"
@@ -120,6 +121,7 @@ void HandlerScope::noteCall(const std::source_location& where) {
 }
 
 Arg dispatch(const Operator& op, const Args& args) {
+  const AuthorScope own(Author::Ingot);
   if (op.primitive == Primitive::Check) {
     prim::check(args[0].toSym(), args[1].toString());
     return {};

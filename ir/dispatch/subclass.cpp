@@ -1,5 +1,6 @@
 #include "ir/dispatch/subclass.h"
 
+#include "ir/authorship.h"
 #include "ir/error.h"
 
 namespace ingot {
@@ -14,6 +15,7 @@ class SubclassHandler : public Handler {
     forEachTensor(args, [&](const Tensor& tensor) {
       if (tensor.isSubclass()) candidates.push_back(SubclassTensor::of(tensor).subclass);
     });
+    const AuthorScope user(Author::User);
     for (const Subclass& subclass : candidates) {
       const auto& rules = subclass.definition().rules;
       if (const auto rule = rules.find(op.schema.target); rule != rules.end())

@@ -37,8 +37,7 @@ Tensor toOptions(const Tensor& self, std::optional<DType> dtype, std::optional<L
 Tensor makeContiguous(const Tensor& self, MemoryFormat format) {
   if (format == MemoryFormat::Preserve) fail("contiguous does not accept preserve_format");
   if (self.meta().isContiguous(format)) return self;
-  return guardingWrites(self, fresh(self, format),
-                        [&](const TensorMeta& source, const Shape&) { return source.isContiguous(format); });
+  return guardingContiguous(self, fresh(self, format));
 }
 
 /// The value that `self` has after `source` is assigned to it.

@@ -7,69 +7,68 @@
 namespace ingot::ops {
 namespace {
 
-/// The value of one symbol that makes one size 1.
-struct Collapse {
-  Sym size;
-  std::string symbol;
-  int64_t value = 0;
-};
+Sym outerProduct(const Shape& sizes, size_t count) { return product(std::span(sizes).first(count)); }
 
-/// Bounds the combinations that are tried.
-constexpr size_t kMostDynamicSizes = 6;
-/// A size such as `n - 2` or `n // 4` is 1 within this distance of the symbol's minimum.
-constexpr int64_t kSearchedValues = 64;
-
-Sym withValues(const Sym& value, std::span<const Collapse> collapses) {
-  return substitute(value, [&](const Atom& leaf) -> std::optional<Sym> {
-    const auto found = std::ranges::find(collapses, leaf.name, &Collapse::symbol);
-    return found == collapses.end() ? std::nullopt : std::optional<Sym>(found->value);
-  });
+/// Whether a dimension of `sizes` starts after `outer` rows.
+Sym hasBoundary(const Shape& sizes, const Sym& outer) {
+  Sym found = 0;
+  for (size_t count = 1; count < sizes.size(); ++count)
+    found = max(found, isEqual(outerProduct(sizes, count), outer));
+  return found;
 }
 
-std::optional<Collapse> findCollapse(const Sym& size) {
-  std::optional<Collapse> found;
-  forEachLeaf(size, [&](const Sym& leaf) {
-    const Atom& symbol = *leaf.asAtom();
-    const int64_t first = std::max<int64_t>(symbol.range.min, 1);
-    for (int64_t step = 0; !found && step < kSearchedValues && step <= symbol.range.max - first; ++step) {
-      const Collapse candidate{size, symbol.name, first + step};
-      if (withValues(size, {&candidate, 1}) == 1) found = candidate;
+/// Neighbouring dimensions, with only sizes of 1 between them, can be merged if one steps over the other.
+Sym isViewable(const TensorMeta& source, const Shape& sizes) {
+  Sym viewable = 1;
+  for (size_t outer = 0; outer < source.sizes.size(); ++outer) {
+    Sym staysApart =
+        max(isEqual(source.sizes[outer], 1), hasBoundary(sizes, outerProduct(source.sizes, outer + 1)));
+    for (size_t inner = outer + 1; inner < source.sizes.size() && staysApart != 1; ++inner) {
+      const Sym isOne = isEqual(source.sizes[inner], 1);
+      const Sym merges = isEqual(source.strides[outer], source.strides[inner] * source.sizes[inner]);
+      viewable = min(viewable, max(staysApart, max(isOne, merges)));
+      staysApart = max(staysApart, 1 - isOne);
     }
-  });
-  return found;
+  }
+  return viewable;
+}
+
+Sym hasSameStrides(const TensorMeta& source, const Shape& strides) {
+  Sym same = 1;
+  for (size_t dim = 0; dim < strides.size(); ++dim)
+    same = min(same, max(isEqual(source.sizes[dim], 1), isEqual(source.strides[dim], strides[dim])));
+  return same;
+}
+
+bool isUncertain(const Tensor& source, const Tensor& result) {
+  const auto isFixed = [](const Shape& list) { return std::ranges::all_of(list, &Sym::isConstant); };
+  return !source.isNumber() && result.storage() != source.storage() &&
+         !(isFixed(source.sizes()) && isFixed(source.strides()));
+}
+
+void ruleOutOnWrite(const Tensor& source, const Tensor& result, const Sym& isView) {
+  if (isView == 0) return;
+  // Without elements there is nothing to write.
+  const Guard guard{
+      max(1 - isView, isEqual(source.numel(), 0)),
+      fmt::format(
+          "at these sizes, a reshape or contiguous() of sizes {} is a view rather than a copy, which a "
+          "later write would show; use clone(), or export these sizes by themselves",
+          toString(source.sizes()))};
+  source.storage()->guardsOnWrite.push_back(guard);
+  result.storage()->guardsOnWrite.push_back(guard);
 }
 
 }  // namespace
 
-Tensor guardingWrites(const Tensor& source, Tensor result, const AliasRule& aliases) {
-  if (source.isNumber() || result.storage() == source.storage()) return result;
-  std::vector<Collapse> collapses;
-  for (const Sym& size : source.sizes()) {
-    const auto collapse = findCollapse(size);
-    if (collapse && collapses.size() < kMostDynamicSizes) collapses.push_back(*collapse);
-  }
-  for (unsigned subset = 1; subset < 1U << collapses.size(); ++subset) {
-    std::vector<Collapse> chosen;
-    Sym allOne = 1;
-    for (size_t i = 0; i < collapses.size(); ++i) {
-      if ((subset >> i & 1U) == 0) continue;
-      chosen.push_back(collapses[i]);
-      allOne = min(allOne, isEqual(collapses[i].size, 1));
-    }
-    TensorMeta meta = source.meta();
-    Shape sizes = result.sizes();
-    for (Shape* list : {&meta.sizes, &meta.strides, &sizes}) {
-      for (Sym& item : *list) item = withValues(item, chosen);
-    }
-    if (!aliases(meta, sizes)) continue;
-    const Guard guard{
-        1 - allOne,
-        fmt::format("at a size of 1, a reshape or contiguous() of sizes {} is a view rather than a copy, "
-                    "which a later write would show; use clone(), or export that size by itself",
-                    toString(source.sizes()))};
-    source.storage()->guardsOnWrite.push_back(guard);
-    result.storage()->guardsOnWrite.push_back(guard);
-  }
+Tensor guardingReshape(const Tensor& source, Tensor result) {
+  if (isUncertain(source, result)) ruleOutOnWrite(source, result, isViewable(source.meta(), result.sizes()));
+  return result;
+}
+
+Tensor guardingContiguous(const Tensor& source, Tensor result) {
+  if (isUncertain(source, result))
+    ruleOutOnWrite(source, result, hasSameStrides(source.meta(), result.strides()));
   return result;
 }
 

@@ -39,7 +39,7 @@ bool isViewable(const TensorMeta& source, const Shape& sizes) {
 }
 
 Tensor reshapeTo(const Tensor& self, const Shape& sizes) {
-  return guardingWrites(self, prim::reshape(self, inferSizes(sizes, self.sizes())), isViewable);
+  return guardingReshape(self, prim::reshape(self, inferSizes(sizes, self.sizes())));
 }
 
 Tensor viewAs(const Tensor& self, const Shape& wanted) {
@@ -62,7 +62,7 @@ Tensor flattenDims(const Tensor& self, int64_t first, int64_t last) {
   if (first > last) fail("start_dim {} comes after end_dim {}", first, last);
   if (self.rank() == 0) return withRank(self, 1);
   const Shape sizes = spliced(self, first, last, {product(sizesAt(self, dimRange(first, last + 1)))});
-  return guardingWrites(self, reshaped(self, sizes), isViewable);
+  return guardingReshape(self, reshaped(self, sizes));
 }
 
 Tensor unflatten(const Tensor& self, int64_t dim, const Shape& sizes) {

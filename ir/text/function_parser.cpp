@@ -197,7 +197,11 @@ void FunctionParser::parseReturn(Reader& reader) {
   if (outputsAreNamed_) {
     results = std::move(items);
   } else if (isRoot_) {
+    std::vector<OutputSpec> writes;
+    const Args written = takeWrites(items, begin, writes);
     addResults(items.size() == 1 ? items[0] : Arg(items), "out", results);
+    results.insert(results.end(), written.begin(), written.end());
+    graph_.outputs.insert(graph_.outputs.end(), writes.begin(), writes.end());
   } else {
     // A subgraph's results are taken by position, so even None keeps its place.
     graph_.outputs = positionalOutputs(items.size());
@@ -208,6 +212,28 @@ void FunctionParser::parseReturn(Reader& reader) {
                                          results.size(), graph_.outputs.size()));
   }
   graph_.append({.kind = Node::Kind::Output, .args = std::move(results)});
+}
+
+// A functional export returns the final values of what it changes, and only its signature tells them from
+// results.
+Args FunctionParser::takeWrites(Args& items, size_t begin, std::vector<OutputSpec>& specs) const {
+  const std::vector<std::string>& inputs = file_.signature.writtenInputs;
+  if (std::ranges::all_of(inputs, &std::string::empty)) return {};
+  if (inputs.size() != items.size()) {
+    throw SyntaxError(begin, fmt::format("{} values are returned, but the graph signature lists {}",
+                                         items.size(), inputs.size()));
+  }
+  Args results;
+  Args written;
+  for (size_t i = 0; i < items.size(); ++i) {
+    (inputs[i].empty() ? results : written).push_back(items[i]);
+    if (inputs[i].empty()) continue;
+    if (std::ranges::count(inputs_, inputs[i], &Input::target) == 0)
+      throw SyntaxError(begin, fmt::format("the graph signature writes to {}, which is no input", inputs[i]));
+    specs.push_back({.kind = OutputSpec::Kind::InputWrite, .name = inputs[i]});
+  }
+  items = std::move(results);
+  return written;
 }
 
 // Recursion is bounded by python::Reader::kMaxHeight.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/text/call_syntax.h"
+#include "ir/text/export_signature.h"
 
 namespace ingot {
 
@@ -16,6 +17,7 @@ struct TextFile {
   std::string weightsFile;
   /// Whether Ingot wrote the file, as far as a version comment tells.
   bool hasVersion = false;
+  ExportSignature signature;
 };
 
 class FunctionParser {
@@ -55,6 +57,7 @@ class FunctionParser {
   void addInputs();
   void parseAssignment(python::Reader& reader);
   void parseReturn(python::Reader& reader);
+  Args takeWrites(Args& items, size_t begin, std::vector<OutputSpec>& specs) const;
   void addResults(const Arg& value, const std::string& name, Args& results);
   void define(const std::string& name, size_t begin, Node* node);
   Annotation annotationOf(const std::optional<python::Expr>& expr);

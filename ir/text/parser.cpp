@@ -40,6 +40,8 @@ class FileParser {
   explicit FileParser(std::string_view text) : file_{.source = text} {}
 
   StoredGraph parse() {
+    file_.signature = readExportSignature(file_.source);
+    for (const auto& [name, range] : file_.signature.ranges) file_.symbols.declare(name, range);
     classes_.push_back({.function = std::make_unique<FunctionParser>(file_, true)});
     while (position_ < file_.source.size() && parseLine()) {
       position_ = std::min(file_.source.find('\n', position_), file_.source.size() - 1) + 1;
@@ -65,7 +67,7 @@ class FileParser {
     position_ = reader.position();
     const std::string_view rest = file_.source.substr(position_);
     // `print(exported_program)` wraps the class in these two, and Markdown in fences.
-    if (rest.starts_with("Graph signature:")) return false;
+    if (rest.starts_with(kSignatureHeading)) return false;
     if (rest.starts_with("ExportedProgram:") || rest.starts_with("```")) return true;
 
     if (reader.accept("class")) {

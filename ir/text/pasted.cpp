@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/error.h"
+#include "ir/text/export_signature.h"
 #include "ir/text/python_syntax.h"
 
 namespace ingot {
@@ -79,19 +80,26 @@ struct Dump {
   std::vector<size_t> lines;
 };
 
-/// The lines under a `class` or a `def forward`, if they look like a graph and not like a model's source.
+/// The lines under a `class` or a `def forward`, if they look like a graph and not like a model's source. An
+/// exported program's signature belongs to them.
 std::vector<size_t> linesOfGraph(const std::vector<Line>& lines, size_t first) {
   const Line& header = lines[first];
   const size_t indentation = header.fileNameLength() > 0 ? 1 : header.indentation();
   std::vector<size_t> taken = {first};
   bool isTraced = header.content.find(": \"") != std::string_view::npos;
+  bool isInSignature = false;
   for (size_t i = first + 1; i < lines.size() && !lines[i].isFence(); ++i) {
     const Line& line = lines[i];
     if (line.prefix.empty() != header.prefix.empty() || line.process() != header.process() ||
         line.trimmed().empty())
       continue;
-    const bool continues = line.indentation() > indentation || line.trimmed().starts_with('#') ||
-                           line.trimmed().starts_with(')');
+    const bool endsSignature = isInSignature && line.trimmed().starts_with(kRangesHeading);
+    if (endsSignature) taken.push_back(i);
+    const bool startsSignature = line.trimmed().starts_with(kSignatureHeading);
+    if (endsSignature || (isInSignature && line.trimmed().starts_with("class "))) break;
+    isInSignature = isInSignature || startsSignature;
+    const bool continues = isInSignature || line.indentation() > indentation ||
+                           line.trimmed().starts_with('#') || line.trimmed().starts_with(')');
     if (!continues || line.isBanner()) break;
     if (line.trimmed().starts_with("def __init__")) return {};
     for (const std::string_view mark : {"torch.ops.", ": \"", " = None"})

@@ -2,6 +2,7 @@
 // in the file of its name. They keep the strides of every value, and what each result shares memory with.
 #pragma once
 
+#include <set>
 #include <span>
 
 #include "passes/graph_pipeline.h"
@@ -22,6 +23,11 @@ Graph mergeBatchNorms(const Graph& graph);
 Graph recognizeGelu(const Graph& graph);
 Graph recognizeNorms(const Graph& graph);
 Graph recognizeAttention(const Graph& graph);
+
+/// The names of the results that share memory with no input, attribute or earlier result.
+std::set<std::string> resultsWithOwnMemory(const Graph& graph);
+/// Copies those of the named results that have lost their own memory, as the compiler's passes allow.
+Graph separateResults(const Graph& graph, const std::set<std::string>& names);
 
 std::span<const GraphPass> passes();
 /// The names of the passes that `ingot opt` runs by default, in order.

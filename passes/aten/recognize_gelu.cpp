@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "ir/functions.h"
+#include "ir/operator.h"
 #include "passes/aten/calls.h"
 #include "passes/aten/passes.h"
 
@@ -92,6 +93,14 @@ std::vector<Node*> candidatesFor(Node* curve) {
   return found;
 }
 
+/// PyTorch's f32 kernel for the erf form overflows on the largest numbers, and turns infinity into NaN. From
+/// 10 on, GELU is the identity in that precision.
+Tensor faithfulGelu(const Tensor& x, bool isTanh) {
+  const Tensor fused = gelu(x, isTanh);
+  if (isTanh || x.dtype() != DType::F32) return fused;
+  return where(call("aten.gt.Scalar", {x, 10}).toTensor(), x, fused);
+}
+
 }  // namespace
 
 Graph recognizeGelu(const Graph& graph) {
@@ -110,7 +119,7 @@ Graph recognizeGelu(const Graph& graph) {
           finder.equals(args[0], isTanh ? approximate : exact) ? finder.findResult(curve.get(), 0) : nullptr;
       if (result != nullptr)
         replacements[result] = [=](const Resolver& resolve) {
-          return gelu(resolve(input).toTensor(), isTanh);
+          return faithfulGelu(resolve(input).toTensor(), isTanh);
         };
     }
   }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/functions.h"
 #include "ir/operator.h"
 #include "passes/aten/calls.h"
 #include "passes/aten/passes.h"
@@ -8,7 +9,9 @@ namespace ingot::aten {
 namespace {
 
 struct Norm {
+  /// What is divided: the input, less its mean if `isCentered`.
   Arg input;
+  Arg variance;
   bool isCentered = false;
   /// The last sizes of the input.
   Shape sizes;
@@ -83,7 +86,8 @@ class NormFinder {
     }
     if (!sizes || !isLike(value, value)) return false;
     norm_.isCentered = sizes == centered;
-    norm_.input = norm_.isCentered ? sides[0] : value;
+    norm_.input = value;
+    norm_.variance = variance;
     norm_.sizes = *sizes;
     return metaOf(variance)->dtype == metaOf(value)->dtype;
   }
@@ -126,6 +130,17 @@ class NormFinder {
   Norm norm_;
 };
 
+/// PyTorch's kernel gives NaN or zeros for rows above 1e19, where the written steps give zeros only if their
+/// own variance overflows. So large rows are scaled down, which changes no norm, and those rows become zeros.
+Tensor layerNormOf(const Norm& norm, const Resolver& resolve) {
+  const Tensor centered = resolve(norm.input).toTensor();
+  const double limit = centered.dtype() == DType::F32 ? 0x1p40 : 0x1p400;
+  const Tensor factor =
+      call("aten.clamp_max.default", {rsqrt(resolve(norm.variance).toTensor()) * limit, 1}).toTensor();
+  return layerNorm(centered * factor, resolve(norm.sizes).toShape(), resolve(norm.weight).toTensor(),
+                   resolve(norm.bias).toTensor(), norm.epsilon);
+}
+
 }  // namespace
 
 Graph recognizeNorms(const Graph& graph) {
@@ -135,10 +150,10 @@ Graph recognizeNorms(const Graph& graph) {
     const auto found = finder.find(node.get());
     if (!found) continue;
     replacements[found->first] = [norm = found->second](const Resolver& resolve) {
-      Args args = {resolve(norm.input), resolve(norm.sizes), resolve(norm.weight)};
-      if (norm.isCentered) args.push_back(resolve(norm.bias));
-      args.emplace_back(norm.epsilon);
-      return call(norm.isCentered ? "aten.layer_norm.default" : "aten.rms_norm.default", args).toTensor();
+      if (norm.isCentered) return layerNormOf(norm, resolve);
+      return call("aten.rms_norm.default",
+                  {resolve(norm.input), resolve(norm.sizes), resolve(norm.weight), norm.epsilon})
+          .toTensor();
     };
   }
   return replaceCalls(graph, replacements);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ir/expansion.h"
+#include "ir/operator.h"
 #include "ir/shape_rules.h"
 #include "passes/aten/calls.h"
 #include "passes/aten/passes.h"
@@ -60,9 +61,11 @@ const Node* sameValue(const Node& node) {
 
 Graph removeNoOps(const Graph& graph) {
   Graph result = graph.clone();
-  // Export adds one of these to each cast, and the annotations say the same.
+  // Export adds one of these to each cast, and the annotations say the same. One with strides guards the
+  // call.
   result.eraseIf([](const Node& node) {
-    return node.target == "aten._assert_tensor_metadata.default" && expand(node).has_value();
+    return node.target == "aten._assert_tensor_metadata.default" && expand(node).has_value() &&
+           OperatorTable::builtin().find(node.target)->schema.bind(node.args, node.keywords)[2].isNone();
   });
   const Effects effects(result);
   const NodeSet escaping = escapingRoots(result);

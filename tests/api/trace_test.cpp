@@ -66,6 +66,47 @@ TEST(Trace, BranchingOnADynamicSizeSaysWhere) {
   EXPECT_THAT(second, testing::AllOf(HasSubstr(line), HasSubstr("dynamic size")));
 }
 
+TEST(Trace, ComparingDynamicSizesGuardsTheCall) {
+  const auto input = [](const char* name) {
+    return Input{name, metaTensor(DType::F32, {Sym::symbol(name, {.min = 1})}, {"cpu"})};
+  };
+  const auto decomposition = [](const Args& args) {
+    return args[0].toTensor() * (args[0].toTensor().size(0) == 1 ? 1 : 2);
+  };
+  const Operator op =
+      defineOperator({.schema = "test::scale(Tensor x) -> Tensor", .decomposition = decomposition});
+  for (const Function& function : std::vector<Function>{
+           [](const Tensor& x, const Tensor&) { return x.size(0) == 1 ? x : x * 2; },
+           [](const Tensor& x, const Tensor&) { return 1 != x.numel() ? x * 2 : x; },
+           functionalize([](const Tensor& x, const Tensor& y) { return x.sizes() == y.sizes() ? x : x * 2; }),
+           [&](const Tensor& x, const Tensor&) { return call(op, {x}).toTensor(); }}) {
+    CompiledFunction compiled = trace(function, {input("x"), input("y")}).compile();
+    EXPECT_THAT(valuesOf(compiled({counting({2}), zeros({1})})[0]), ElementsAre(0, 2));
+    EXPECT_THAT(errorOf([&] { compiled({zeros({1}), zeros({1})}); }), HasSubstr("the case that they differ"));
+  }
+}
+
+TEST(Trace, ArithmeticOnSizesAndProvenComparisonsGuardNothing) {
+  const auto function = [](const Tensor& x) {
+    const Sym n = x.size(0);
+    EXPECT_TRUE(n + n == 2 * n && n + 1 != n && n != 0 && x.meta().isContiguous());
+    return add_(zeros({floorDiv(n * n, n)}), x * metaTensor(DType::F32, {n}).numel());
+  };
+  const Tensor example = metaTensor(DType::F32, {Sym::symbol("n", {.min = 1})}, {"cpu"});
+  for (const Function& each : {Function(function), functionalize(function)})
+    EXPECT_THAT(trace(each, {{"x", example}}).graph().guards, testing::IsEmpty());
+}
+
+TEST(Trace, StridesThatDecidedAnAliasAreChecked) {
+  CompiledFunction compiled =
+      trace([](const Tensor& x) { add_(reshape(x, {4}), 1); }, {{"x", zeros({2, 2})}}).compile();
+  const Tensor x = zeros({2, 2});
+  compiled({x});
+  EXPECT_THAT(valuesOf(x), ElementsAre(1, 1, 1, 1));
+  EXPECT_THAT(errorOf([&] { compiled({transpose(x, 0, 1)}); }),
+              HasSubstr("depends on where its elements lie"));
+}
+
 TEST(Trace, AnOperatorsErrorHasItsLineAndArguments) {
   std::string line;
   const std::string error = errorOf(

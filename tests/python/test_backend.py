@@ -1,7 +1,9 @@
 """torch.compile(backend="ingot")."""
 
 import copy
+import ctypes
 import gc
+import os
 import tomllib
 import warnings
 from importlib.metadata import entry_points
@@ -156,7 +158,7 @@ def test_a_call_that_needs_gradients_gets_them(compiles):
     assert len(compiles) == 1
 
 
-def test_weights_are_packed_again_when_their_version_or_address_changes(compiles):
+def test_weights_are_packed_again_when_their_values_or_address_change(compiles):
     module, x = nn.Linear(3, 2), torch.randn(4, 3)
     model = compiled(module)
     changes = [
@@ -170,6 +172,45 @@ def test_weights_are_packed_again_when_their_version_or_address_changes(compiles
         for _ in range(2):
             assert_close(model(x), module(x))
         assert len(compiles) == count
+
+
+def write_in_a_child(weight):
+    if (child := os.fork()) == 0:
+        weight.detach().numpy()[1, 1] += 1
+        os._exit(0)
+    os.waitpid(child, 0)
+
+
+def test_writes_that_pytorch_does_not_count_are_seen():
+    module, x = nn.Linear(3, 2).share_memory(), torch.randn(4, 3)
+    model, weight = compiled(module), module.weight
+    array, address = weight.detach().numpy(), weight.data_ptr()
+    for change in (
+        lambda: None,
+        lambda: weight.data.mul_(2),
+        lambda: array.__setitem__((1, 2), 7),
+        lambda: ctypes.memset(address, 0, 4),
+        lambda: write_in_a_child(weight),
+    ):
+        change()
+        for _ in range(2):
+            assert_close(model(x), module(x))
+
+
+def test_a_change_anywhere_in_a_large_weight_is_seen():
+    module, x = nn.Linear(300, 500), torch.ones(64, 300)
+    model = compiled(module)
+    for place in (0, 75_000, -1):
+        for _ in range(2):
+            assert_close(model(x), module(x), rtol=1e-4, atol=1e-4)
+        module.weight.data.view(-1)[place] += 1
+    assert_close(model(x), module(x), rtol=1e-4, atol=1e-4)
+
+
+def test_weights_are_not_written_to_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("INGOT_CACHE_DIR", str(tmp_path))
+    compiled(nn.Linear(3, 2))(torch.ones(4, 3))
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
 def test_a_freed_weight_is_not_mistaken_for_the_next_at_its_address():
@@ -219,7 +260,7 @@ def test_statistics_that_pytorch_updates_in_between_are_seen():
         assert_close(model(x), module(x))
 
 
-def test_weights_without_a_version_are_read_on_every_call():
+def test_weights_without_a_version_are_followed_too():
     with torch.inference_mode():
         module, x = nn.Linear(3, 2), torch.randn(4, 3)
         model = compiled(module)

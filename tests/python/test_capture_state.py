@@ -169,12 +169,3 @@ def test_a_refusal_names_autocast():
         graph = ingot.capture(nn.Linear(1, 1), ONE)
     with pytest.raises(ingot.Error, match=r"captured under torch\.autocast"):
         ingot.compile(graph)
-
-
-def test_a_refusal_names_a_changed_default_dtype():
-    torch.set_default_dtype(torch.float64)
-    try:
-        with pytest.raises(ingot.Error, match=r"captured under the default dtype torch\.float64"):
-            ingot.compile(lambda x: x / 2, torch.tensor([1]))
-    finally:
-        torch.set_default_dtype(torch.float32)

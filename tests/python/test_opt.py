@@ -75,17 +75,17 @@ def centered(x):
 WEIGHT, BIAS = torch.linspace(-1, 2, 8), torch.linspace(3, 1, 8)
 ROOT = math.sqrt(2 / math.pi)
 PATTERNS = {
-    "erf": ("gelu", lambda x: x * 0.5 * (1 + torch.erf(x / math.sqrt(2)))),
-    "erf_after_add": ("add gelu", lambda x: (1 + torch.erf((y := x + 1) * 0.70710678)) * y / 2),
+    "erf": ("gelu gt where", lambda x: x * 0.5 * (1 + torch.erf(x / math.sqrt(2)))),
+    "erf_after_add": ("add gelu gt where", lambda x: (1 + torch.erf((y := x + 1) * 0.70710678)) * y / 2),
     "tanh": ("gelu", lambda x: 0.5 * x * (1 + torch.tanh(ROOT * (x + 0.044715 * x**3)))),
     "tanh_factored": ("gelu", lambda x: 0.5 * x * (1 + torch.tanh(x * ROOT * (1 + 0.044715 * x * x)))),
     "rms": ("rms_norm", lambda x: WEIGHT * (x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6))),
     "layer": (
-        "layer_norm",
+        "mean sub pow mean rsqrt mul clamp_max mul layer_norm",
         lambda x: centered(x) / torch.sqrt(centered(x).pow(2).mean(-1, keepdim=True) + 1e-5) * WEIGHT + BIAS,
     ),
     "layer_var": (
-        "layer_norm",
+        "mean sub var rsqrt mul clamp_max mul layer_norm",
         lambda x: WEIGHT * centered(x) / (x.var(-1, keepdim=True, unbiased=False) + 1e-5).sqrt() + BIAS,
     ),
     "no_ops": (
@@ -114,6 +114,22 @@ def test_a_rewrite_keeps_nan_and_infinity(optimize, name):
     )
     for each in with_special_values(x):
         assert_same(program, function, each)
+
+
+@pytest.mark.parametrize("name", ["erf", "tanh", "rms", "layer", "layer_var"])
+def test_a_fused_operator_overflows_where_the_written_steps_do(optimize, name):
+    function, row = PATTERNS[name][1], torch.linspace(-1, 2, 8)
+    x = torch.stack([row * 1e15, row * 1e19, row * 1e25, row * 1e38, row * 2**62 + 2**68, row * 0 + 2**70])
+    assert_same(optimize(function, x), function, x)
+
+
+@pytest.mark.parametrize("passes", ["cse", "decompose,functionalize,simplify,cse"])
+def test_the_compilers_passes_keep_results_apart(optimize, passes):
+    def function(x):
+        return x + 1, x + 1, x.clone()
+
+    x = torch.randn(4, 4)
+    assert_same(optimize(function, x, flags=["--passes", passes]), function, x)
 
 
 LATER = torch.ones(6, 6).tril() == 0

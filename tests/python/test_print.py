@@ -161,3 +161,45 @@ def test_an_error_in_a_log_has_the_line_and_column_of_the_file():
     log = "first line\n" + prefixed(GLOG, DUMP.replace("(y,)", "(z,)"))
     column = log.splitlines()[4].index("z,") + 1
     assert f"<stdin>:5:{column}: 'z' is not defined" in ingot("print", "-", input=log, status=1).stderr
+
+
+class Writing(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(()))
+
+    def forward(self, x, factor):
+        self.total.add_(x.sum())
+        return x.mul_(factor) + self.total
+
+
+OLDER_SIGNATURE = (
+    "Graph signature: ExportGraphSignature(input_specs=[InputSpec(kind=<InputKind.BUFFER: 3>, "
+    "arg=TensorArgument(name='b_total'), target='total', persistent=True)], output_specs=["
+    "OutputSpec(kind=<OutputKind.BUFFER_MUTATION: 3>, arg=TensorArgument(name='add'), target='total'), "
+    "OutputSpec(kind=<OutputKind.USER_INPUT_MUTATION: 6>, arg=TensorArgument(name='mul'), target='x'), "
+    "OutputSpec(kind=<OutputKind.USER_OUTPUT: 1>, arg=TensorArgument(name='add_1'), target=None)])\n"
+)
+
+
+@pytest.mark.parametrize(
+    "paste",
+    [
+        lambda text: text,
+        lambda text: f"It fails:\n```python\n{text}```\nAny idea?\n",
+        lambda text: "".join(f"> {line}\n" for line in text.splitlines()),
+        lambda text: text[: text.index("Graph signature:")] + OLDER_SIGNATURE + text[text.index("Range con") :],
+    ],
+    ids=["plain", "markdown", "quoted", "older"],
+)
+def test_a_pasted_program_keeps_its_writes_and_ranges(tmp_path, paste):
+    shapes = {0: torch.export.Dim("n", max=5)}, None
+    program = harness.export(Writing(), torch.ones(3), 3, decompose=True, dynamic_shapes=shapes)
+    (path := tmp_path / "pasted.fx").write_text(paste(str(program)))
+    results = harness.run_file(path, {"b_total": torch.tensor(10.0), "x": torch.tensor([1.0, 2])})
+    assert {name: value.tolist() for name, value in results.items()} == {
+        "out": [16, 19],
+        "in.b_total": 13,
+        "in.x": [3, 6],
+    }
+    assert "min=1, max=5" in harness.ingot("print", path).stdout

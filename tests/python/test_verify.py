@@ -1,6 +1,8 @@
 """`ingot verify` and `ingot.verify` say where results first go wrong."""
 
+import collections
 import copy
+import dataclasses
 import json
 
 import pytest
@@ -137,3 +139,76 @@ def test_python_names_the_first_value_that_differs():
     assert not report
     assert report.first_difference.name == "erf"
     assert "first difference: erf, aten.erf.default" in str(report)
+
+
+MASKS = {
+    "filled": lambda logits, hidden: logits.masked_fill(hidden, -1e9),
+    "added": lambda logits, hidden: logits + hidden * -1e4,
+    "two_kinds": lambda logits, hidden: logits.masked_fill(hidden, -1e9).masked_fill(hidden.flip(0), -3e38),
+}
+
+
+@pytest.mark.parametrize("mask", MASKS)
+def test_a_mask_excuses_no_error_beside_it(tmp_path, mask):
+    def logits(x, factor=1.0):
+        return MASKS[mask](x.sin() * factor, torch.arange(32) < 14)
+
+    x = torch.randn(32)
+    arguments = [saved(tmp_path, logits, x), "--inputs", harness.save_tensors({"args_0": x}, tmp_path / "x")]
+    for factor, status in [(1.0, 0), (1.01, 1)]:
+        expected = harness.save_tensors({"out": logits(x, factor)}, tmp_path / "y")
+        assert verify(*arguments, "--expected", expected, status=status)["ok"] == (status == 0)
+    assert ingot.verify(logits, x)
+    assert not ingot.verify(lambda x: logits(x, 1.01 if torch.compiler.is_exporting() else 1.0), x)
+
+
+def nearly_one(x):
+    return x.softmax(-1).sum(-1)
+
+
+CLOSE_CALLS = {
+    "topk": lambda x: nearly_one(x).topk(8),
+    "argsort": lambda x: x[nearly_one(x).argsort()],
+    "gt": lambda x: torch.where(nearly_one(x) > 1, x[:, 0], 5),
+    "floor": lambda x: nearly_one(x).floor_() + nearly_one(-x).long(),
+    "ge": lambda x: x[nearly_one(x) >= 1],
+}
+
+
+@pytest.mark.parametrize("name", CLOSE_CALLS)
+def test_what_rounding_alone_decides_is_no_fault(tmp_path, name):
+    x = torch.randn(64, 100, generator=torch.Generator().manual_seed(0))
+    report = verify(saved(tmp_path, CLOSE_CALLS[name], x))
+    assert report["ok"]
+    assert name in report["close_call"]["node"]
+    report = ingot.verify(CLOSE_CALLS[name], x)
+    assert report.ok, report
+
+
+def test_a_decision_excuses_no_real_difference():
+    def function(x):
+        return (x * (-1 if torch.compiler.is_exporting() else 1)).sin().topk(2).indices
+
+    assert not ingot.verify(function, torch.randn(9))
+
+
+Pair = collections.namedtuple("Pair", "low high")
+
+
+@dataclasses.dataclass
+class Scores:
+    best: torch.Tensor
+    rest: torch.Tensor | None = None
+
+
+torch.export.register_dataclass(Scores, serialized_type_name="test_verify.Scores")
+
+
+def test_python_takes_any_nesting():
+    def function(pair):
+        return {"z": Pair(pair.low - 1, None), 2: [Scores(pair.high * 2), 3], "a": pair.low.max(0)}
+
+    report = ingot.verify(function, Pair(torch.randn(3), torch.randn(2)))
+    assert report.ok, report
+    assert [each.name for each in report.results][:2] == ["out.z.low", "out.2.0.best"]
+    assert len(report.results) == 4

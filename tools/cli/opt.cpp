@@ -9,6 +9,7 @@
 #include "compiler/view/graph_diff.h"
 #include "ir/error_context.h"
 #include "ir/text/printer.h"
+#include "passes/aten/passes.h"
 #include "passes/summary.h"
 #include "tools/cli/passes.h"
 #include "tools/cli/report.h"
@@ -130,8 +131,12 @@ void optCommand(const OptOptions& options) {
   const InputFile file = InputFile::open(options.file);
   Model model = openModel(file, options);
   const GraphSummary before = options.quiet ? GraphSummary() : summarize(model.graph);
+  // Only PyTorch's callers can tell what a result shares memory with.
+  const std::set<std::string> separate =
+      format == "pt2" ? aten::resultsWithOwnMemory(model.graph) : std::set<std::string>();
   const std::vector<PassTime> times = runPasses(passes, model, options);
   if (format == "pt2") {
+    model.graph = aten::separateResults(model.graph, separate);
     withContext(model.name, [&] { writePt2(model.graph, options.output, Pt2Origin::of(file)); });
   } else if (format == "text" && options.output == "-" && wantsColor(options.color, STDOUT_FILENO)) {
     printResult(colorGraph(printGraph(model.graph, GraphFormat::Text)));

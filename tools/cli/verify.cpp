@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "compiler/debug/comparison.h"
+#include "compiler/debug/decisions.h"
 #include "compiler/debug/divergence.h"
 #include "compiler/debug/module_errors.h"
 #include "compiler/import/model_file.h"
@@ -116,7 +117,13 @@ void compareResults(const Model& model, const NamedTensors& inputs, const Verify
       });
   report.outputs = debug::compare(actual, reference, options.limit());
   std::ranges::copy(debug::compare(actual, saved.results, options.limit()), std::back_inserter(report.saved));
-  if (!debug::allPass(report.outputs)) explainDivergence(model, inputs, options, report);
+  if (debug::allPass(report.outputs)) return;
+  if (const auto closeCall = debug::findCloseCall(model.graph, inputs, actual, runner, options.limit())) {
+    report.outputs = closeCall->outputs;
+    report.closeCall = Place::of(closeCall->node);
+  } else {
+    explainDivergence(model, inputs, options, report);
+  }
 }
 
 void compareModules(const Model& model, const NamedTensors& inputs, const VerifyOptions& options,
@@ -127,6 +134,15 @@ void compareModules(const Model& model, const NamedTensors& inputs, const Verify
   report.modules = debug::rankModules(model.graph, reference.graph, inputs, ModelRunner(model, options));
   if (report.modules.empty())
     fail("{} and {} have no module in common whose results could be compared", model.name, reference.name);
+}
+
+/// Saved values cannot be computed again from other operands, so a close call in them cannot be ruled out.
+std::string closeCallHint(const Graph& graph) {
+  const auto decision =
+      std::ranges::find_if(graph.nodes(), [](const auto& node) { return debug::isDecision(*node); });
+  if (decision == graph.nodes().end()) return "";
+  return fmt::format(" If so, save the operands of calls such as {} too, where rounding alone can decide.",
+                     (*decision)->name);
 }
 
 void verifyCommand(const VerifyOptions& options) {
@@ -159,8 +175,8 @@ void verifyCommand(const VerifyOptions& options) {
   if (!debug::allPass(report.saved))
     fail(
         "{}: {} differs from {}, although the compiled code agrees with the interpreter; were the inputs and "
-        "weights the same?",
-        model.name, firstFailure(report.saved), options.expected);
+        "weights the same?{}",
+        model.name, firstFailure(report.saved), options.expected, closeCallHint(model.graph));
 }
 
 }  // namespace

@@ -97,6 +97,10 @@ std::string VerifyReport::asText() const {
   if (firstNan)
     text += fmt::format("\nThe first NaN is here, in {} of the elements.\n{}", firstNan->second,
                         describe(firstNan->first));
+  if (closeCall)
+    text +=
+        "\nRounding alone decides this call, so the interpreter took its operands from the compiled code.\n" +
+        describe(*closeCall);
   if (firstDifference)
     text += "\nThis is the first node that differs from its saved value.\n" + describe(*firstDifference);
   if (divergence) text += describe(*divergence, reproducerFile);
@@ -118,6 +122,7 @@ JsonMembers VerifyReport::asJson() const {
   };
   if (!saved.empty()) report.emplace_back("saved", jsonOf(saved));
   if (firstDifference) addPlace("first_difference", *firstDifference, {});
+  if (closeCall) addPlace("close_call", *closeCall, {});
   if (firstNan) addPlace("first_nan", firstNan->first, {{"count", std::to_string(firstNan->second)}});
   if (divergence) {
     std::vector<std::string> others;

@@ -22,6 +22,8 @@ struct VerifyReport {
   AnnotationReport graph;
   /// Compiled code against the interpreter.
   std::vector<debug::Comparison> outputs;
+  /// The first call that rounding decided otherwise than in the interpreter.
+  std::optional<Place> closeCall;
   /// Against saved values, and the first node among them that differs.
   std::vector<debug::Comparison> saved;
   std::optional<Place> firstDifference;

@@ -30,7 +30,7 @@ foreach(source ir/hasher compiler/artifact/layout compiler/artifact/snapshot com
 endforeach()
 target_include_directories(ingot_python SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 if(INGOT_BUILD_COMPILER)
-  ingot_python_module(ingot_python_compiler compiler ingot_import ingot_passes ingot_cache ingot_custom)
+  ingot_python_module(ingot_python_compiler compiler ingot_import ingot_passes ingot_cache ingot_custom ingot_debug)
 endif()
 
 # Links, so that an edit to the Python source needs no build.

@@ -11,5 +11,7 @@ namespace nb = nanobind;
 void defineTensors(nb::module_& module);
 /// Binds `ingot::Graph` as `Graph`.
 void defineGraphs(nb::module_& module);
+void defineFingerprints(nb::module_& module);
+void defineComparisons(nb::module_& module);
 
 }  // namespace ingot::python

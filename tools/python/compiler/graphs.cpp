@@ -14,7 +14,9 @@
 #include "ir/digest.h"
 #include "ir/interruption.h"
 #include "ir/verifier.h"
+#include "passes/default_dtype.h"
 #include "passes/graph_pipeline.h"
+#include "passes/shared_state.h"
 #include "tools/python/compiler/bindings.h"
 #include "tools/python/native/artifact_bytes.h"
 #include "tools/python/native/signals.h"
@@ -48,6 +50,24 @@ void check(const Graph& graph) {
   reduceToPrimitives(expanded);
 }
 
+Graph withDefaultDtype(const Graph& graph, const std::string& name) {
+  const std::optional<DType> dtype = dtypeFromTorchName(name);
+  if (!dtype) fail("the dtype {} is not known", name);
+  verifyStructure(graph);
+  return spellOutDefaultDtype(graph, *dtype);
+}
+
+std::vector<Graph> withStatesNamedByMemory(const std::vector<std::pair<std::string, const Graph*>>& named) {
+  std::vector<Graph> graphs;
+  graphs.reserve(named.size());
+  std::vector<std::pair<std::string, Graph*>> entries;
+  for (const auto& [name, graph] : named) {
+    entries.emplace_back(name, &graphs.emplace_back(withKernels(*graph)));
+  }
+  nameStatesByMemory(entries);
+  return graphs;
+}
+
 ArtifactBytes compileGraphs(const std::vector<std::pair<std::string, const Graph*>>& named,
                             const std::string& quantize, bool externalWeights,
                             const std::vector<std::string>& cpus, bool useCache,
@@ -78,12 +98,14 @@ ArtifactBytes compileGraphs(const std::vector<std::pair<std::string, const Graph
 void defineGraphs(nb::module_& module) {
   module.def("compile", compileGraphs, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg("gpus") = nb::tuple(), nb::arg("tf32") = false, nb::call_guard<Interruptible>());
+  module.def("with_states_named_by_memory", withStatesNamedByMemory);
   nb::class_<Graph>(module, "Graph")
       .def_static(
           "load", [](const nb::bytes& path) { return loadModel(InputFile::open(toPath(path))).graph; },
           nb::call_guard<Interruptible>())
       .def_static("from_program", readExportedProgram)
       .def("check", check, nb::call_guard<Interruptible>())
+      .def("with_default_dtype", withDefaultDtype)
       .def(
           "digest", [](const Graph& graph) { return digest(graph); },
           nb::call_guard<nb::gil_scoped_release>())

@@ -32,6 +32,8 @@ void define(nb::module_& module) {
   nb::set_leak_warnings(false);
   defineTensors(module);
   defineGraphs(module);
+  defineFingerprints(module);
+  defineComparisons(module);
 }
 
 }  // namespace

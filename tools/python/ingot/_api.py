@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+from ._keywords import refusing_ambiguous_keywords
 from ._model import Model, check_threads, encode_path
 from ._native import Error
 from ._trees import Wrappers
@@ -21,11 +22,13 @@ Unwrapper: TypeAlias = Callable[[], tuple["_compiler.Graph", Wrappers]]
 class Graph:
     """A captured graph, made by `capture`. It shares the model's weights."""
 
-    def __init__(self, read: Reader, unwrap: Unwrapper | None = None, settings: str = "") -> None:
+    def __init__(self, read: Reader, unwrap: Unwrapper | None = None, settings: str = "", *, is_live: bool = False) -> None:
         # Read anew for each use, because PyTorch may have moved a weight's memory since the last.
         self._read = read
         self._unwrap = unwrap
         self._settings = settings
+        # Whether the weights are the module's own tensors, and not copies from a file.
+        self._is_live = is_live
 
     def __str__(self) -> str:
         return self.text()
@@ -47,12 +50,17 @@ def _require_compiler() -> None:
         raise Error("this ingot package was built without its compiler, so it only loads and runs artifacts")
 
 
+@refusing_ambiguous_keywords
 def capture(model: Any, /, *args: Any, dynamic_shapes: Any = None, **kwargs: Any) -> Graph:
     """Traces a module or a function on example arguments, or reads an ExportedProgram or a model file.
 
     `dynamic_shapes` says which sizes may vary, as for `torch.export.export`. Neither the arguments nor the
     module's state change.
     """
+    return _capture(model, args, kwargs, dynamic_shapes)
+
+
+def _capture(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any) -> Graph:
     _require_compiler()
     export = sys.modules.get("torch.export")
     is_program = export is not None and isinstance(model, export.ExportedProgram)
@@ -75,11 +83,14 @@ def capture(model: Any, /, *args: Any, dynamic_shapes: Any = None, **kwargs: Any
         return capture_program(model)
     from . import _compiler
 
-    read = functools.cache(functools.partial(_compiler.Graph.load, encode_path(model)))
-    read()
-    return Graph(read)
+    graph = _compiler.Graph.load(encode_path(model))
+    # A file records no default dtype, so PyTorch would run it under this process's.
+    if (torch := sys.modules.get("torch")) and (dtype := torch.get_default_dtype()) != torch.float32:
+        graph = graph.with_default_dtype(str(dtype).removeprefix("torch."))
+    return Graph(lambda: graph)
 
 
+@refusing_ambiguous_keywords
 def compile(
     model: Any,
     /,
@@ -111,7 +122,7 @@ def compile(
         raise Error("tf32 needs gpus")
     models = model if isinstance(model, Mapping) else {"forward": model}
     graphs = {
-        name: capture(each, *args, dynamic_shapes=dynamic_shapes, **kwargs) for name, each in models.items()
+        name: _capture(each, args, kwargs, dynamic_shapes) for name, each in models.items()
     }
     entries, wrappers = [], dict[str, Any]()
     try:
@@ -119,6 +130,9 @@ def compile(
             plain, own = graph._unwrap() if graph._unwrap else (graph._read(), {})
             entries.append((name, plain))
             wrappers.update(own)
+        if len(live := [entry for entry in entries if graphs[entry[0]]._is_live]) > 1:
+            renamed = dict(zip(dict(live), _compiler.with_states_named_by_memory(live), strict=True))
+            entries = list((dict(entries) | renamed).items())
         processors = [cpus] if isinstance(cpus, str) else list(cpus)
         architectures = [gpus] if isinstance(gpus, str) else list(gpus)
         artifact = _compiler.compile(

@@ -6,6 +6,7 @@ import keyword
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from ._layouts import check_layout
 from ._native import Error
 from ._trees import SUBCLASS_MARK, Tree, Wrappers, children, constant
 
@@ -87,8 +88,10 @@ class Signature:
         leaves = {leaf for child in self._parameters.values() for leaf in _leaves(child)}
         if leaves != set(inputs):
             raise ValueError(f"its leaves are {sorted(leaves)}, but the inputs are {sorted(inputs)}")
-        self.is_flat = [self._parameters.get(name) for name in names[: len(inputs)]] == list(inputs)
-        """Whether the inputs, given by position, are a whole call."""
+        self._layouts: dict[str, Any] = tree.get("layouts", {})
+        by_position = [self._parameters.get(name) for name in names[: len(inputs)]]
+        self.is_flat = by_position == list(inputs) and not self._layouts
+        """Whether the inputs, given by position, are a whole call that needs no checks here."""
 
     def describe(self) -> inspect.Signature:
         """Lists the parameters that hold tensors. One that follows a frozen argument must go by name."""
@@ -121,6 +124,8 @@ class Signature:
         for name in self._required:
             if name not in given:
                 raise self._refusal(f"argument {name} is missing")
+        for name, layout in self._layouts.items():
+            check_layout(name, found[name], layout)
         return tuple([found[name] for name in self._inputs])
 
     def _refusal(self, cause: str) -> Error:

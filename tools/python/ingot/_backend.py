@@ -12,15 +12,12 @@ from torch._functorch._aot_autograd.descriptors import PlainAOTInput, SubclassGe
 from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch._guards import TracingContext
 from torch.fx import GraphModule, Node
-from torch.utils.weak import WeakIdKeyDictionary
 
 from ._memory import overlapping
 from ._native import Error
 from ._packing import Packer
 from ._partition import Partition
-from ._program import is_subclass
 from ._segment import Segment, is_tensor
-from ._subclasses import Shell
 from ._torch_operators import decompositions
 
 _OVERLAP = "an input that the call changes may overlap another, so this call runs in PyTorch"
@@ -42,7 +39,7 @@ def backend(module: GraphModule, example_inputs: Sequence[Any], **settings: Any)
         # AOTAutograd would build this call's offsets into the graph, and Dynamo does not guard them.
         _warn(_OVERLAP, module.graph.nodes)
         return module.forward
-    # Not buffers: batch norm, for one, writes its statistics without counting that in their versions.
+    # Not buffers, which calls often change.
     parameters = {i for i, example in enumerate(example_inputs) if isinstance(example, torch.nn.Parameter)}
     compiled: Callable[..., Any] = aot_autograd(
         inference_compiler=functools.partial(_compile, parameters),
@@ -50,12 +47,6 @@ def backend(module: GraphModule, example_inputs: Sequence[Any], **settings: Any)
         bw_compiler=_leave,
         decompositions=decompositions(),
     )(module, example_inputs)
-    wrapped = [
-        index
-        for index, example in enumerate(example_inputs)
-        if is_subclass(example) and not example.is_nested
-    ]
-    compiled = _passing_on_writes(compiled, wrapped) if wrapped else compiled
     return _unless_overlapping(compiled, module, written) if written else compiled
 
 
@@ -91,21 +82,6 @@ def _unless_overlapping(
             return compiled(*args)
         _warn(_OVERLAP, module.graph.nodes)
         return module.forward(*args)
-
-    disable: Callable[[Callable[..., Any]], Callable[..., Any]] = torch.compiler.disable
-    return disable(call)
-
-
-def _passing_on_writes(compiled: Callable[..., Any], positions: Sequence[int]) -> Callable[..., Any]:
-    """A write to a subclass counts in the wrapper's version, but packed weights watch the inner tensors."""
-    versions: Any = WeakIdKeyDictionary()
-
-    def call(*args: Any) -> Any:
-        for wrapper in (args[index] for index in positions if not args[index].is_inference()):
-            if versions.get(wrapper, 0) != wrapper._version:
-                Shell.of(wrapper).parts(wrapper, torch.autograd.graph.increment_version)
-                versions[wrapper] = wrapper._version
-        return compiled(*args)
 
     disable: Callable[[Callable[..., Any]], Callable[..., Any]] = torch.compiler.disable
     return disable(call)

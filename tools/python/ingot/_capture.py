@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.export import ExportedProgram
+from torch.export import ExportedProgram, ShapesCollection
 from torch.export.graph_signature import InputKind
 from torch.utils import _pytree as pytree
 
-from . import _dynamo_graph, _unwrap
+from . import _carried, _dynamo_graph, _unwrap
 from ._api import Graph
 from ._arrays import refuse_torch_function
 from ._isolation import UnownedStateError, adopting, as_module, isolating, restoring
 from ._native import Error
 from ._program import Nesting, Program, Weight, is_subclass, read
+from ._strides import RecordingStrideUse, drop_needless_copies
 from ._torch_operators import decompose
 
 _WEIGHT_KINDS = {
@@ -30,9 +31,7 @@ def _unusual_settings() -> str:
     if torch.is_autocast_enabled("cpu"):
         return "torch.autocast, which a graph does not record; capture outside it, and cast the model instead"
     if (dtype := torch.get_default_dtype()) != torch.float32:
-        return (
-            f"the default dtype {dtype}, which a graph does not record; use torch.float32 and explicit casts"
-        )
+        return f"the default dtype {dtype}; if a dtype above is at fault, state it in the model"
     return ""
 
 
@@ -61,30 +60,34 @@ def capture_program(exported: ExportedProgram, may_decompose: bool = True) -> Gr
         guards=[guard for guard in exported._guards_code if "<ephemeral" not in guard],
         signature=exported.graph_signature,
     )
-    reader = functools.partial(read, program.describe(), list(program.weights.values()))
+    reader = functools.partial(read, program.describe(), list(program.weights.values()), program.default_dtype)
     examples = pytree.tree_leaves(exported.example_inputs) if exported.example_inputs else []
     _check_subclasses([*examples, *tensors.values()])
     settings = _unusual_settings()
+    # `torch.export.load` leaves this mark.
+    is_live = "treespec_namedtuple_fields" not in exported.graph_module.meta
     values = [node.meta.get("val") for node in exported.graph.nodes]
     if not any(map(is_subclass, [*examples, *values, *tensors.values()])):
         decomposed = decompose(exported) if may_decompose else None
         if decomposed is None:
-            return Graph(reader, settings=settings)
+            return Graph(reader, settings=settings, is_live=is_live)
         return capture_program(decomposed, may_decompose=False)
-    return Graph(reader, functools.partial(_unwrap.unwrap_program, program, examples), settings)
+    return Graph(reader, functools.partial(_unwrap.unwrap_program, program, examples), settings, is_live=is_live)
 
 
-def _distinct_tensors(arguments: Any) -> Any:
-    """Turns arrays into tensors, and keeps export from merging two inputs that are given one example."""
-    seen: set[int] = set()
+def distinct_tensors(arguments: Any) -> Any:
+    """Turns arrays into tensors, and tensors into new objects.
+
+    Export knows tensors by identity. It would take an example for any other argument, buffer or global that is the same object.
+    """
 
     def convert(value: Any) -> Any:
         if isinstance(value, np.ndarray):
             return torch.from_numpy(value.astype(value.dtype.newbyteorder("="), order="C"))
-        if id(value) in seen:
-            return value.detach()
-        seen.add(id(value))
-        return value
+        refuse_torch_function(None if is_subclass(value) else value, "an argument or a weight")
+        alias = value.detach().requires_grad_(value.requires_grad and not value.is_inference())
+        vars(alias).update(vars(value) | vars(alias))
+        return alias
 
     return pytree.tree_map_only((np.ndarray, torch.Tensor), convert, arguments)
 
@@ -93,12 +96,33 @@ def capture_call(
     model: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any
 ) -> Graph:
     module = as_module(model)
-    args, kwargs = _distinct_tensors((args, kwargs))
+    if isinstance(dynamic_shapes, ShapesCollection):
+        # It knows the examples by their identity.
+        dynamic_shapes = dynamic_shapes.dynamic_shapes(module, args, kwargs)  # type: ignore[no-untyped-call]
+    args, kwargs = distinct_tensors((args, kwargs))
     try:
         return _capture_module(module, args, kwargs, dynamic_shapes)
     except UnownedStateError as error:
         module = adopting(module, error.modules)
     return _capture_module(module, args, kwargs, dynamic_shapes)
+
+
+def _export_strictly(module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any) -> ExportedProgram:
+    with restoring(module, args, kwargs):
+        return torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=True)
+
+
+def _export(module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any) -> ExportedProgram:
+    def export() -> tuple[ExportedProgram, _carried.Changes]:
+        with isolating(module, args, kwargs), _carried.watching(module) as changes, RecordingStrideUse():
+            exported = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=False)
+        return exported, changes
+
+    exported, changes = export()
+    if changes.contents:
+        _carried.check_second_call(module, exported, changes, export)
+    drop_needless_copies(exported)
+    return exported
 
 
 def _capture_module(
@@ -110,8 +134,7 @@ def _capture_module(
     # Only strict export takes nested tensors. It follows writes by itself.
     strict = any(tensor.is_nested for tensor in subclassed)
     try:
-        with (restoring if strict else isolating)(module, args, kwargs):
-            exported = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=strict)
+        exported = (_export_strictly if strict else _export)(module, args, kwargs, dynamic_shapes)
     except Error:
         raise
     except Exception as error:
@@ -124,5 +147,6 @@ def _capture_module(
             functools.partial(read, fallback, ()),
             functools.partial(_unwrap.unwrap_call, module, args, kwargs),
             _unusual_settings(),
+            is_live=True,
         )
     return capture_program(exported)

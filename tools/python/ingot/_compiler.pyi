@@ -27,9 +27,24 @@ class Graph:
     def check(self) -> None:
         """Raises `ingot.Error` unless every call can be put in primitives. It generates no code."""
 
+    def with_default_dtype(self, dtype: str, /) -> Graph:
+        """Spells out what PyTorch implies while this, such as "float64", is its default dtype."""
+
     def digest(self) -> str: ...
     def text(self, verbose: bool, /) -> str: ...
     def save(self, path: bytes, as_json: bool, /) -> None: ...
+
+def fingerprints(ranges: Sequence[tuple[int, int]], threads: int, /) -> list[int]:
+    """Returns a hash of the memory in each range of addresses."""
+
+def compare(actual: Tensor, expected: Tensor, tolerance: float | None, /) -> tuple[float, float]:
+    """Returns the error and its limit, as `ingot verify` does."""
+
+def decisions(graph: Graph, /) -> list[str]:
+    """Names the calls whose results jump where a float operand passes some value, such as `topk`."""
+
+def with_states_named_by_memory(entries: Sequence[tuple[str, Graph]], /) -> list[Graph]:
+    """Gives each tensor that an entry point writes one name in all of them, which no other tensor has."""
 
 def compile(
     entries: Sequence[tuple[str, Graph]],

@@ -26,13 +26,13 @@ _WRITING_OPERATORS = {
 }
 
 
-def _used_objects(function: Any) -> dict[str, Any]:
+def used_objects(function: Any) -> dict[str, Any]:
     """Returns, by name, the objects that a callable holds or mentions."""
     if isinstance(function, functools.partial):
         held = {f"argument_{i}": value for i, value in enumerate(function.args)}
-        return _used_objects(function.func) | held | function.keywords
+        return used_objects(function.func) | held | function.keywords
     if inspect.ismethod(function):
-        return {"owner": function.__self__} | _used_objects(function.__func__)
+        return {"owner": function.__self__} | used_objects(function.__func__)
     if not inspect.isfunction(function):
         return {"owner": function}
     found = {name: function.__globals__.get(name) for name in function.__code__.co_names}
@@ -54,7 +54,7 @@ class _Function(torch.nn.Module):
         # Export records only the lines of functions named `forward`, and of those that are marked like this.
         if mark := getattr(torch.fx.proxy, "_register_stack_trace_anchor", None):
             mark(function)
-        self._used = SimpleNamespace(**_used_objects(function))
+        self._used = SimpleNamespace(**used_objects(function))
         for name, value in vars(self._used).items():
             if isinstance(value, torch.nn.Module):
                 self.add_module(f"{name}_" if hasattr(self, name) else name, value)
@@ -103,9 +103,16 @@ class _UndoingWrites(TorchFunctionMode):
             target.copy_(original)
 
 
-def _parts(value: Any) -> list[Any]:
+def contents(value: Any) -> list[Any]:
     """Returns what a container holds, in order."""
     return [part for item in value.items() for part in item] if isinstance(value, dict) else list(value)
+
+
+def refill(container: Any, parts: list[Any]) -> None:
+    """Takes what `contents` returned."""
+    container.clear()
+    items = zip(parts[::2], parts[1::2], strict=True) if isinstance(container, dict) else parts
+    (container.extend if isinstance(container, list | deque) else container.update)(items)
 
 
 def _is_users_own(value: Any) -> bool:
@@ -116,7 +123,7 @@ def _is_users_own(value: Any) -> bool:
     return not is_library and not isinstance(value, type | torch.Tensor)
 
 
-def _reachable(*roots: Any) -> Iterator[Any]:
+def reachable(*roots: Any) -> Iterator[Any]:
     """Yields the attributes and items under `roots`: a tensor for each reference to it, the rest once."""
     pending, seen = list(roots), set()
     while pending:
@@ -126,7 +133,7 @@ def _reachable(*roots: Any) -> Iterator[Any]:
         seen.add(id(value))
         yield value
         if isinstance(value, dict | list | set | deque | tuple):
-            pending += _parts(value)
+            pending += contents(value)
         if _is_users_own(value) and hasattr(value, "__dict__"):
             pending.append(vars(value))
 
@@ -137,9 +144,9 @@ def restoring(*roots: Any) -> Iterator[None]:
 
     Tracing runs Python code such as `self.calls += 1` for real.
     """
-    values = list(_reachable(*roots))
+    values = list(reachable(*roots))
     saved: list[tuple[Any, list[Any]]] = [
-        (value, _parts(value)) for value in values if isinstance(value, dict | list | set | deque)
+        (value, contents(value)) for value in values if isinstance(value, dict | list | set | deque)
     ]
     arrays = [(each, each.copy()) for each in values if isinstance(each, np.ndarray) and each.flags.writeable]
     try:
@@ -149,10 +156,8 @@ def restoring(*roots: Any) -> Iterator[None]:
             if array.tobytes() != original.tobytes():
                 array[...] = original
         for value, parts in saved:
-            if [*map(id, _parts(value))] != [*map(id, parts)]:
-                value.clear()
-                items = zip(parts[::2], parts[1::2], strict=True) if isinstance(value, dict) else parts
-                (value.extend if isinstance(value, list | deque) else value.update)(items)
+            if [*map(id, contents(value))] != [*map(id, parts)]:
+                refill(value, parts)
 
 
 @contextmanager
@@ -202,7 +207,7 @@ def _watching_other_modules(root: torch.nn.Module) -> Iterator[None]:
 @contextmanager
 def isolating(module: torch.nn.Module, *arguments: Any) -> Iterator[None]:
     """Surrounds a trace that runs the module's Python code, so that its writes reach only the graph."""
-    held = [value for value in _reachable(module) if isinstance(value, torch.Tensor)]
+    held = [value for value in reachable(module) if isinstance(value, torch.Tensor)]
     with (
         restoring(module, *arguments),
         _watching_other_modules(module),

@@ -19,7 +19,8 @@ def dense_parts(value: Any) -> Iterator[torch.Tensor]:
             yield from dense_parts(getattr(value, name))
 
 
-def _span(tensor: torch.Tensor) -> tuple[int, int]:
+def span(tensor: torch.Tensor) -> tuple[int, int]:
+    """Returns the address of the first element, and the one after the last."""
     start = tensor.data_ptr()
     if tensor.is_contiguous():
         return start, start + tensor.nbytes
@@ -30,7 +31,7 @@ def _span(tensor: torch.Tensor) -> tuple[int, int]:
 def overlapping(values: Iterable[Any]) -> set[int]:
     """Returns the positions of the tensors whose range of addresses meets another's."""
     with torch._C.DisableTorchFunction():
-        spans = [(*_span(part), index) for index, value in enumerate(values) for part in dense_parts(value)]
+        spans = [(*span(part), index) for index, value in enumerate(values) for part in dense_parts(value)]
     found: set[int] = set()
     reach, furthest = 0, 0
     for start, end, index in sorted(spans):

@@ -4,15 +4,14 @@ import threading
 import warnings
 import weakref
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from . import _compiler
-from ._memory import dense_parts
+from ._memory import span
 from ._model import MOST_THREADS, Model
 from ._native import Error
 from ._segment import Segment
@@ -24,23 +23,27 @@ _MOST_WASTED = 3
 @dataclass
 class _Packed:
     model: Model
-    versions: list[int]
+    fingerprints: list[int]
     ordinary: list[int]
     """The positions of the inputs that the model takes."""
     calls: int = 0
     changed: set[int] = field(default_factory=set)
     """The weights that were written or freed since."""
-    watches: dict[int, Any] = field(default_factory=dict)
+    watches: list[Any] = field(default_factory=list)
     """Weak references to the weights' storages."""
 
     def watch(self, index: int, weight: torch.Tensor) -> None:
-        """Once a weight is freed, another may get its address."""
+        """A packed copy should not outlive its weight for long."""
         changed = self.changed
-        self.watches[index] = weakref.ref(weight.untyped_storage(), lambda _: changed.add(index))
+        self.watches.append(weakref.ref(weight.untyped_storage(), lambda _: changed.add(index)))
 
 
 class Packer:
-    """Keeps a model for each set of weights, since Dynamo shares a graph among the instances of a module."""
+    """Keeps a model for each set of weights, since Dynamo shares a graph among the instances of a module.
+
+    Each call reads the weights to see whether they have changed. Nothing less can tell: `.data`, NumPy, other
+    processes and collectives all write without PyTorch counting it.
+    """
 
     def __init__(self, segment: Segment, weights: Sequence[int]) -> None:
         self._segment = segment
@@ -49,49 +52,40 @@ class Packer:
         self._wasted: Counter[int] = Counter()
         self._lock = threading.Lock()
         self._substitute: Callable[..., Any] | None = None
-        _packers.add(self)
-
-    def note_writes(self, storages: Collection[int]) -> None:
-        """Takes the ids of storages that were written without a change of version."""
-        with self._lock:
-            for packed in self._models.values():
-                packed.changed.update(i for i, watch in packed.watches.items() if id(watch()) in storages)
+        self._threads = min(torch.get_num_threads(), MOST_THREADS)
 
     def run(self, values: Sequence[torch.Tensor]) -> Any:
-        with self._lock:
-            packed = None if self._substitute else self._find(values)
+        packed = None if self._substitute else self._find(values)
         if packed is None:
             assert self._substitute
             return [result.contiguous() for result in self._substitute(*values)]
         return packed.model._run_flat(tuple([values[index] for index in packed.ordinary]), as_torch=True)
 
     def _find(self, values: Sequence[torch.Tensor]) -> _Packed | None:
-        # A tensor made in inference mode has no version, so its changes could not be seen.
-        weights = [index for index in self._weights if not values[index].is_inference()]
-        key = tuple([(index, values[index].data_ptr()) for index in weights])
-        versions = [values[index]._version for index in weights]
-        packed = self._models.get(key)
-        if packed is not None and packed.versions != versions:
-            packed.changed.update(
-                index
-                for index, old, new in zip(weights, packed.versions, versions, strict=True)
-                if old != new
-            )
-        if packed is None or packed.changed:
-            self._discard_stale()
-            if changing := {index for index in weights if self._wasted[index] >= _MOST_WASTED}:
-                self._weights = [index for index in self._weights if index not in changing]
-                self._models.clear()
-                return self._find(values)
-            packed = self._pack(key, {index: values[index] for index in weights})
-        if packed is not None:
-            packed.calls += 1
-        return packed
+        weights = self._weights
+        key = tuple([span(values[index]) for index in weights])
+        fingerprints = _compiler.fingerprints(key, self._threads)
+        with self._lock:
+            packed = self._models.get(key)
+            if packed is not None and packed.fingerprints != fingerprints:
+                pairs = zip(weights, packed.fingerprints, fingerprints, strict=True)
+                packed.changed.update(index for index, old, new in pairs if old != new)
+            if packed is None or packed.changed:
+                self._discard_stale()
+                if self._weights is weights:
+                    packed = self._pack(key, fingerprints, {index: values[index] for index in weights})
+            if self._weights is weights:
+                if packed is not None:
+                    packed.calls += 1
+                return packed
+        return self._find(values)
 
-    def _pack(self, key: Any, weights: dict[int, torch.Tensor]) -> _Packed | None:
+    def _pack(self, key: Any, fingerprints: list[int], weights: dict[int, torch.Tensor]) -> _Packed | None:
+        # An entry in the cache would put the user's weights on disk.
+        use_cache = not weights
         try:
             artifact = _compiler.compile(
-                [("forward", self._segment.program(weights).read())], "", False, (), True
+                [("forward", self._segment.program(weights).read())], "", False, (), use_cache
             )
         except Error as error:
             warnings.warn(
@@ -100,8 +94,8 @@ class Packer:
             self._substitute = self._segment.module
             return None
         packed = self._models[key] = _Packed(
-            Model(artifact, min(torch.get_num_threads(), MOST_THREADS), {}),
-            [tensor._version for tensor in weights.values()],
+            Model(artifact, self._threads, {}),
+            fingerprints,
             [index for index in range(len(self._segment.inputs)) if index not in weights],
         )
         for index, tensor in weights.items():
@@ -109,28 +103,12 @@ class Packer:
         return packed
 
     def _discard_stale(self) -> None:
+        """Also gives up packing the weights that keep changing."""
         for key, packed in list(self._models.items()):
             for index in list(packed.changed):
                 self._models.pop(key, None)
                 self._wasted[index] = self._wasted[index] + 1 if packed.calls == 1 else 0
-
-
-_packers: weakref.WeakSet[Packer] = weakref.WeakSet()
-
-
-def _after_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
-    """Fused optimizers, and those that write through `.data`, change no version."""
-    if not _packers:
-        return
-    storages = {
-        id(part.untyped_storage())
-        for group in optimizer.param_groups
-        for parameter in group["params"]
-        if parameter.requires_grad or parameter.grad is not None
-        for part in dense_parts(parameter)
-    }
-    for packer in list(_packers):
-        packer.note_writes(storages)
-
-
-register_optimizer_step_post_hook(torch.compiler.disable(_after_step))  # type: ignore[no-untyped-call]
+        steady = [index for index in self._weights if self._wasted[index] < _MOST_WASTED]
+        if steady != self._weights:
+            self._weights = steady
+            self._models.clear()

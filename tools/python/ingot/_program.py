@@ -97,7 +97,7 @@ def make_serializer() -> Any:
     return serializer
 
 
-def _lend(tensor: torch.Tensor, storages: dict[int, _compiler.Storage]) -> _compiler.Tensor | str:
+def lend(tensor: torch.Tensor, storages: dict[int, _compiler.Storage]) -> _compiler.Tensor | str:
     """Returns the tensor for the compiler, or why it has no data to give."""
     if is_subclass(tensor):
         return f"it is a {type(tensor).__name__}; give the model to ingot.compile, which unwraps subclasses"
@@ -130,9 +130,10 @@ class Program:
     guards: Sequence[str] = ()
     signature: Any = None
     """Export's, where not every value is a weight, an argument or a result."""
+    default_dtype: torch.dtype = field(default_factory=torch.get_default_dtype)
 
     def read(self) -> _compiler.Graph:
-        return read(self.describe(), self.weights.values())
+        return read(self.describe(), self.weights.values(), self.default_dtype)
 
     def describe(self, serializer: Any = None) -> str:
         serializer = serializer or make_serializer()
@@ -164,11 +165,13 @@ class Program:
         return {"input_specs": inputs, "output_specs": list(repeat({"user_output": {}}, outputs))}
 
 
-def read(description: str, weights: Iterable[Weight]) -> _compiler.Graph:
+def read(description: str, weights: Iterable[Weight], default_dtype: torch.dtype = torch.float32) -> _compiler.Graph:
     """Returns a graph that points into the weights' memory, so use it at once."""
     storages: dict[int, _compiler.Storage] = {}
-    lent = {weight.name: _lend(weight.tensor, storages) for weight in weights}
-    return _compiler.Graph.from_program(description, lent)
+    lent = {weight.name: lend(weight.tensor, storages) for weight in weights}
+    graph = _compiler.Graph.from_program(description, lent)
+    name = str(default_dtype).removeprefix("torch.")
+    return graph if default_dtype == torch.float32 else graph.with_default_dtype(name)
 
 
 def lift_constants(module: torch.fx.GraphModule) -> dict[str, Weight]:

@@ -1,12 +1,13 @@
 """Comparing compiled code with eager PyTorch, value by value."""
 
-import copy
 import dataclasses
 import math
 import re
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _api
+from ._keywords import refusing_ambiguous_keywords
 from ._native import Error
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ class Difference:
     name: str
     """A node of the exported graph, or a result such as `out.logits`."""
     error: float
-    """The largest difference, as a share of the largest finite value. Infinite where NaNs or sizes differ."""
+    """The largest difference, as a share of the largest value that is no mask. Infinite where NaNs differ."""
     tolerance: float
     target: str = ""
     module: str = ""
@@ -73,22 +74,21 @@ class Report:
         return "\n".join(lines)
 
 
-def _compare(
-    name: str, actual: Any, expected: "torch.Tensor", tolerance: float | None, **place: str
-) -> Difference:
+def _compare(name: str, actual: Any, expected: "torch.Tensor", tolerance: float | None, **place: str) -> Difference:
     import torch
 
-    usual = 2e-2 if expected.element_size() <= 2 else 2e-4
-    limit = (usual if tolerance is None else tolerance) if expected.is_floating_point() else 0.0
-    error = math.inf
+    from . import _compiler
+    from ._memory import dense_parts
+    from ._program import lend
+
+    def lent(value: Any) -> list[Any]:
+        return [lend(part.detach(), {}) for part in dense_parts(value)]
+
+    error, limit = math.inf, 0.0
     actual = None if actual is None else torch.as_tensor(actual)
     if actual is not None and (actual.dtype, actual.shape) == (expected.dtype, expected.shape):
-        differs = (actual != expected) & ~(actual.isnan() & expected.isnan())
-        gaps = (actual.double() - expected.double())[differs].abs()
-        if not gaps.numel():
-            error = 0.0
-        elif gaps.isfinite().all() and gaps.max() > 0:
-            error = (gaps.max() / expected.double().nan_to_num(0, 0, 0).abs().max()).item()
+        parts = [_compiler.compare(a, b, tolerance) for a, b in zip(lent(actual), lent(expected), strict=True)]
+        error, limit = max(parts, key=lambda part: (part[0] > part[1], part[0]), default=(0.0, 0.0))
     return Difference(name, error, limit, has_nan=bool(expected.isnan().any()), **place)
 
 
@@ -103,34 +103,17 @@ def _place_of(node: "torch.fx.Node") -> dict[str, str]:
     }
 
 
-def _probe(module: "torch.fx.GraphModule", names: set[str]) -> list["torch.fx.Node"]:
-    """Makes the module return a copy of each named value, and gives the nodes in that order."""
-    import torch
-
-    graph = module.graph
-    nodes = [node for node in graph.nodes if node.name in names]
-    copies = []
-    for node in nodes:
-        with graph.inserting_before(node.next):
-            # Uninitialized memory would differ by chance.
-            if "empty" in str(node.target):
-                graph.call_function(torch.ops.aten.zero_.default, (node,))
-            copies.append(graph.call_function(torch.ops.aten.clone.default, (node,)))
-    graph.output_node().args = (tuple(copies),)
-    graph.set_codegen(torch.fx.graph.CodeGen())
-    module.recompile()
-    return nodes
+def _named_leaves(value: Any, name: str = "out") -> Iterator[tuple[str, Any]]:
+    """Takes what a compiled model returns, whose leaves are in the order that PyTorch flattens the original's."""
+    if isinstance(value, dict | tuple | list):
+        keys = value if isinstance(value, dict) else getattr(value, "_fields", range(len(value)))
+        for key, item in zip(keys, dict.values(value) if isinstance(value, dict) else value, strict=True):
+            yield from _named_leaves(item, f"{name}.{key}")
+    else:
+        yield name, value
 
 
-def _named_results(value: Any) -> dict[str, Any]:
-    from torch.utils import _pytree as pytree
-
-    def name(path: Any) -> str:
-        return ".".join(["out", *(str(step).strip(".[]'") for step in path)])
-
-    return {name(path): leaf for path, leaf in pytree.tree_leaves_with_path(value)}
-
-
+@refusing_ambiguous_keywords
 def verify(model: Any, /, *args: Any, tolerance: float | None = None, **kwargs: Any) -> Report:
     """Compiles a module or a function, and compares its results and intermediate values with eager PyTorch's.
 
@@ -140,45 +123,58 @@ def verify(model: Any, /, *args: Any, tolerance: float | None = None, **kwargs: 
     import torch
     from torch.utils import _pytree as pytree
 
-    from ._capture import _distinct_tensors
-    from ._isolation import as_module, isolating
-
     if isinstance(model, _api.Graph | torch.export.ExportedProgram) or not callable(model):
         raise Error("verify needs a module or a function to run eagerly; for a file, use `ingot verify`")
+    _api._require_compiler()
+
+    from . import _compiler
+    from ._capture import capture_call, capture_program, distinct_tensors
+    from ._isolation import as_module, isolating
+    from ._probes import flat_module, run_probed
+
     module = as_module(model)
-    given = _distinct_tensors((args, kwargs))
+    given = distinct_tensors((args, kwargs))
 
     def fresh() -> Any:
         return pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.detach().clone(), given)
+
+    def fresh_leaves() -> list[Any]:
+        return list(pytree.tree_leaves(fresh()))
 
     def call(function: Any) -> Any:
         own_args, own_kwargs = fresh()
         with torch.no_grad():
             return function(*own_args, **own_kwargs)
 
-    actual = _named_results(call(_api.compile(model, *args, **kwargs)))
+    named = list(_named_leaves(call(_api.compile(capture_call(model, *fresh(), dynamic_shapes=None)))))
+    actual = [leaf for _, leaf in named]
+
+    def compare_results(ours: Sequence[Any], theirs: Sequence[Any]) -> tuple[Difference, ...]:
+        return tuple(
+            _compare(name, a, b, tolerance)
+            for (name, _), a, b in zip(named, ours, theirs, strict=True)
+            if isinstance(b, torch.Tensor)
+        )
+
+    def compare_values(values: Sequence[Any]) -> tuple[Difference, ...]:
+        return tuple(_compare(node.name, a, b, tolerance, **_place_of(node)) for node, a, b in values)
+
     with isolating(module, *given):
         exported = torch.export.export(module, *fresh())
     with isolating(module, *given):
-        expected = {
-            name: leaf.clone()
-            for name, leaf in _named_results(call(module)).items()
-            if isinstance(leaf, torch.Tensor)
-        }
-    results = tuple(_compare(name, actual.get(name), value, tolerance) for name, value in expected.items())
+        expected = pytree.tree_map_only(torch.Tensor, torch.clone, pytree.tree_leaves(call(module)))
+    results = compare_results(actual, expected)
+    decisions = _compiler.decisions(capture_program(exported, may_decompose=False)._read())
+    if decisions and not all(each.ok for each in results):
+        run = run_probed(exported, fresh_leaves, (), decisions)
+        with torch.no_grad():
+            unprobed = flat_module(exported)(*fresh_leaves())
+        # Neither exporting nor the probes may be what changed the results.
+        premises = compare_results(unprobed, expected) + compare_results(actual, run.compiled_results)
+        if all(each.ok for each in premises + compare_values(run.operands)):
+            results = compare_results(actual, run.eager_results)
 
     # The probes keep kernels from fusing, so the results above come from the program as it ships.
-    probed = copy.deepcopy(exported.module(check_guards=False))
     calls = [node for node in exported.graph.nodes if node.op == "call_function"]
-    nodes = _probe(probed, {node.name for node in calls if isinstance(node.meta.get("val"), torch.Tensor)})
-    probed._forward_pre_hooks.clear()
-    compiled = _api.compile(probed, *pytree.tree_leaves(fresh()))(*pytree.tree_leaves(fresh()))
-    with torch.no_grad():
-        eager = probed(*pytree.tree_leaves(fresh()))
-    values = zip(nodes, compiled, eager, strict=True)
-    return Report(
-        tuple(
-            _compare(node.name, ours, theirs, tolerance, **_place_of(node)) for node, ours, theirs in values
-        ),
-        results,
-    )
+    names = {node.name for node in calls if isinstance(node.meta.get("val"), torch.Tensor)}
+    return Report(compare_values(run_probed(exported, fresh_leaves, names, decisions).values), results)
