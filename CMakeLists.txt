@@ -23,11 +23,32 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+# Without timestamps, ccache can share a precompiled header's users between checkouts.
+add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 
 # Every .cpp file under the current folder.
 function(ingot_glob_sources variable)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/*.cpp)
   set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
+# Parsing these is two fifths of a typical file's compile time.
+set(ingot_precompiled_headers
+  <algorithm> <array> <cmath> <filesystem> <functional> <map> <memory> <numeric> <optional> <ranges> <set> <span>
+  <string> <unordered_map> <unordered_set> <variant> <vector> <fmt/format.h> <fmt/ranges.h>)
+
+# A static library of the compiler, from every .cpp file under the current folder unless sources follow the name.
+function(ingot_add_library name)
+  set(sources ${ARGN})
+  if(NOT sources)
+    ingot_glob_sources(sources)
+  endif()
+  add_library(${name} STATIC ${sources})
+  if(name STREQUAL "ingot_ir")
+    target_precompile_headers(${name} PRIVATE ${ingot_precompiled_headers})
+  else()
+    target_precompile_headers(${name} REUSE_FROM ingot_ir)
+  endif()
 endfunction()
 
 add_subdirectory(runtime)

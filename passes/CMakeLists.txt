@@ -1,3 +1,2 @@
-ingot_glob_sources(sources)
-add_library(ingot_passes STATIC ${sources})
+ingot_add_library(ingot_passes)
 target_link_libraries(ingot_passes PUBLIC ingot_ir)

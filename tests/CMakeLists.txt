@@ -11,6 +11,11 @@ function(ingot_add_tests folder)
   # Test macros expand to a great deal of code, and optimizing it only slows the build.
   target_compile_options(${name} PRIVATE -O0)
   target_link_libraries(${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  if(name STREQUAL "ir_tests")
+    target_precompile_headers(${name} PRIVATE ${ingot_precompiled_headers} <gmock/gmock.h> <gtest/gtest.h>)
+  else()
+    target_precompile_headers(${name} REUSE_FROM ir_tests)
+  endif()
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 

@@ -1,6 +1,5 @@
 # What C++ users link. Only the headers under include/ are public.
-ingot_glob_sources(sources)
-add_library(ingot_api STATIC ${sources})
+ingot_add_library(ingot_api)
 add_library(ingot::ingot ALIAS ingot_api)
 add_library(Ingot::compiler ALIAS ingot_api)
 target_include_directories(ingot_api PUBLIC include)

@@ -5,8 +5,7 @@ find_library(ZSTD zstd REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(Threads REQUIRED)
 
-ingot_glob_sources(sources)
-add_library(ingot_cpu STATIC ${sources})
+ingot_add_library(ingot_cpu)
 target_include_directories(ingot_cpu SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 target_link_libraries(ingot_cpu
   PUBLIC ingot_ir

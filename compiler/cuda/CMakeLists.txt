@@ -5,7 +5,6 @@ file(READ prelude.cuh prelude)
 file(CONFIGURE OUTPUT prelude.inc CONTENT "R\"cuda(@prelude@)cuda\"" @ONLY)
 
 # NVRTC is opened when it is first needed, so this builds without a CUDA Toolkit.
-ingot_glob_sources(sources)
-add_library(ingot_cuda STATIC ${sources})
+ingot_add_library(ingot_cuda)
 target_include_directories(ingot_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(ingot_cuda PUBLIC ingot_ir PRIVATE ingot_compiler Threads::Threads ${CMAKE_DL_LIBS})

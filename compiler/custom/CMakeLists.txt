@@ -1,3 +1,2 @@
-ingot_glob_sources(sources)
-add_library(ingot_custom STATIC ${sources})
+ingot_add_library(ingot_custom)
 target_link_libraries(ingot_custom PUBLIC ingot_artifact)

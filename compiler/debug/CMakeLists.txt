@@ -1,3 +1,2 @@
-ingot_glob_sources(sources)
-add_library(ingot_debug STATIC ${sources})
+ingot_add_library(ingot_debug)
 target_link_libraries(ingot_debug PUBLIC ingot_compiler ingot_files PRIVATE ingot_passes)

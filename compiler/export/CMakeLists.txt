@@ -1,3 +1,2 @@
-ingot_glob_sources(sources)
-add_library(ingot_export STATIC ${sources})
+ingot_add_library(ingot_export)
 target_link_libraries(ingot_export PUBLIC ingot_import PRIVATE ingot_passes nlohmann_json::nlohmann_json)

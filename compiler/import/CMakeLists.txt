@@ -1,3 +1,2 @@
-ingot_glob_sources(sources)
-add_library(ingot_import STATIC ${sources})
+ingot_add_library(ingot_import)
 target_link_libraries(ingot_import PUBLIC ingot_files)

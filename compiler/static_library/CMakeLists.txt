@@ -1,7 +1,6 @@
 find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
 
-ingot_glob_sources(sources)
-add_library(ingot_static_library STATIC ${sources})
+ingot_add_library(ingot_static_library)
 target_include_directories(ingot_static_library SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(ingot_static_library PUBLIC ingot_files PRIVATE ingot_cpu ingot_runtime_static LLVM)
 

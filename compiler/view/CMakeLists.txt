@@ -1,5 +1,4 @@
-ingot_glob_sources(sources)
-add_library(ingot_view STATIC ${sources})
+ingot_add_library(ingot_view)
 target_link_libraries(ingot_view PUBLIC ingot_compiler PRIVATE ingot_passes)
 
 # The page's style and script go into its HTML, and that into a header.
