@@ -23,7 +23,7 @@ ingot_add_tests(ir ingot_ir)
 ingot_add_tests(passes ingot_passes)
 ingot_add_tests(api ingot_api ingot_passes)
 ingot_add_tests(runtime ingot_artifact ingot_files)
-ingot_add_tests(compiler ingot_import ingot_cache ingot_custom ingot_debug)
+ingot_add_tests(compiler ingot_model ingot_cache ingot_custom ingot_debug)
 add_subdirectory(cuda)
 add_subdirectory(instrumented)
 

@@ -6,13 +6,13 @@
 #include "compiler/api/plain_inputs.h"
 #include "compiler/artifact/snapshot.h"
 #include "compiler/artifact/writer.h"
-#include "compiler/driver.h"
+#include "compiler/driver/driver.h"
 #include "compiler/files/output_file.h"
 #include "compiler/files/strided_copy.h"
-#include "ir/authorship.h"
-#include "ir/dispatch/subclass.h"
-#include "passes/required_layouts.h"
-#include "passes/unwrap_subclasses.h"
+#include "ir/dispatch/subclass_handler.h"
+#include "ir/sym/authorship.h"
+#include "passes/analysis/required_layouts.h"
+#include "passes/normalize/unwrap_subclasses.h"
 
 namespace ingot {
 namespace {
@@ -166,9 +166,8 @@ CompiledFunction TracedGraph::compile(const std::vector<std::string>& cpus) cons
     inputs.push_back({placeholder->target, plain.inputs[inputs.size()]});
   // The program has no output for a result that is None.
   std::erase_if(plain.results, [](const Tensor& result) { return !result.defined(); });
-  return CompiledFunction(std::make_shared<CompiledFunction::State>(
-      CompiledFunction::State{std::move(context), std::move(inputs),
-                              std::move(plain.results), requiredLayouts(plain.graph)}));
+  return CompiledFunction(std::make_shared<CompiledFunction::State>(CompiledFunction::State{
+      std::move(context), std::move(inputs), std::move(plain.results), requiredLayouts(plain.graph)}));
 }
 
 Tensors CompiledFunction::operator()(const Tensors& inputs) {

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "compiler/api/plain_inputs.h"
-#include "ir/authorship.h"
 #include "ir/dispatch/functionalizer.h"
-#include "ir/dispatch/subclass.h"
+#include "ir/dispatch/subclass_handler.h"
+#include "ir/sym/authorship.h"
 
 namespace ingot {
 namespace {

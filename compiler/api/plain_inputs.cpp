@@ -1,9 +1,9 @@
 #include "compiler/api/plain_inputs.h"
 
-#include "ir/dispatch/subclass.h"
-#include "ir/error.h"
-#include "ir/overlap.h"
-#include "ir/shape_rules.h"
+#include "ir/dispatch/subclass_handler.h"
+#include "ir/primitives/shape_rules.h"
+#include "ir/support/error.h"
+#include "ir/tensor/overlap.h"
 
 namespace ingot {
 

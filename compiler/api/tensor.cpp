@@ -1,7 +1,7 @@
 #include <ingot/tensor.h>
 
 #include "compiler/files/tensor_file.h"
-#include "ir/call_site.h"
+#include "ir/dispatch/call_site.h"
 #include "ir/dispatch/dispatcher.h"
 #include "ir/kernels/elements.h"
 

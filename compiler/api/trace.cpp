@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "compiler/api/plain_inputs.h"
-#include "compiler/import/model_file.h"
-#include "ir/authorship.h"
-#include "ir/call_site.h"
-#include "ir/dispatch/capture.h"
-#include "ir/stored_graph.h"
-#include "ir/text/python_syntax.h"
-#include "passes/unwrap_subclasses.h"
+#include "compiler/model/model_file.h"
+#include "ir/dispatch/call_site.h"
+#include "ir/formats/text/python_syntax.h"
+#include "ir/graph/stored_graph.h"
+#include "ir/replay/capture.h"
+#include "ir/sym/authorship.h"
+#include "passes/normalize/unwrap_subclasses.h"
 
 namespace ingot {
 namespace {

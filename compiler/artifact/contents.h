@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "ir/sym.h"
-#include "ir/tensor.h"
+#include "ir/sym/sym.h"
+#include "ir/tensor/tensor.h"
 
 namespace ingot::artifact {
 

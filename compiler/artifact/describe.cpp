@@ -1,6 +1,6 @@
 #include "compiler/artifact/describe.h"
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 #include "runtime/cuda/device.h"
 #include "runtime/failure.h"
 #include "runtime/manifest.h"

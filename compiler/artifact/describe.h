@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "ir/dtype.h"
-#include "ir/sym.h"
+#include "ir/sym/sym.h"
+#include "ir/tensor/dtype.h"
 
 namespace ingot::artifact {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "ir/error.h"
-#include "ir/symbols.h"
+#include "ir/graph/symbols.h"
+#include "ir/support/error.h"
 
 namespace ingot::artifact {
 namespace {

@@ -6,7 +6,7 @@
 #include <array>
 #include "compiler/artifact/formulas.h"
 #include "compiler/artifact/writer.h"
-#include "ir/error.h"
+#include "ir/support/error.h"
 #include "runtime/kernel_abi.h"
 
 namespace ingot::artifact {

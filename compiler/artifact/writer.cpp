@@ -1,7 +1,7 @@
 #include "compiler/artifact/writer.h"
 
 #include "compiler/artifact/tabulate.h"
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace ingot::artifact {
 namespace {

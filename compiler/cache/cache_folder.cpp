@@ -15,8 +15,8 @@
 #include <vector>
 
 #include "compiler/files/output_file.h"
-#include "ir/error.h"
-#include "ir/hasher.h"
+#include "ir/support/error.h"
+#include "ir/support/hasher.h"
 
 namespace ingot {
 namespace {

@@ -5,11 +5,11 @@
 #include <algorithm>
 
 #include <array>
+#include "compiler/backends/cpu/machine.h"
+#include "compiler/backends/cuda/nvrtc.h"
 #include "compiler/cache/build_identity.h"
-#include "compiler/cpu/machine.h"
-#include "compiler/cuda/nvrtc.h"
-#include "ir/digest.h"
-#include "ir/hasher.h"
+#include "ir/formats/digest.h"
+#include "ir/support/hasher.h"
 #include "runtime/failure.h"
 #include "runtime/memory.h"
 

@@ -5,7 +5,7 @@
 #include <variant>
 
 #include "compiler/cache/cache_folder.h"
-#include "compiler/driver.h"
+#include "compiler/driver/driver.h"
 
 namespace ingot {
 

@@ -4,8 +4,8 @@
 
 #include "compiler/artifact/writer.h"
 #include "ir/dispatch/dispatcher.h"
-#include "ir/error.h"
-#include "ir/error_context.h"
+#include "ir/support/error.h"
+#include "ir/support/error_context.h"
 #include "runtime/failure.h"
 #include "runtime/host_call.h"
 

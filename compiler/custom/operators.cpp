@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "compiler/custom/kernel_call.h"
-#include "ir/authorship.h"
-#include "ir/error.h"
-#include "ir/retrace.h"
+#include "ir/replay/retrace.h"
+#include "ir/support/error.h"
+#include "ir/sym/authorship.h"
 
 // NOLINTBEGIN(misc-no-recursion): readers bound the depth of subgraphs.
 namespace ingot {

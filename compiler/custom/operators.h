@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "ir/graph.h"
-#include "ir/operator.h"
+#include "ir/dispatch/operator.h"
+#include "ir/graph/graph.h"
 
 namespace ingot {
 

@@ -5,8 +5,8 @@
 #include <limits>
 
 #include "compiler/files/strided_copy.h"
-#include "ir/error.h"
 #include "ir/kernels/elements.h"
+#include "ir/support/error.h"
 
 namespace ingot::debug {
 namespace {

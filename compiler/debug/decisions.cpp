@@ -5,12 +5,12 @@
 
 #include "compiler/files/strided_copy.h"
 #include "ir/dispatch/dispatcher.h"
-#include "ir/error.h"
+#include "ir/support/error.h"
+#include "passes/analysis/graph_copier.h"
+#include "passes/analysis/origins.h"
 #include "passes/aten/passes.h"
-#include "passes/dce.h"
-#include "passes/functionalize.h"
-#include "passes/graph_copier.h"
-#include "passes/origins.h"
+#include "passes/normalize/functionalize.h"
+#include "passes/optimize/dce.h"
 
 namespace ingot::debug {
 namespace {

@@ -3,14 +3,14 @@
 #include <algorithm>
 
 #include "compiler/debug/comparison.h"
-#include "compiler/kernel_listing.h"
-#include "ir/error.h"
-#include "ir/shape_rules.h"
+#include "compiler/driver/kernel_listing.h"
+#include "ir/primitives/shape_rules.h"
+#include "ir/support/error.h"
+#include "passes/analysis/graph_copier.h"
+#include "passes/analysis/origins.h"
 #include "passes/aten/passes.h"
-#include "passes/dce.h"
-#include "passes/functionalize.h"
-#include "passes/graph_copier.h"
-#include "passes/origins.h"
+#include "passes/normalize/functionalize.h"
+#include "passes/optimize/dce.h"
 
 namespace ingot::debug {
 namespace {

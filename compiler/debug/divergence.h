@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/debug/runner.h"
-#include "compiler/driver.h"
+#include "compiler/driver/driver.h"
 
 namespace ingot::debug {
 

@@ -5,10 +5,10 @@
 
 #include "compiler/debug/comparison.h"
 #include "compiler/files/strided_copy.h"
-#include "ir/functions.h"
-#include "ir/shape_rules.h"
-#include "passes/graph_copier.h"
-#include "passes/origins.h"
+#include "ir/dispatch/functions.h"
+#include "ir/primitives/shape_rules.h"
+#include "passes/analysis/graph_copier.h"
+#include "passes/analysis/origins.h"
 
 namespace ingot::debug {
 namespace {

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "compiler/debug/comparison.h"
-#include "passes/effects.h"
+#include "passes/analysis/effects.h"
 
 namespace ingot::debug {
 namespace {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "compiler/files/tensor_file.h"
-#include "ir/graph.h"
-#include "ir/interpreter.h"
+#include "ir/graph/graph.h"
+#include "ir/reference/interpreter.h"
 
 namespace ingot::debug {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/files/zip_archive.h"
-#include "ir/error.h"
+#include "ir/support/error.h"
 #include "runtime/format.h"
 
 namespace ingot {

@@ -14,7 +14,7 @@
 #include "compiler/files/file_kind.h"
 #include "compiler/files/limits.h"
 #include "compiler/files/protected_inputs.h"
-#include "ir/error.h"
+#include "ir/support/error.h"
 #include "runtime/failure.h"
 #include "runtime/mapped_file.h"
 

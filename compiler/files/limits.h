@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace ingot::limits {
 

@@ -7,8 +7,8 @@
 #include "compiler/files/limits.h"
 #include "compiler/files/strided_copy.h"
 #include "compiler/files/zip_archive.h"
-#include "ir/error_context.h"
-#include "ir/text/python_syntax.h"
+#include "ir/formats/text/python_syntax.h"
+#include "ir/support/error_context.h"
 
 namespace ingot {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "compiler/files/input_file.h"
 #include "compiler/files/protected_inputs.h"
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace ingot {
 namespace {

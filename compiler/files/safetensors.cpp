@@ -7,8 +7,8 @@
 
 #include "compiler/files/limits.h"
 #include "compiler/files/strided_copy.h"
-#include "ir/error_context.h"
-#include "ir/json/json.h"
+#include "ir/formats/json/json.h"
+#include "ir/support/error_context.h"
 
 namespace ingot {
 namespace {

@@ -1,7 +1,7 @@
 // Moving elements between the row-major order of files and a tensor's strides, for any dtype.
 #pragma once
 
-#include "ir/tensor.h"
+#include "ir/tensor/tensor.h"
 
 namespace ingot {
 

@@ -3,7 +3,7 @@
 #include "compiler/files/file_kind.h"
 #include "compiler/files/numpy.h"
 #include "compiler/files/safetensors.h"
-#include "ir/error_context.h"
+#include "ir/support/error_context.h"
 
 namespace ingot {
 

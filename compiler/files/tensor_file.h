@@ -6,7 +6,7 @@
 
 #include "compiler/files/input_file.h"
 #include "compiler/files/output_file.h"
-#include "ir/tensor.h"
+#include "ir/tensor/tensor.h"
 
 namespace ingot {
 

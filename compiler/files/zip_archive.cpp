@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "compiler/files/limits.h"
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace ingot {
 namespace {

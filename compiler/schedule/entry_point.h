@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "compiler/schedule/kernel_steps.h"
-#include "passes/split_control.h"
+#include "passes/control/split_control.h"
 
 namespace ingot {
 

@@ -1,7 +1,7 @@
 #include "compiler/schedule/kernel_steps.h"
 
-#include "ir/error.h"
 #include "ir/loop/work.h"
+#include "ir/support/error.h"
 
 namespace ingot {
 namespace {

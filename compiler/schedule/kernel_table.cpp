@@ -1,6 +1,6 @@
 #include "compiler/schedule/kernel_table.h"
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace ingot {
 

@@ -1,6 +1,6 @@
 #include "compiler/schedule/placement.h"
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 #include "runtime/kernel_abi.h"
 
 namespace ingot {

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "ir/error_context.h"
-#include "passes/attribute_roles.h"
-#include "passes/graph_pipeline.h"
+#include "ir/support/error_context.h"
+#include "passes/analysis/required_layouts.h"
 #include "passes/loop/passes.h"
-#include "passes/required_layouts.h"
-#include "passes/shared_state.h"
+#include "passes/normalize/attribute_roles.h"
+#include "passes/pipeline/graph_pipeline.h"
+#include "passes/pipeline/shared_state.h"
 
 namespace ingot {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "compiler/driver.h"
+#include "compiler/driver/driver.h"
 #include "compiler/schedule/entry_point.h"
 #include "passes/loop/preferences.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "ir/primitives.h"
+#include "ir/primitives/primitives.h"
 
 namespace ingot {
 namespace {

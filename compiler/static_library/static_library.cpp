@@ -12,10 +12,10 @@
 #include <filesystem>
 #include <fstream>
 
-#include "compiler/cpu/machine.h"
+#include "compiler/backends/cpu/machine.h"
 #include "compiler/files/output_file.h"
 #include "compiler/static_library/bundled_runtime.h"
-#include "ir/error.h"
+#include "ir/support/error.h"
 #include "runtime/kernel_abi.h"
 #include "runtime/processor.h"
 

@@ -4,8 +4,8 @@
 
 #include <unordered_map>
 
-#include "ir/text/annotation_syntax.h"
-#include "ir/text/call_syntax.h"
+#include "ir/formats/text/annotation_syntax.h"
+#include "ir/formats/text/call_syntax.h"
 
 namespace ingot {
 namespace {

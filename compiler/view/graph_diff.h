@@ -1,7 +1,7 @@
 // What a pass changed.
 #pragma once
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 namespace ingot {
 

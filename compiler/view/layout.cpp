@@ -13,7 +13,7 @@
 #include <memory>
 #include <sstream>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace ingot {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "ir/cost.h"
-#include "ir/expansion.h"
-#include "ir/replay.h"
+#include "ir/replay/cost.h"
+#include "ir/replay/expansion.h"
+#include "ir/replay/replay.h"
 #include "passes/aten/calls.h"
 
 namespace ingot {

@@ -1,7 +1,7 @@
 // What can be said about a call beyond its annotation. Each is empty if there is nothing to say.
 #pragma once
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 namespace ingot {
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <set>
 
-#include "ir/text/annotation_syntax.h"
+#include "ir/formats/text/annotation_syntax.h"
 
 namespace ingot {
 namespace {

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "compiler/view/layout.h"
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 namespace ingot {
 

@@ -4,12 +4,12 @@
 
 #include "compiler/view/notes.h"
 #include "compiler/view/outline.h"
-#include "ir/cost.h"
-#include "ir/json/json.h"
+#include "ir/formats/json/json.h"
+#include "ir/formats/spelling.h"
+#include "ir/formats/text/annotation_syntax.h"
+#include "ir/formats/text/call_syntax.h"
 #include "ir/loop/program.h"
-#include "ir/spelling.h"
-#include "ir/text/annotation_syntax.h"
-#include "ir/text/call_syntax.h"
+#include "ir/replay/cost.h"
 #include "page_template.h"
 
 namespace ingot {

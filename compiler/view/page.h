@@ -1,7 +1,7 @@
 // One self-contained HTML page that links source lines, nodes, kernels and generated code.
 #pragma once
 
-#include "compiler/kernel_listing.h"
+#include "compiler/driver/kernel_listing.h"
 
 namespace ingot {
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <set>
 
-#include "ir/error.h"
-#include "ir/suggestion.h"
-#include "passes/graph_copier.h"
+#include "ir/support/error.h"
+#include "ir/support/suggestion.h"
+#include "passes/analysis/graph_copier.h"
 
 namespace ingot {
 namespace {

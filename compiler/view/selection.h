@@ -1,7 +1,7 @@
 // Cutting out the part of a graph that someone wants to look at.
 #pragma once
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 namespace ingot {
 

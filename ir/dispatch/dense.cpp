@@ -3,10 +3,10 @@
 
 #include "ir/dispatch/dispatcher.h"
 #include "ir/dispatch/generator.h"
-#include "ir/error.h"
 #include "ir/kernels/elements.h"
 #include "ir/kernels/kernels.h"
-#include "ir/primitive_rules.h"
+#include "ir/primitives/primitive_rules.h"
+#include "ir/support/error.h"
 
 namespace ingot {
 namespace {

@@ -1,9 +1,9 @@
 #include "ir/dispatch/dispatcher.h"
 
-#include "ir/authorship.h"
 #include "ir/dispatch/storage_identity.h"
-#include "ir/dispatch/subclass.h"
-#include "ir/error.h"
+#include "ir/dispatch/subclass_handler.h"
+#include "ir/support/error.h"
+#include "ir/sym/authorship.h"
 
 namespace ingot {
 namespace {

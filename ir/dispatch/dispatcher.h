@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "ir/operator.h"
+#include "ir/dispatch/operator.h"
 
 namespace ingot {
 

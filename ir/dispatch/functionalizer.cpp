@@ -1,11 +1,11 @@
 #include "ir/dispatch/functionalizer.h"
 
-#include "ir/dispatch/subclass.h"
+#include "ir/dispatch/storage_views.h"
+#include "ir/dispatch/subclass_handler.h"
 #include "ir/dispatch/view_chain.h"
-#include "ir/error.h"
-#include "ir/primitive_rules.h"
-#include "ir/shape_rules.h"
-#include "ir/storage_views.h"
+#include "ir/primitives/primitive_rules.h"
+#include "ir/primitives/shape_rules.h"
+#include "ir/support/error.h"
 
 namespace ingot {
 namespace {

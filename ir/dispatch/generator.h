@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-#include "ir/tensor.h"
+#include "ir/tensor/tensor.h"
 
 namespace ingot {
 

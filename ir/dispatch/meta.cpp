@@ -4,9 +4,9 @@
 
 #include "ir/dispatch/dispatcher.h"
 #include "ir/dispatch/generator.h"
-#include "ir/dispatch/subclass.h"
-#include "ir/error.h"
-#include "ir/primitive_rules.h"
+#include "ir/dispatch/subclass_handler.h"
+#include "ir/primitives/primitive_rules.h"
+#include "ir/support/error.h"
 
 namespace ingot {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstdlib>
 
 #include "ir/dispatch/dispatcher.h"
-#include "ir/dispatch/subclass.h"
-#include "ir/error.h"
+#include "ir/dispatch/subclass_handler.h"
+#include "ir/support/error.h"
 
 namespace ingot {
 namespace {

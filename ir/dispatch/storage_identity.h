@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "ir/operator.h"
+#include "ir/dispatch/operator.h"
 
 namespace ingot {
 

@@ -1,46 +1,84 @@
-// The Subclass key: a call runs the rule of a subclass among its tensors.
+// Tensor subclasses: wrappers that hold inner tensors and attributes, and say what operators mean for them.
 #pragma once
 
-#include "ir/dispatch/dispatcher.h"
-#include "ir/subclass.h"
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/dispatch/operator.h"
 
 namespace ingot {
 
-// A graph keeps a subclass's structure in these two calls, whose keywords are its attributes and whose
-// annotations give its name. So text and JSON keep it too, and its weights are saved as plain tensors.
-/// From a list of inner tensors to an instance.
-inline constexpr std::string_view kWrapTarget = "ingot.wrap.default";
-/// From an instance to the list of its inner tensors.
-inline constexpr std::string_view kInnerTarget = "ingot.inner.default";
+class SubclassCall;
 
-/// Has no key but Subclass, and a storage that holds nothing.
-struct SubclassTensor : TensorImpl {
-  SubclassTensor(TensorMeta meta, Subclass subclass, std::vector<Tensor> inner, Keywords attributes)
-      : TensorImpl(std::move(meta), {DispatchKey::Subclass}, std::make_shared<Storage>()),
-        subclass(std::move(subclass)),
-        inner(std::move(inner)),
-        attributes(std::move(attributes)) {}
+struct SubclassDefinition {
+  /// Must depend only on the call's arguments, because tracing runs it again on tensors without data.
+  using Rule = std::function<Arg(const SubclassCall&)>;
 
-  static const SubclassTensor& of(const Tensor& instance);
-  /// The same subclass, attributes and metadata around other tensors.
-  Tensor around(std::vector<Tensor> replacements) const;
-
-  Subclass subclass;
-  std::vector<Tensor> inner;
-  Keywords attributes;
+  /// A Python identifier. Annotations are printed inside it.
+  std::string name;
+  std::vector<std::string> innerNames;
+  /// By operator: "aten.linear.default".
+  std::map<std::string, Rule> rules;
+  /// For the other operators. Without it they are refused.
+  Rule otherwise;
+  /// What verbose printing shows of a value. It is given tensors without data.
+  std::function<std::string(const Tensor&)> detail;
 };
 
-Handler& subclassHandler();
+/// A shared handle. Two definitions are two subclasses, whatever their names.
+class Subclass {
+ public:
+  /// Throws Error for a bad name, or a rule for an ATen operator that Ingot does not have.
+  explicit Subclass(SubclassDefinition definition);
 
-/// Visits the tensors that are not subclasses, at any depth.
-void forEachPlainTensor(const Args& values, const std::function<void(const Tensor&)>& visit);
-/// Also gives each one's path, such as `name`.values.
-void forEachPlainTensor(const std::string& name, const Tensor& tensor,
-                        const std::function<void(const std::string& path, const Tensor&)>& visit);
-/// Replaces them, and builds the subclasses anew around the replacements.
-Tensor mapPlainTensors(const Tensor& tensor, const std::function<Tensor(const Tensor&)>& replace);
+  const SubclassDefinition& definition() const { return *definition_; }
+  bool operator==(const Subclass&) const = default;
 
-/// Empty for a plain tensor, and for a subclass without a detail printer.
-std::string subclassDetail(const Tensor& tensor);
+  /// `inner` follows the definition's names, and may hold subclasses. Attributes are anything but tensors.
+  /// The result looks like the first inner tensor, unless `outer` gives its dtype, sizes and strides.
+  Tensor wrap(std::vector<Tensor> inner, Keywords attributes = {},
+              std::optional<TensorMeta> outer = std::nullopt) const;
+  bool isInstance(const Tensor& tensor) const;
+  // These throw Error for a tensor that is not an instance, and for an unknown name.
+  Tensor inner(const Tensor& instance, std::string_view name) const;
+  Arg attribute(const Tensor& instance, std::string_view name) const;
+
+ private:
+  std::shared_ptr<const SubclassDefinition> definition_;
+};
+
+/// The user's code that a graph refers to by name.
+struct Definitions {
+  std::vector<Subclass> subclasses;
+  std::vector<Operator> operators;
+};
+
+/// A call that has an instance of `subclass()` among its tensors.
+class SubclassCall {
+ public:
+  SubclassCall(Subclass subclass, const Operator& op, const Args& args)
+      : subclass_(std::move(subclass)), op_(&op), args_(&args) {}
+
+  const Subclass& subclass() const { return subclass_; }
+  /// "aten.add.Tensor".
+  const std::string& target() const { return op_->schema.target; }
+  /// One for each parameter of the operator's schema, with defaults filled in.
+  const Args& args() const { return *args_; }
+  Tensor tensor(size_t position) const { return args_->at(position).toTensor(); }
+
+  /// Calls the operator once for each inner name, and wraps the results with the first instance's attributes.
+  Arg onEachInner() const;
+  /// Calls the operator with `toPlain` of each instance. Refuses to write to an instance or to view one.
+  Arg onPlain(const std::function<Tensor(const Tensor&)>& toPlain) const;
+
+ private:
+  Subclass subclass_;
+  const Operator* op_;
+  const Args* args_;
+};
 
 }  // namespace ingot

@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "ir/dispatch/dispatcher.h"
-#include "ir/error.h"
-#include "ir/primitive_rules.h"
-#include "ir/shape_rules.h"
-#include "ir/storage_views.h"
+#include "ir/dispatch/storage_views.h"
+#include "ir/primitives/primitive_rules.h"
+#include "ir/primitives/shape_rules.h"
+#include "ir/support/error.h"
 
 namespace ingot {
 namespace {

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "ir/primitives.h"
+#include "ir/primitives/primitives.h"
 
 namespace ingot {
 

@@ -6,7 +6,7 @@
 #include "ir/kernels/elements.h"
 #include "ir/kernels/kernels.h"
 #include "ir/kernels/loop_nest.h"
-#include "ir/primitive_rules.h"
+#include "ir/primitives/primitive_rules.h"
 
 namespace ingot::kernels {
 namespace {

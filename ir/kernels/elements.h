@@ -6,9 +6,9 @@
 #include <type_traits>
 #include <vector>
 
-#include "ir/error.h"
-#include "ir/scalar_op.h"
-#include "ir/tensor.h"
+#include "ir/support/error.h"
+#include "ir/tensor/scalar_op.h"
+#include "ir/tensor/tensor.h"
 
 namespace ingot::kernels {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "ir/primitives.h"
+#include "ir/primitives/primitives.h"
 
 namespace ingot::kernels {
 

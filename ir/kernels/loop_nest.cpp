@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "ir/interruption.h"
-#include "ir/shape_rules.h"
+#include "ir/primitives/shape_rules.h"
+#include "ir/support/interruption.h"
 
 namespace ingot::kernels {
 namespace {

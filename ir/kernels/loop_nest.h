@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "ir/tensor.h"
+#include "ir/tensor/tensor.h"
 
 namespace ingot::kernels {
 

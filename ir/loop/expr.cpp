@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "ir/error.h"
-#include "ir/interruption.h"
+#include "ir/support/error.h"
+#include "ir/support/interruption.h"
 
 namespace ingot::loop {
 namespace {

@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "ir/scalar.h"
-#include "ir/scalar_op.h"
+#include "ir/tensor/scalar.h"
+#include "ir/tensor/scalar_op.h"
 
 namespace ingot::loop {
 

@@ -5,7 +5,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace ingot::loop {
 namespace {

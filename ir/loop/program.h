@@ -8,7 +8,7 @@
 
 #include <memory>
 #include "ir/loop/expr.h"
-#include "ir/tensor.h"
+#include "ir/tensor/tensor.h"
 
 namespace ingot::loop {
 

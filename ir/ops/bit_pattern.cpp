@@ -1,6 +1,6 @@
 // Operators that work on how a number is stored.
+#include "ir/dispatch/storage_views.h"
 #include "ir/ops/families.h"
-#include "ir/storage_views.h"
 
 namespace ingot::ops {
 namespace {

@@ -1,6 +1,6 @@
 // Operators whose results have sizes that depend on data, or are numbers.
 #include "ir/ops/data_dependent.h"
-#include "ir/shape_rules.h"
+#include "ir/primitives/shape_rules.h"
 
 namespace ingot::ops {
 namespace {

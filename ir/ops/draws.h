@@ -2,7 +2,7 @@
 // on the target. They are not PyTorch's numbers for the same seed.
 #pragma once
 
-#include "ir/tensor.h"
+#include "ir/tensor/tensor.h"
 
 namespace ingot::ops {
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "ir/functions.h"
-#include "ir/operator.h"
+#include "ir/dispatch/functions.h"
+#include "ir/dispatch/operator.h"
 #include "ir/ops/promotion.h"
 #include "ir/ops/shapes.h"
 

@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "ir/ops/families.h"
-#include "ir/shape_rules.h"
+#include "ir/primitives/shape_rules.h"
 
 namespace ingot::ops {
 namespace {

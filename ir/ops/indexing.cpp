@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "ir/ops/data_dependent.h"
-#include "ir/shape_rules.h"
+#include "ir/primitives/shape_rules.h"
 
 namespace ingot::ops {
 namespace {

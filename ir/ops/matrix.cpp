@@ -1,6 +1,6 @@
 // Powers of matrices, and matrices of powers.
 #include "ir/ops/families.h"
-#include "ir/shape_rules.h"
+#include "ir/primitives/shape_rules.h"
 
 namespace ingot::ops {
 namespace {

@@ -1,6 +1,6 @@
 #include "ir/ops/moments.h"
 
-#include "ir/functions.h"
+#include "ir/dispatch/functions.h"
 #include "ir/ops/promotion.h"
 
 namespace ingot::ops {

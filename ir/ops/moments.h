@@ -1,7 +1,7 @@
 // The mean that variances and normalizations measure deviations from.
 #pragma once
 
-#include "ir/tensor.h"
+#include "ir/tensor/tensor.h"
 
 namespace ingot::ops {
 

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <optional>
 
-#include "ir/error.h"
 #include "ir/ops/shapes.h"
-#include "ir/primitives.h"
+#include "ir/primitives/primitives.h"
+#include "ir/support/error.h"
 
 namespace ingot::ops {
 namespace {

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/scalar_op.h"
-#include "ir/tensor.h"
+#include "ir/tensor/scalar_op.h"
+#include "ir/tensor/tensor.h"
 
 namespace ingot::ops {
 

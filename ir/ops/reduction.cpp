@@ -1,7 +1,7 @@
 // Sums, extremes, moments and norms over dimensions.
 #include "ir/ops/families.h"
 #include "ir/ops/moments.h"
-#include "ir/shape_rules.h"
+#include "ir/primitives/shape_rules.h"
 
 namespace ingot::ops {
 namespace {

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/error.h"
-#include "ir/primitives.h"
+#include "ir/primitives/primitives.h"
+#include "ir/support/error.h"
 
 namespace ingot::ops {
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "ir/ops/families.h"
-#include "ir/shape_rules.h"
+#include "ir/primitives/shape_rules.h"
 
 namespace ingot::ops {
 namespace {

@@ -1,7 +1,7 @@
 // The terms of an interpolation, which resizing and sampling share.
 #pragma once
 
-#include "ir/functions.h"
+#include "ir/dispatch/functions.h"
 #include "ir/ops/promotion.h"
 
 namespace ingot::ops {

@@ -6,7 +6,7 @@
 // to `source` rules those sizes out.
 #pragma once
 
-#include "ir/tensor.h"
+#include "ir/tensor/tensor.h"
 
 namespace ingot::ops {
 

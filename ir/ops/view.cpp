@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "ir/dispatch/dispatcher.h"
+#include "ir/dispatch/storage_views.h"
 #include "ir/ops/families.h"
 #include "ir/ops/uncertain_copy.h"
-#include "ir/shape_rules.h"
-#include "ir/storage_views.h"
+#include "ir/primitives/shape_rules.h"
 
 namespace ingot::ops {
 namespace {

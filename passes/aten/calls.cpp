@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/expansion.h"
-#include "ir/functions.h"
-#include "ir/operator.h"
-#include "ir/shape_rules.h"
+#include "ir/dispatch/functions.h"
+#include "ir/dispatch/operator.h"
+#include "ir/primitives/shape_rules.h"
+#include "ir/replay/expansion.h"
 #include "passes/aten/passes.h"
-#include "passes/dce.h"
+#include "passes/optimize/dce.h"
 
 namespace ingot::aten {
 namespace {

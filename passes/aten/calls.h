@@ -3,10 +3,10 @@
 
 #include <initializer_list>
 
-#include "ir/replay.h"
-#include "passes/constants.h"
-#include "passes/effects.h"
-#include "passes/graph_copier.h"
+#include "ir/replay/replay.h"
+#include "passes/analysis/constants.h"
+#include "passes/analysis/effects.h"
+#include "passes/analysis/graph_copier.h"
 
 namespace ingot::aten {
 

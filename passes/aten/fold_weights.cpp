@@ -1,7 +1,7 @@
-#include "ir/shape_rules.h"
+#include "ir/primitives/shape_rules.h"
 #include "passes/aten/calls.h"
 #include "passes/aten/passes.h"
-#include "passes/dce.h"
+#include "passes/optimize/dce.h"
 
 namespace ingot::aten {
 namespace {

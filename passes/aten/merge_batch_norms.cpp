@@ -2,12 +2,12 @@
 #include <cmath>
 
 #include "ir/dispatch/dispatcher.h"
-#include "ir/functions.h"
+#include "ir/dispatch/functions.h"
 #include "ir/kernels/elements.h"
-#include "ir/shape_rules.h"
+#include "ir/primitives/shape_rules.h"
 #include "passes/aten/calls.h"
 #include "passes/aten/passes.h"
-#include "passes/dce.h"
+#include "passes/optimize/dce.h"
 
 namespace ingot::aten {
 namespace {

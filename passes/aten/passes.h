@@ -5,7 +5,7 @@
 #include <set>
 #include <span>
 
-#include "passes/graph_pipeline.h"
+#include "passes/pipeline/graph_pipeline.h"
 
 namespace ingot::aten {
 

@@ -1,6 +1,6 @@
 #include <array>
 
-#include "ir/replay.h"
+#include "ir/replay/replay.h"
 #include "passes/aten/passes.h"
 
 namespace ingot::aten {

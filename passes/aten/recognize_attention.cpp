@@ -3,9 +3,9 @@
 #include <cmath>
 #include <limits>
 
-#include "ir/functions.h"
+#include "ir/dispatch/functions.h"
+#include "ir/dispatch/operator.h"
 #include "ir/kernels/elements.h"
-#include "ir/operator.h"
 #include "passes/aten/calls.h"
 #include "passes/aten/passes.h"
 

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "ir/functions.h"
-#include "ir/operator.h"
+#include "ir/dispatch/functions.h"
+#include "ir/dispatch/operator.h"
 #include "passes/aten/calls.h"
 #include "passes/aten/passes.h"
 

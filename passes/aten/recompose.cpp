@@ -3,11 +3,11 @@
 #include <limits>
 #include <numeric>
 
-#include "ir/error.h"
-#include "ir/functions.h"
-#include "ir/operator.h"
-#include "ir/primitive_rules.h"
-#include "ir/storage_views.h"
+#include "ir/dispatch/functions.h"
+#include "ir/dispatch/operator.h"
+#include "ir/dispatch/storage_views.h"
+#include "ir/primitives/primitive_rules.h"
+#include "ir/support/error.h"
 #include "passes/aten/calls.h"
 #include "passes/aten/passes.h"
 

@@ -1,6 +1,6 @@
 #include "passes/aten/calls.h"
 #include "passes/aten/passes.h"
-#include "passes/cse.h"
+#include "passes/optimize/cse.h"
 
 namespace ingot::aten {
 

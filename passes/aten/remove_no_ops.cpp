@@ -1,12 +1,12 @@
 #include <algorithm>
 
-#include "ir/expansion.h"
-#include "ir/operator.h"
-#include "ir/shape_rules.h"
+#include "ir/dispatch/operator.h"
+#include "ir/primitives/shape_rules.h"
+#include "ir/replay/expansion.h"
 #include "passes/aten/calls.h"
 #include "passes/aten/passes.h"
-#include "passes/dce.h"
-#include "passes/simplify.h"
+#include "passes/optimize/dce.h"
+#include "passes/optimize/simplify.h"
 
 namespace ingot::aten {
 namespace {

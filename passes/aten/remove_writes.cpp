@@ -1,14 +1,14 @@
 #include <algorithm>
 
-#include "ir/control_flow.h"
-#include "ir/error.h"
-#include "ir/expansion.h"
-#include "ir/functions.h"
-#include "ir/operator.h"
+#include "ir/dispatch/functions.h"
+#include "ir/dispatch/operator.h"
+#include "ir/graph/control_flow.h"
+#include "ir/replay/expansion.h"
+#include "ir/support/error.h"
 #include "passes/aten/calls.h"
 #include "passes/aten/passes.h"
-#include "passes/dce.h"
-#include "passes/functionalize.h"
+#include "passes/normalize/functionalize.h"
+#include "passes/optimize/dce.h"
 
 namespace ingot::aten {
 namespace {

@@ -1,4 +1,4 @@
-#include "ir/shape_rules.h"
+#include "ir/primitives/shape_rules.h"
 #include "passes/aten/calls.h"
 #include "passes/aten/passes.h"
 

@@ -1,7 +1,7 @@
 // The passes over the loop IR. pipeline.cpp gives their order.
 #pragma once
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 #include "ir/loop/program.h"
 #include "passes/loop/preferences.h"
 

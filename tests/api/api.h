@@ -3,9 +3,9 @@
 
 #include <ingot/ingot.h>
 
-#include "ir/dispatch/subclass.h"
-#include "ir/interpreter.h"
-#include "passes/functionalize.h"
+#include "ir/dispatch/subclass_handler.h"
+#include "ir/reference/interpreter.h"
+#include "passes/normalize/functionalize.h"
 #include "tests/ir/tensors.h"
 
 namespace ingot::test {

@@ -6,10 +6,10 @@
 #include <cstring>
 
 #include "compiler/artifact/writer.h"
-#include "compiler/cpu/machine.h"
-#include "compiler/driver.h"
-#include "ir/interpreter.h"
-#include "ir/primitives.h"
+#include "compiler/backends/cpu/machine.h"
+#include "compiler/driver/driver.h"
+#include "ir/primitives/primitives.h"
+#include "ir/reference/interpreter.h"
 #include "tests/ir/tensors.h"
 
 namespace ingot::test {

@@ -2,11 +2,11 @@
 
 #include "compiler/artifact/writer.h"
 #include "compiler/custom/operators.h"
-#include "compiler/driver.h"
+#include "compiler/driver/driver.h"
 #include "ir/dispatch/functionalizer.h"
-#include "ir/interpreter.h"
-#include "ir/text/parser.h"
-#include "ir/text/printer.h"
+#include "ir/formats/text/parser.h"
+#include "ir/formats/text/printer.h"
+#include "ir/reference/interpreter.h"
 #include "tests/ir/tensors.h"
 
 namespace ingot::test {

@@ -3,10 +3,10 @@
 #include <gtest/gtest.h>
 
 #include "compiler/debug/comparison.h"
-#include "ir/functions.h"
+#include "ir/dispatch/functions.h"
+#include "ir/formats/text/parser.h"
+#include "ir/formats/text/printer.h"
 #include "ir/loop/program.h"
-#include "ir/text/parser.h"
-#include "ir/text/printer.h"
 #include "tests/compiler/compiled.h"
 
 namespace ingot::test {

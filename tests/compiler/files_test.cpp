@@ -4,8 +4,8 @@
 
 #include "compiler/files/tensor_file.h"
 #include "compiler/files/zip_archive.h"
-#include "compiler/import/model_file.h"
-#include "ir/text/parser.h"
+#include "compiler/model/model_file.h"
+#include "ir/formats/text/parser.h"
 #include "tests/ir/tensors.h"
 
 namespace ingot::test {

@@ -6,7 +6,7 @@
 
 #include <string_view>
 
-#include "compiler/cuda/nvrtc_api.h"
+#include "compiler/backends/cuda/nvrtc_api.h"
 #include "runtime/cuda/blas_api.h"
 #include "runtime/cuda/driver_api.h"
 

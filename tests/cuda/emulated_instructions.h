@@ -1,5 +1,5 @@
-// The instructions that compiler/cuda/prelude.cuh spells in PTX, as the PTX manual defines them. It includes
-// this.
+// The instructions that compiler/backends/cuda/prelude.cuh spells in PTX, as the PTX manual defines them. It
+// includes this.
 #pragma once
 
 #define UNROLL

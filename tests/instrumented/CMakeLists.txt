@@ -1,7 +1,7 @@
 # Every build replays the seeds, so the fuzz targets keep compiling and old findings stay fixed.
 add_executable(fuzz_seed_tests targets.cpp seeds_test.cpp)
 target_compile_options(fuzz_seed_tests PRIVATE -O0)
-target_link_libraries(fuzz_seed_tests PRIVATE ingot_import ingot_artifact GTest::gtest_main)
+target_link_libraries(fuzz_seed_tests PRIVATE ingot_model ingot_artifact GTest::gtest_main)
 add_test(NAME fuzz_seed_tests COMMAND fuzz_seed_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
 if(NOT INGOT_BUILD_INSTRUMENTED)
@@ -22,11 +22,10 @@ endfunction()
 
 ingot_add_instrumented(ingot_fuzz fuzzer,address,undefined
   tests/instrumented/fuzz_main.cpp tests/instrumented/targets.cpp
-  compiler/files/*.cpp compiler/import/*.cpp compiler/artifact/describe.cpp
-  ir/json/*.cpp ir/text/*parser.cpp ir/text/*_syntax.cpp ir/text/directives.cpp ir/text/source_comment.cpp
-  ir/text/printer.cpp ir/sym.cpp ir/sym_*.cpp ir/stored_graph.cpp ir/tensor.cpp ir/tensor_meta.cpp
+  compiler/files/*.cpp compiler/pt2/read/*.cpp compiler/model/*.cpp compiler/artifact/describe.cpp
+  ir/formats/json/*.cpp ir/formats/text/*.cpp ir/sym/*.cpp ir/graph/stored_graph.cpp ir/tensor/tensor*.cpp
   runtime/manifest.cpp runtime/program.cpp runtime/sizes.cpp)
-target_link_libraries(ingot_fuzz PRIVATE ingot_import ingot_artifact)
+target_link_libraries(ingot_fuzz PRIVATE ingot_model ingot_artifact)
 
 ingot_add_instrumented(runtime_tsan_tests thread
   runtime/*.cpp tests/runtime/serving_test.cpp tests/runtime/thread_pool_test.cpp)

@@ -1,8 +1,8 @@
-#include "ir/digest.h"
+#include "ir/formats/digest.h"
 
 #include <set>
 
-#include "ir/subclass.h"
+#include "ir/dispatch/subclass.h"
 #include "tests/ir/tensors.h"
 
 namespace ingot::test {

@@ -1,10 +1,10 @@
-#include "ir/functions.h"
+#include "ir/dispatch/functions.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "ir/error.h"
-#include "ir/operator.h"
+#include "ir/dispatch/operator.h"
+#include "ir/support/error.h"
 
 namespace ingot {
 namespace {

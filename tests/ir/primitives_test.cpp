@@ -1,8 +1,8 @@
 #include <cmath>
 #include <limits>
 
-#include "ir/primitive_rules.h"
-#include "ir/shape_rules.h"
+#include "ir/primitives/primitive_rules.h"
+#include "ir/primitives/shape_rules.h"
 #include "tests/ir/tensors.h"
 
 namespace ingot::test {

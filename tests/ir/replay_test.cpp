@@ -1,6 +1,6 @@
-#include "ir/replay.h"
+#include "ir/replay/replay.h"
 
-#include "ir/interpreter.h"
+#include "ir/reference/interpreter.h"
 #include "tests/ir/tensors.h"
 
 namespace ingot::test {

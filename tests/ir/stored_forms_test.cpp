@@ -1,8 +1,8 @@
 // The text and JSON forms of a graph.
-#include "ir/json/graph_json.h"
-#include "ir/text/dot.h"
-#include "ir/text/parser.h"
-#include "ir/text/printer.h"
+#include "ir/formats/json/graph_json.h"
+#include "ir/formats/text/dot.h"
+#include "ir/formats/text/parser.h"
+#include "ir/formats/text/printer.h"
 #include "tests/ir/tensors.h"
 
 namespace ingot::test {

@@ -1,11 +1,11 @@
-#include "ir/sym.h"
+#include "ir/sym/sym.h"
 
 #include <gtest/gtest.h>
 
 #include <random>
 
-#include "ir/error.h"
 #include "ir/loop/program.h"
+#include "ir/support/error.h"
 
 namespace ingot {
 namespace {

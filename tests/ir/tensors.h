@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "ir/dispatch/tracer.h"
-#include "ir/error.h"
-#include "ir/functions.h"
+#include "ir/dispatch/functions.h"
 #include "ir/kernels/elements.h"
+#include "ir/replay/tracer.h"
+#include "ir/support/error.h"
 
 namespace ingot::test {
 

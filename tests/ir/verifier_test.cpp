@@ -1,6 +1,6 @@
-#include "ir/verifier.h"
+#include "ir/replay/verifier.h"
 
-#include "ir/text/parser.h"
+#include "ir/formats/text/parser.h"
 #include "tests/ir/tensors.h"
 
 namespace ingot::test {

@@ -1,12 +1,12 @@
-#include "passes/functionalize.h"
+#include "passes/normalize/functionalize.h"
 
 #include <algorithm>
 #include <random>
 
-#include "ir/interpreter.h"
-#include "ir/shape_rules.h"
-#include "passes/effects.h"
-#include "passes/graph_pipeline.h"
+#include "ir/primitives/shape_rules.h"
+#include "ir/reference/interpreter.h"
+#include "passes/analysis/effects.h"
+#include "passes/pipeline/graph_pipeline.h"
 #include "tests/ir/tensors.h"
 
 namespace ingot::test {

@@ -1,8 +1,8 @@
-#include "passes/graph_pipeline.h"
+#include "passes/pipeline/graph_pipeline.h"
 
 #include <limits>
 
-#include "ir/interpreter.h"
+#include "ir/reference/interpreter.h"
 #include "tests/ir/tensors.h"
 
 namespace ingot::test {

@@ -6,7 +6,7 @@
 
 #include "compiler/artifact/describe.h"
 #include "compiler/files/output_file.h"
-#include "ir/error.h"
+#include "ir/support/error.h"
 #include "runtime/manifest.h"
 #include "tests/runtime/handmade.h"
 

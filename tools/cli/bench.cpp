@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "compiler/files/output_file.h"
-#include "ir/error.h"
+#include "ir/support/error.h"
 #include "tools/cli/command_line.h"
 #include "tools/cli/execution.h"
 #include "tools/cli/profile.h"

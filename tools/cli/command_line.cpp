@@ -9,7 +9,7 @@
 #include <list>
 #include <optional>
 
-#include "ir/suggestion.h"
+#include "ir/support/suggestion.h"
 
 namespace ingot::cli {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "compiler/files/output_file.h"
 #include "compiler/static_library/static_library.h"
-#include "ir/error.h"
+#include "ir/support/error.h"
 #include "tools/cli/model.h"
 #include "tools/cli/report.h"
 #include "tools/cli/shared_flags.h"

@@ -10,10 +10,10 @@
 #include "compiler/artifact/writer.h"
 #include "ir/dispatch/dispatcher.h"
 #include "ir/dispatch/generator.h"
-#include "ir/error_context.h"
-#include "ir/interpreter.h"
 #include "ir/kernels/elements.h"
-#include "ir/suggestion.h"
+#include "ir/reference/interpreter.h"
+#include "ir/support/error_context.h"
+#include "ir/support/suggestion.h"
 #include "tools/cli/command_line.h"
 
 namespace ingot::cli {

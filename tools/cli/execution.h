@@ -5,7 +5,7 @@
 #include <functional>
 #include <ingot/runtime.hpp>
 
-#include "ir/interpreter.h"
+#include "ir/reference/interpreter.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/model.h"
 

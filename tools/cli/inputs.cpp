@@ -5,11 +5,11 @@
 #include <algorithm>
 
 #include "compiler/artifact/writer.h"
-#include "compiler/import/random_tensor.h"
-#include "ir/error_context.h"
-#include "ir/suggestion.h"
-#include "ir/symbols.h"
-#include "ir/text/sym_syntax.h"
+#include "compiler/model/random_tensor.h"
+#include "ir/formats/text/sym_syntax.h"
+#include "ir/graph/symbols.h"
+#include "ir/support/error_context.h"
+#include "ir/support/suggestion.h"
 #include "tools/cli/report.h"
 
 namespace ingot::cli {

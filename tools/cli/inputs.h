@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "compiler/files/tensor_file.h"
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 namespace ingot::cli {
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "compiler/artifact/describe.h"
-#include "compiler/import/model_file.h"
-#include "ir/control_flow.h"
-#include "ir/error_context.h"
-#include "ir/replay.h"
-#include "ir/text/annotation_syntax.h"
+#include "compiler/model/model_file.h"
+#include "ir/formats/text/annotation_syntax.h"
+#include "ir/graph/control_flow.h"
+#include "ir/replay/replay.h"
+#include "ir/support/error_context.h"
 #include "tools/cli/report.h"
 #include "tools/cli/shared_flags.h"
 

@@ -6,7 +6,7 @@
 
 #include "compiler/files/output_file.h"
 #include "compiler/files/protected_inputs.h"
-#include "ir/error.h"
+#include "ir/support/error.h"
 #include "tools/cli/commands.h"
 
 namespace {

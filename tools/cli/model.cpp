@@ -3,9 +3,9 @@
 #include <unordered_set>
 
 #include <fmt/format.h>
-#include "compiler/import/model_file.h"
-#include "ir/error_context.h"
-#include "ir/verifier.h"
+#include "compiler/model/model_file.h"
+#include "ir/replay/verifier.h"
+#include "ir/support/error_context.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/report.h"
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "compiler/cache/cached_compile.h"
-#include "compiler/driver.h"
+#include "compiler/driver/driver.h"
 #include "compiler/files/input_file.h"
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 #include "tools/cli/commands.h"
 
 namespace ingot::cli {

@@ -1,4 +1,4 @@
-#include "ir/operator.h"
+#include "ir/dispatch/operator.h"
 #include "tools/cli/report.h"
 #include "tools/cli/shared_flags.h"
 

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <chrono>
 
-#include "compiler/export/pt2_writer.h"
-#include "compiler/import/model_file.h"
+#include "compiler/model/model_file.h"
+#include "compiler/pt2/write/pt2_writer.h"
 #include "compiler/view/color.h"
 #include "compiler/view/graph_diff.h"
-#include "ir/error_context.h"
-#include "ir/text/printer.h"
+#include "ir/formats/text/printer.h"
+#include "ir/support/error_context.h"
+#include "passes/analysis/summary.h"
 #include "passes/aten/passes.h"
-#include "passes/summary.h"
 #include "tools/cli/passes.h"
 #include "tools/cli/report.h"
 #include "tools/cli/shared_flags.h"

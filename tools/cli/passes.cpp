@@ -2,9 +2,9 @@
 
 #include <fmt/ranges.h>
 
-#include "ir/error_context.h"
-#include "ir/suggestion.h"
-#include "ir/verifier.h"
+#include "ir/replay/verifier.h"
+#include "ir/support/error_context.h"
+#include "ir/support/suggestion.h"
 #include "passes/aten/passes.h"
 #include "tools/cli/command_line.h"
 #include "tools/cli/report.h"

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "passes/graph_pipeline.h"
+#include "passes/pipeline/graph_pipeline.h"
 #include "tools/cli/model.h"
 
 namespace ingot::cli {

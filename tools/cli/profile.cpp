@@ -7,7 +7,7 @@
 #include <map>
 #include <vector>
 
-#include "ir/error_context.h"
+#include "ir/support/error_context.h"
 #include "tools/cli/report.h"
 
 namespace ingot::cli {

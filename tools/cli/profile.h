@@ -6,9 +6,9 @@
 #include <span>
 #include <string>
 
+#include "compiler/driver/kernel_listing.h"
 #include "compiler/files/input_file.h"
-#include "compiler/kernel_listing.h"
-#include "ir/json/json.h"
+#include "ir/formats/json/json.h"
 
 namespace ingot::cli {
 

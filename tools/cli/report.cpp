@@ -4,7 +4,7 @@
 #include <cstdio>
 
 #include "compiler/files/output_file.h"
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace ingot::cli {
 

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/json/json.h"
-#include "ir/tensor.h"
+#include "ir/formats/json/json.h"
+#include "ir/tensor/tensor.h"
 
 namespace ingot::cli {
 

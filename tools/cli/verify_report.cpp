@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "ir/text/printer.h"
+#include "ir/formats/text/printer.h"
 
 namespace ingot::cli {
 namespace {

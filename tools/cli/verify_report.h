@@ -4,7 +4,7 @@
 #include "compiler/debug/comparison.h"
 #include "compiler/debug/divergence.h"
 #include "compiler/debug/module_errors.h"
-#include "ir/verifier.h"
+#include "ir/replay/verifier.h"
 #include "tools/cli/report.h"
 
 namespace ingot::cli {

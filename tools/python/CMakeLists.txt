@@ -25,12 +25,12 @@ endfunction()
 
 ingot_python_module(ingot_python native ingot_runtime_static)
 # These need nothing of the compiler.
-foreach(source ir/hasher compiler/artifact/layout compiler/artifact/snapshot compiler/files/replaced_file)
+foreach(source ir/support/hasher compiler/artifact/layout compiler/artifact/snapshot compiler/files/replaced_file)
   target_sources(ingot_python PRIVATE ${PROJECT_SOURCE_DIR}/${source}.cpp)
 endforeach()
 target_include_directories(ingot_python SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 if(INGOT_BUILD_COMPILER)
-  ingot_python_module(ingot_python_compiler compiler ingot_import ingot_passes ingot_cache ingot_custom ingot_debug)
+  ingot_python_module(ingot_python_compiler compiler ingot_model ingot_passes ingot_cache ingot_custom ingot_debug)
 endif()
 
 # Links, so that an edit to the Python source needs no build.

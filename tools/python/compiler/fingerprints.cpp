@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "ir/sym.h"
+#include "ir/sym/sym.h"
 #include "runtime/format.h"
 #include "runtime/thread_pool.h"
 #include "tools/python/compiler/bindings.h"

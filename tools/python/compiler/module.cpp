@@ -1,7 +1,7 @@
 // ingot._compiler: everything that needs the graph or LLVM, so that `import ingot` loads neither.
 #include <ingot/runtime.hpp>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 #include "tools/python/compiler/bindings.h"
 
 namespace ingot::python {

@@ -2,8 +2,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "ir/error.h"
-#include "ir/tensor.h"
+#include "ir/support/error.h"
+#include "ir/tensor/tensor.h"
 #include "tools/python/compiler/bindings.h"
 
 namespace ingot::python {

@@ -40,7 +40,7 @@ def digest(value: Any) -> str:
 
 
 def _start(subclass: str, dtype: str, shape: Sequence[Any]) -> Hasher:
-    """The fields are those of ir/digest.cpp, so a plain tensor has one digest in both languages."""
+    """The fields are those of ir/formats/digest.cpp, so a plain tensor has one digest in both languages."""
     hasher = Hasher()
     for field in ("tensor", subclass, dtype, f"[{', '.join(map(str, shape))}]"):
         hasher.add_field(field)

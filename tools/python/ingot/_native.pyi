@@ -76,7 +76,7 @@ class Runner:
         """Returns the outputs, or None without running unless every input can be used where it lies."""
 
 class Hasher:
-    """XXH3, 128 bits, as in ir/hasher.h."""
+    """XXH3, 128 bits, as in ir/support/hasher.h."""
 
     def add_bytes(self, data: Any, /) -> None:
         """Takes a contiguous array of uint8."""

@@ -4,7 +4,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
-#include "ir/hasher.h"
+#include "ir/support/hasher.h"
 
 namespace ingot::python {
 

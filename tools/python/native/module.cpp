@@ -11,7 +11,7 @@
 #include <deque>
 #include "compiler/artifact/snapshot.h"
 #include "compiler/files/replaced_file.h"
-#include "ir/hasher.h"
+#include "ir/support/hasher.h"
 #include "runtime/handles.h"
 #include "tools/python/native/arrays.h"
 #include "tools/python/native/artifact_bytes.h"

@@ -4,7 +4,7 @@
 #include <ingot/trace.h>
 
 // digest(const Tensor&).
-#include "ir/digest.h"
+#include "ir/formats/digest.h"
 
 namespace ingot {
 

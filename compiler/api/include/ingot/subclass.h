@@ -2,4 +2,4 @@
 #pragma once
 
 // SubclassDefinition, Subclass, SubclassCall and Definitions.
-#include "ir/subclass.h"
+#include "ir/dispatch/subclass.h"

@@ -7,13 +7,13 @@
 #include <vector>
 
 // Error.
-#include "ir/error.h"
+#include "ir/support/error.h"
 // Every function that it declares: arithmetic, activations, reductions, products and views.
-#include "ir/functions.h"
+#include "ir/dispatch/functions.h"
 // `call`, which reaches any operator that `ingot ops` lists, with Arg, Args and Keywords.
-#include "ir/operator.h"
+#include "ir/dispatch/operator.h"
 // Tensor, with DType, Device, TensorMeta, Scalar, Sym and Shape. A tensor's `impl` and `keys` are internal.
-#include "ir/tensor.h"
+#include "ir/tensor/tensor.h"
 
 namespace ingot {
 

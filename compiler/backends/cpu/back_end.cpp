@@ -1,0 +1,64 @@
+#include "compiler/backends/back_end.h"
+
+#include <algorithm>
+
+#include "compiler/backends/cpu/generate.h"
+#include "compiler/backends/cuda/back_end.h"
+#include "ir/support/error.h"
+
+namespace ingot {
+namespace {
+
+class CpuBackEnd : public BackEnd {
+ public:
+  explicit CpuBackEnd(const CompileOptions& options) : options_(options) {
+    for (const std::string& name : options.cpus) machines_.push_back(cpu::Machine::named(name));
+    if (machines_.empty()) machines_.push_back(cpu::Machine::named("native"));
+  }
+
+  loop::Preferences preferences() const override {
+    return {.multipliesPairs = std::ranges::all_of(
+                machines_, [](const cpu::Machine& machine) { return machine.architecture == "x86_64"; })};
+  }
+
+  void generate(const KernelTable& table, std::span<const ScheduledEntry> entries,
+                artifact::Contents& contents) const override {
+    // The runtime takes the first variant that it can run.
+    std::vector<cpu::Machine> machines = machines_;
+    std::ranges::sort(machines, std::greater<>(), [](const cpu::Machine& machine) {
+      return std::pair(machine.features.size(), machine.name);
+    });
+    std::vector<Sym> tiles(table.kernels().size());
+    for (const cpu::Machine& machine : machines) {
+      options_.announce(fmt::format("generating {} kernels for {}", tiles.size(), machine.name));
+      cpu::Generated generated = cpu::generate(table.kernels(), table.names(), machine);
+      for (size_t i = 0; i < tiles.size(); ++i) tiles[i] = max(generated.tiles[i], tiles[i]);
+      contents.variants.push_back(std::move(generated.code));
+    }
+    contents.kernelNames = table.names();
+    addEntryPoints(entries, tiles, contents);
+  }
+
+  std::string text(std::span<const loop::Signature> kernels, std::span<const std::string> names,
+                   EmitStage stage) const override {
+    if (stage == EmitStage::Cuda || stage == EmitStage::Ptx) fail("CUDA C++ and PTX need --target cuda");
+    const cpu::CodeForm later = stage == EmitStage::Llvm ? cpu::CodeForm::Llvm : cpu::CodeForm::Assembly;
+    return cpu::generateText(kernels, names, machines_.front(),
+                             stage == EmitStage::Mlir ? cpu::CodeForm::Mlir : later);
+  }
+
+ private:
+  const CompileOptions& options_;
+  std::vector<cpu::Machine> machines_;
+};
+
+}  // namespace
+
+std::unique_ptr<BackEnd> backEndFor(const CompileOptions& options) {
+  if (options.externalWeights && options.quantization != loop::Quantization::None)
+    fail("quantizing needs the weights' values, so they cannot be external");
+  if (options.device == DeviceKind::Cuda) return cuda::makeBackEnd(options);
+  return std::make_unique<CpuBackEnd>(options);
+}
+
+}  // namespace ingot

@@ -1,0 +1,30 @@
+// How a contraction is cut into register tiles and cache blocks.
+#pragma once
+
+#include "compiler/backends/cpu/register_tile.h"
+
+namespace ingot::cpu {
+
+/// One unit of work is a block of rows by one group of columns, which is a register tile wide.
+struct ContractionPlan {
+  /// The second operand and the condition may depend on batch axes but not on row axes.
+  Shape batchAxes;
+  Shape rowAxes;
+  Sym rows;
+  Sym columns;
+  TileShape tile;
+  Sym rowTiles;
+  int64_t tilesInBlock = 1;
+  Sym rowBlocks;
+  Sym columnGroups;
+  /// Whether consecutive units share their columns rather than their rows.
+  bool rowsInnermost = true;
+  /// The outermost serial axis is cut so that one part of a column group stays in cache.
+  int64_t depthBlocks = 1;
+  Shape depthInBlock;
+  int64_t cyclesInUnit = 0;
+};
+
+ContractionPlan planContraction(const loop::Nest& nest, const Target& target);
+
+}  // namespace ingot::cpu

@@ -1,0 +1,298 @@
+// Tiled attention with an online softmax.
+//
+// Everything is transposed, so that vectors run across queries: scores are K * Q^T and the result is V^T * P.
+// Keys and values are then read one scalar at a time, in place and with any strides, only a block of queries
+// is packed, and the softmax needs no operation across lanes.
+#include <algorithm>
+#include <limits>
+
+#include "compiler/backends/cpu/emitters.h"
+#include "compiler/backends/cpu/register_tile.h"
+#include "compiler/backends/cpu/vector_math.h"
+
+namespace ingot::cpu {
+namespace {
+
+/// Keys in one round of the softmax: whole tiles on common targets, whose scores fit the first-level cache.
+constexpr int64_t kKeyBlock = 48;
+
+TileShape chooseTile(int64_t queries, const Target& target) {
+  std::vector<TileShape> shapes;
+  for (int64_t vectors = target.vectorRegisters / 8; vectors > 0; --vectors)
+    shapes.push_back(TileShape::tallest(target, vectors));
+  return std::ranges::min(shapes, {}, [&](const TileShape& shape) {
+    return static_cast<double>(ceilDiv(queries, shape.vectors * target.lanes).value()) *
+           shape.cycles(kKeyBlock);
+  });
+}
+
+/// Transposes a square of vectors by interleaving its halves repeatedly.
+Values transposed(Builder& builder, Values rows) {
+  const auto count = std::ssize(rows);
+  for (int64_t round = 1; round < count; round *= 2) {
+    Values next;
+    for (int64_t row = 0; row < count; ++row) {
+      std::vector<int64_t> lanes(count);
+      for (int64_t lane = 0; lane < count; ++lane)
+        lanes[lane] = (row % 2) * count / 2 + lane / 2 + (lane % 2) * count;
+      next.push_back(builder.shuffle(rows[row / 2], rows[row / 2 + count / 2], lanes));
+    }
+    rows = std::move(next);
+  }
+  return rows;
+}
+
+class AttentionEmitter {
+ public:
+  AttentionEmitter(Evaluator& evaluator, const loop::Nest& nest)
+      : evaluator_(evaluator),
+        builder_(evaluator.builder()),
+        nest_(nest),
+        lanes_(evaluator.lanes()),
+        query_(nest.axes[1]),
+        valueFeature_(nest.axes[3]),
+        key_(nest.serialAxes[0]),
+        keyFeature_(nest.serialAxes[1]),
+        tile_(chooseTile(loop::estimate(query_.extent()), evaluator.target())),
+        width_(tile_.vectors * lanes_),
+        queries_(reserveRows(keyFeature_.extent().value())),
+        scores_(reserveRows(kKeyBlock + tile_.rows)),
+        results_(reserveRows(valueFeature_.extent().value())),
+        largest_(evaluator.reserveScratch(width_)),
+        totals_(evaluator.reserveScratch(width_)),
+        rescales_(evaluator.reserveScratch(width_)),
+        square_(evaluator.reserveScratch(lanes_ * lanes_)) {}
+
+  Sym run(Value tile) {
+    const Shape extents = {nest_.axes[0].extent(), nest_.axes[2].extent(), ceilDiv(query_.extent(), width_)};
+    const int64_t cycles =
+        loop::estimate(key_.extent() * (keyFeature_.extent() + valueFeature_.extent())) * tile_.vectors;
+    return distribute(evaluator_, tile, product(extents), cycles, [&](const Sym& unit) {
+      Shape indices = loop::unflatten(unit, extents);
+      for (size_t i = 0; i < indices.size(); ++i) indices[i] = evaluator_.name(indices[i], extents[i]);
+      head_ = Point().with(nest_.axes[0], indices[0]).with(nest_.axes[2], indices[1]);
+      firstVector_ = indices[2] * tile_.vectors;
+      builder_.isolated([&] { packQueries(); });
+      clear();
+      const Sym keys = nest_.causal ? min(key_.extent(), (indices[2] + 1) * width_) : key_.extent();
+      evaluator_.repeat(ceilDiv(keys, kKeyBlock), [&](const Sym& block) {
+        const Sym first = block * kKeyBlock;
+        const Sym count = min(kKeyBlock, keys - first);
+        builder_.isolated([&] { computeScores(first, count); });
+        builder_.isolated([&] { updateSoftmax(first, count); });
+        builder_.isolated([&] { addValues(first, count); });
+      });
+      builder_.isolated([&] { finish(); });
+    });
+  }
+
+ private:
+  /// Scratch rows of one element for each query, padded to whole squares.
+  int64_t reserveRows(int64_t rows) {
+    return evaluator_.reserveScratch(ceilDiv(rows, lanes_).value() * lanes_ * width_);
+  }
+  Sym at(int64_t table, const Sym& row, const Sym& vector) const {
+    return table + row * width_ + evaluator_.across(vector);
+  }
+  Value splat(double value) { return builder_.real(value, Element::F32, static_cast<int>(lanes_)); }
+  Value lowest() { return splat(-std::numeric_limits<double>::infinity()); }
+
+  /// Queries past the end repeat the last one.
+  void packQueries() {
+    const Sym& features = keyFeature_.extent();
+    evaluator_.repeat(tile_.vectors, [&](const Sym& vector) {
+      evaluator_.forEachVector(
+          features, 0, ceilDiv(features, lanes_), {}, [&](const Sym& part, Value mask, const Values&) {
+            Values rows;
+            for (int64_t lane = 0; lane < lanes_; ++lane) {
+              const Sym query = min((firstVector_ + vector) * lanes_ + lane, query_.extent() - 1);
+              const Point point = head_.with(query_, query).with(keyFeature_, evaluator_.across(part), mask);
+              rows.push_back(builder_.broadcast(evaluator_.evaluate(nest_.operands[0], point),
+                                                static_cast<int>(lanes_)));
+            }
+            rows = transposed(builder_, rows);
+            for (int64_t lane = 0; lane < lanes_; ++lane)
+              evaluator_.storeScratch(at(queries_, part * lanes_ + lane, vector), rows[lane]);
+            return Values();
+          });
+    });
+  }
+
+  void clear() {
+    evaluator_.repeat(tile_.vectors, [&](const Sym& vector) {
+      evaluator_.storeScratch(at(largest_, 0, vector), lowest());
+      evaluator_.storeScratch(at(totals_, 0, vector), splat(0));
+      evaluator_.repeat(valueFeature_.extent(), [&](const Sym& row) {
+        evaluator_.storeScratch(at(results_, row, vector), splat(0));
+      });
+    });
+  }
+
+  void storeTile(int64_t table, const Sym& firstRow, const Values& sums) {
+    for (int64_t i = 0; i < std::ssize(sums); ++i) {
+      evaluator_.storeScratch(at(table, firstRow + i / tile_.vectors, i % tile_.vectors), sums[i]);
+    }
+  }
+
+  /// Keys past the end repeat the last one, and their scores are not used.
+  void computeScores(const Sym& first, const Sym& count) {
+    evaluator_.repeat(ceilDiv(count, tile_.rows), [&](const Sym& rowTile) {
+      const Sym firstRow = rowTile * tile_.rows;
+      const RegisterTile products{
+          .shape = tile_,
+          .depth = {keyFeature_.extent()},
+          .left =
+              [&](int64_t row, const Shape& step) {
+                const Sym key = min(first + firstRow + row, key_.extent() - 1);
+                return evaluator_.evaluate(nest_.operands[1],
+                                           head_.with(key_, key).with(keyFeature_, step[0]));
+              },
+          .right = [&](int64_t vector,
+                       const Shape& step) { return evaluator_.loadScratch(at(queries_, step[0], vector)); }};
+      storeTile(scores_, firstRow, accumulate(evaluator_, products));
+    });
+  }
+
+  /// Scales a score, and applies the bias and the causal mask.
+  Value adjustedScore(const Sym& key, const Sym& row, int64_t vector) {
+    const Sym queries = evaluator_.across(firstVector_ + vector);
+    Value score = evaluator_.loadScratch(at(scores_, row, vector)) * splat(nest_.scale);
+    if (nest_.operands.size() > 3) {
+      const Sym inRange = isLess(queries, query_.extent());
+      const Value mask =
+          inRange == 1 ? Value() : evaluator_.index(queries) < evaluator_.index(query_.extent());
+      const Point point = head_.with(key_, key).with(query_, queries, mask);
+      if (nest_.operands.size() > 4)
+        score = select(equal(splat(0), evaluator_.evaluate(nest_.operands[4], point)), splat(0), score);
+      score = score + evaluator_.evaluate(nest_.operands[3], point);
+    }
+    if (!nest_.causal) return score;
+    const Value firstSeeing =
+        builder_.convert(evaluator_.index(key - (firstVector_ + vector) * lanes_), Element::I32);
+    return select(firstSeeing <= builder_.steps(1, Element::I32, static_cast<int>(lanes_)), score, lowest());
+  }
+
+  /// Turns scores into weights relative to the largest score so far. A NaN passes the maximum by, but reaches
+  /// the total through its weight.
+  void updateSoftmax(const Sym& first, const Sym& count) {
+    const TileShape row{1, tile_.vectors};
+    const auto loadRow = [&](int64_t table) {
+      return forEachAccumulator(
+          row, [&](int64_t, int64_t vector) { return evaluator_.loadScratch(at(table, 0, vector)); });
+    };
+    const Values before = loadRow(largest_);
+    const Values after = evaluator_.repeat(count, before, [&](const Sym& i, const Values& largest) {
+      const Values scores = forEachAccumulator(
+          row, [&](int64_t, int64_t vector) { return adjustedScore(first + i, i, vector); });
+      storeTile(scores_, i, scores);
+      return forEachAccumulator(
+          row, [&](int64_t, int64_t vector) { return atLeast(largest[vector], scores[vector]); });
+    });
+    storeTile(largest_, 0, after);
+    const Values shifts = forEachAccumulator(row, [&](int64_t, int64_t vector) {
+      return select(equal(after[vector], lowest()), splat(0), after[vector]);
+    });
+    const Values rescales = forEachAccumulator(
+        row, [&](int64_t, int64_t vector) { return expOfNonPositive(before[vector] - shifts[vector]); });
+    storeTile(rescales_, 0, rescales);
+    const Values ofBlock =
+        evaluator_.repeat(count, Values(tile_.vectors, splat(0)), [&](const Sym& i, const Values& sums) {
+          const Values weights = forEachAccumulator(row, [&](int64_t, int64_t vector) {
+            return expOfNonPositive(evaluator_.loadScratch(at(scores_, i, vector)) - shifts[vector]);
+          });
+          storeTile(scores_, i, weights);
+          return forEachAccumulator(row,
+                                    [&](int64_t, int64_t vector) { return sums[vector] + weights[vector]; });
+        });
+    addToRescaled(totals_, 0, ofBlock);
+  }
+
+  /// Adds the sums of one block of keys to those of the blocks before it.
+  void addToRescaled(int64_t table, const Sym& firstRow, const Values& sums) {
+    const TileShape shape{std::ssize(sums) / tile_.vectors, tile_.vectors};
+    storeTile(table, firstRow, forEachAccumulator(shape, [&](int64_t row, int64_t vector) {
+                return fma(evaluator_.loadScratch(at(table, firstRow + row, vector)),
+                           evaluator_.loadScratch(at(rescales_, 0, vector)),
+                           sums[row * shape.vectors + vector]);
+              }));
+  }
+
+  void addValues(const Sym& first, const Sym& count) {
+    const auto addRows = [&](const Sym& firstRow, int64_t rows) {
+      const RegisterTile products{
+          .shape = {rows, tile_.vectors},
+          .depth = {count},
+          .left =
+              [&](int64_t row, const Shape& step) {
+                return evaluator_.evaluate(
+                    nest_.operands[2], head_.with(key_, first + step[0]).with(valueFeature_, firstRow + row));
+              },
+          .right = [&](int64_t vector,
+                       const Shape& step) { return evaluator_.loadScratch(at(scores_, step[0], vector)); }};
+      addToRescaled(results_, firstRow, accumulate(evaluator_, products));
+    };
+    const int64_t features = valueFeature_.extent().value();
+    const int64_t rest = features % tile_.rows;
+    evaluator_.repeat(features / tile_.rows,
+                      [&](const Sym& rowTile) { addRows(rowTile * tile_.rows, tile_.rows); });
+    if (rest > 0) addRows(features - rest, rest);
+  }
+
+  void finish() {
+    const Sym& features = valueFeature_.extent();
+    evaluator_.repeat(tile_.vectors, [&](const Sym& vector) {
+      const Sym firstQuery = (firstVector_ + vector) * lanes_;
+      const Value total = evaluator_.loadScratch(at(totals_, 0, vector));
+      // Otherwise a row without weights is zero times infinity.
+      const Value scale =
+          nest_.safe ? select(equal(total, splat(0)), splat(0), splat(1) / total) : splat(1) / total;
+      evaluator_.forEachVector(
+          features, 0, ceilDiv(features, lanes_), {}, [&](const Sym& part, Value mask, const Values&) {
+            Values rows;
+            for (int64_t lane = 0; lane < lanes_; ++lane)
+              rows.push_back(evaluator_.loadScratch(at(results_, part * lanes_ + lane, vector)) * scale);
+            rows = transposed(builder_, rows);
+            for (int64_t lane = 0; lane < lanes_; ++lane)
+              evaluator_.storeScratch(square_ + evaluator_.across(lane), rows[lane]);
+            evaluator_.repeat(min(lanes_, query_.extent() - firstQuery), [&](const Sym& row) {
+              Point point =
+                  head_.with(query_, firstQuery + row).with(valueFeature_, evaluator_.across(part), mask);
+              point.reduced = evaluator_.loadScratch(square_ + evaluator_.across(row));
+              evaluator_.runStores(nest_.stores, point);
+            });
+            return Values();
+          });
+    });
+  }
+
+  Evaluator& evaluator_;
+  Builder& builder_;
+  const loop::Nest& nest_;
+  int64_t lanes_;
+  Sym query_;
+  Sym valueFeature_;
+  Sym key_;
+  Sym keyFeature_;
+  TileShape tile_;
+  /// Queries in one unit of work.
+  int64_t width_;
+  // Positions in scratch memory.
+  int64_t queries_;
+  int64_t scores_;
+  int64_t results_;
+  int64_t largest_;
+  int64_t totals_;
+  int64_t rescales_;
+  int64_t square_;
+  // The current unit.
+  Point head_;
+  Sym firstVector_;
+};
+
+}  // namespace
+
+Sym emitAttention(Evaluator& evaluator, const loop::Nest& nest, Value tile) {
+  return AttentionEmitter(evaluator, nest).run(tile);
+}
+
+}  // namespace ingot::cpu

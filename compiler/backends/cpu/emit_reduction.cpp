@@ -1,0 +1,150 @@
+// Reductions and scans.
+#include <algorithm>
+
+#include "compiler/backends/cpu/emitters.h"
+
+namespace ingot::cpu {
+namespace {
+
+using loop::Nest;
+
+/// An f32 sum of more terms than this in one lane is kept in f64, so that its error stays near PyTorch's.
+constexpr int64_t kLongestF32Chain = 256;
+/// Independent accumulators hide the latency of combining.
+constexpr int64_t kChains = 4;
+
+class Accumulation {
+ public:
+  Accumulation(Evaluator& evaluator, const Nest& nest, bool widens)
+      : evaluator_(evaluator),
+        nest_(nest),
+        given_(nest.operands[0]->dtype),
+        kept_(widens && given_ == DType::F32 ? DType::F64 : given_) {}
+
+  Value start(int lanes) {
+    return evaluator_.builder().broadcast(evaluator_.evaluate(loop::identityOf(nest_.combiner, kept_), {}),
+                                          lanes);
+  }
+  Value element(const Point& point) {
+    return convert(evaluator_.evaluate(nest_.operands[0], point), given_, kept_);
+  }
+  Value combine(Value a, Value b) {
+    return evaluator_.arithmetic().compute(loop::combiningOp(nest_.combiner), kept_, {a, b});
+  }
+  Value result(Value total) { return convert(total, kept_, given_); }
+
+  Value combineLanes(Value vector) {
+    Builder& builder = evaluator_.builder();
+    for (int distance = vector.lanes / 2; distance > 0; distance /= 2) {
+      std::vector<int64_t> partners(vector.lanes);
+      for (int lane = 0; lane < vector.lanes; ++lane) partners[lane] = lane ^ distance;
+      vector = combine(vector, builder.shuffle(vector, vector, partners));
+    }
+    return builder.extract(vector, builder.integer(0));
+  }
+
+ private:
+  Value convert(Value value, DType from, DType to) {
+    return from == to ? value : evaluator_.arithmetic().cast(value, from, to);
+  }
+
+  Evaluator& evaluator_;
+  const Nest& nest_;
+  DType given_;
+  DType kept_;
+};
+
+bool isLongSum(const Nest& nest, int64_t chains) {
+  return nest.combiner == Combiner::Sum &&
+         bounds(product(loop::extentsOf(nest.serialAxes))).max > kLongestF32Chain * chains;
+}
+
+int lanesAt(const Evaluator& evaluator, const Point& point) {
+  const bool across =
+      std::ranges::any_of(point.values, [&](const Sym& value) { return dependsOn(value, evaluator.lane()); });
+  return across ? evaluator.lanes() : 1;
+}
+
+Value reduceAlongVectors(Evaluator& evaluator, const Nest& nest, const Point& point) {
+  const Sym& axis = nest.serialAxes.back();
+  const int lanes = evaluator.lanes();
+  const int64_t chains = loop::estimate(axis.extent()) >= 2 * kChains * lanes ? kChains : 1;
+  Accumulation accumulation(evaluator, nest, isLongSum(nest, chains * lanes));
+  const Sym groups = chains == 1 ? 0 : floorDiv(axis.extent(), chains * lanes);
+  const auto outer = std::span(nest.serialAxes).first(nest.serialAxes.size() - 1);
+  const Values totals = evaluator.sweep(
+      outer, point, Values(chains, accumulation.start(lanes)), [&](const Point& row, const Values& before) {
+        const auto add = [&](Value total, const Sym& vector, Value mask) {
+          const Value next = accumulation.combine(
+              total, accumulation.element(row.with(axis, evaluator.across(vector), mask)));
+          return mask ? select(mask, next, total) : next;
+        };
+        const Values grouped = evaluator.repeat(groups, before, [&](const Sym& group, Values sums) {
+          for (int64_t chain = 0; chain < chains; ++chain)
+            sums[chain] = add(sums[chain], group * chains + chain, {});
+          return sums;
+        });
+        const Sym left = floorDiv(axis.extent(), lanes) + 1 - groups * chains;
+        return evaluator.forEachVector(axis.extent(), groups * chains, left, grouped,
+                                       [&](const Sym& vector, Value mask, Values sums) {
+                                         sums[0] = add(sums[0], vector, mask);
+                                         return sums;
+                                       });
+      });
+  Value total = totals[0];
+  for (const Value& other : std::span(totals).subspan(1)) total = accumulation.combine(total, other);
+  return accumulation.result(accumulation.combineLanes(total));
+}
+
+Value reduceEachLane(Evaluator& evaluator, const Nest& nest, const Point& point) {
+  Accumulation accumulation(evaluator, nest, isLongSum(nest, 1));
+  const auto add = [&](const Point& inner, const Values& total) {
+    return Values{accumulation.combine(total[0], accumulation.element(inner))};
+  };
+  return accumulation.result(
+      evaluator.sweep(nest.serialAxes, point, {accumulation.start(lanesAt(evaluator, point))}, add)[0]);
+}
+
+Value findExtreme(Evaluator& evaluator, const Nest& nest, const Point& point) {
+  Accumulation accumulation(evaluator, nest, false);
+  const int lanes = lanesAt(evaluator, point);
+  const DType dtype = nest.operands[0]->dtype;
+  const Sym position = loop::flatten(nest.serialAxes, loop::extentsOf(nest.serialAxes));
+  const Values start = {accumulation.start(lanes), evaluator.builder().integer(0, Element::I64, lanes)};
+  return evaluator.sweep(nest.serialAxes, point, start, [&](const Point& inner, const Values& best) {
+    const Value value = accumulation.element(inner);
+    const Values ordered =
+        nest.combiner == Combiner::ArgMax ? Values{best[0], value} : Values{value, best[0]};
+    Value better = evaluator.arithmetic().compute(ScalarOp::Lt, dtype, ordered);
+    if (isFloat(dtype)) better = better | (isNaN(value) & ~isNaN(best[0]));
+    const Value here = evaluator.index(loop::substitute(position, inner.axes, inner.values));
+    return Values{select(better, value, best[0]), select(better, here, best[1])};
+  })[1];
+}
+
+}  // namespace
+
+void emitReduction(Evaluator& evaluator, const Nest& nest, Point point, bool alongSerial) {
+  if (nest.combiner == Combiner::ArgMax || nest.combiner == Combiner::ArgMin) {
+    point.reduced = findExtreme(evaluator, nest, point);
+  } else {
+    point.reduced =
+        alongSerial ? reduceAlongVectors(evaluator, nest, point) : reduceEachLane(evaluator, nest, point);
+  }
+  evaluator.runStores(nest.stores, point);
+}
+
+void emitScan(Evaluator& evaluator, const Nest& nest, const Point& point) {
+  // PyTorch keeps running sums and products in f64.
+  Accumulation accumulation(evaluator, nest,
+                            nest.combiner == Combiner::Sum || nest.combiner == Combiner::Prod);
+  evaluator.sweep(nest.serialAxes, point, {accumulation.start(lanesAt(evaluator, point))},
+                  [&](Point inner, const Values& before) {
+                    const Value total = accumulation.combine(before[0], accumulation.element(inner));
+                    inner.reduced = accumulation.result(total);
+                    evaluator.runStores(nest.stores, inner);
+                    return Values{total};
+                  });
+}
+
+}  // namespace ingot::cpu

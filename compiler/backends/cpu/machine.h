@@ -1,0 +1,32 @@
+// A processor to generate code for.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/loop/target.h"
+
+namespace llvm {
+class TargetMachine;
+}
+
+namespace ingot::cpu {
+
+struct Machine {
+  /// "x86_64" or "aarch64".
+  std::string architecture;
+  /// Only tunes: the instructions used are those of `features`, which the runtime can check.
+  std::string name;
+  std::vector<std::string> features;
+  Target target;
+
+  /// "native", or a name that LLVM knows. Throws Error otherwise.
+  static Machine named(std::string_view name);
+
+  /// Each thread needs its own.
+  std::unique_ptr<llvm::TargetMachine> createTargetMachine() const;
+};
+
+}  // namespace ingot::cpu

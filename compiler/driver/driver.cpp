@@ -1,0 +1,93 @@
+#include "compiler/driver/driver.h"
+
+#include <array>
+#include <set>
+
+#include "compiler/backends/back_end.h"
+#include "compiler/driver/kernel_listing.h"
+#include "compiler/schedule/schedule_entries.h"
+#include "ir/loop/print.h"
+#include "ir/support/error.h"
+#include "passes/analysis/origins.h"
+
+namespace ingot {
+namespace {
+
+ScheduledEntry scheduleOne(const Graph& graph, const CompileOptions& options, const BackEnd& backEnd,
+                           KernelTable& table) {
+  return std::move(
+      scheduleEntries(std::array{EntryGraph{.graph = &graph}}, options, backEnd.preferences(), table)
+          .front());
+}
+
+std::vector<std::string> tensorNamesOf(std::span<const EntryGraph> entries) {
+  std::set<std::string> names;
+  for (const EntryGraph& entry : entries) {
+    for (const auto* attributes : {&entry.graph->attributes, &entry.graph->unusedAttributes}) {
+      for (const auto& [name, attribute] : *attributes) names.insert(name);
+    }
+  }
+  return {names.begin(), names.end()};
+}
+
+}  // namespace
+
+artifact::Contents compile(std::span<const EntryGraph> entries, const CompileOptions& options) {
+  const std::unique_ptr<BackEnd> backEnd = backEndFor(options);
+  KernelTable table;
+  const std::vector<ScheduledEntry> scheduled =
+      scheduleEntries(entries, options, backEnd->preferences(), table);
+  artifact::Contents contents;
+  backEnd->generate(table, scheduled, contents);
+  if (options.externalWeights) contents.moduleTensors = tensorNamesOf(entries);
+  return contents;
+}
+
+artifact::Contents compile(const Graph& graph, const CompileOptions& options) {
+  return compile(std::array{EntryGraph{.graph = &graph}}, options);
+}
+
+std::string emit(const Graph& graph, EmitStage stage, const CompileOptions& options) {
+  const std::unique_ptr<BackEnd> backEnd = backEndFor(options);
+  KernelTable table;
+  const ScheduledEntry entry = scheduleOne(graph, options, *backEnd, table);
+  if (stage != EmitStage::Loops) return backEnd->text(table.kernels(), table.names(), stage);
+  std::string text;
+  for (size_t i = 0; i < entry.programs.size(); ++i) {
+    if (entry.preparations[i]) text += "preparation\n" + toString(entry.preparations[i]->program);
+    if (entry.control || entry.preparations[i]) text += fmt::format("part {}\n", i);
+    text += toString(entry.programs[i].program);
+  }
+  return text;
+}
+
+KernelListing listKernels(const Graph& marked, const CompileOptions& options, EmitStage code) {
+  const std::unique_ptr<BackEnd> backEnd = backEndFor(options);
+  KernelTable table;
+  KernelListing listing;
+  const ScheduledEntry entry = scheduleOne(marked, options, *backEnd, table);
+  std::vector<size_t> order;
+  for (const ControlPlan::Step& step :
+       entry.control ? entry.control->steps : std::vector<ControlPlan::Step>(1)) {
+    if (step.kind == ControlPlan::Step::Kind::Call) order.push_back(step.target);
+  }
+  for (const size_t part : order) {
+    const ScheduledProgram& scheduled = entry.programs[part];
+    const auto nodes = nodesOfKernels(marked, scheduled.program);
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      const loop::Kernel& kernel = scheduled.program.kernels[i];
+      const loop::Nest& first = kernel.nests.front();
+      listing.steps.push_back({.label = first.label,
+                               .kernel = first.form == loop::Nest::Form::HostCall
+                                             ? first.callee
+                                             : table.names()[scheduled.uses[i].kernel],
+                               .nodes = nodes[i],
+                               .loops = describe(scheduled.program, kernel)});
+    }
+  }
+  for (size_t i = 0; code != EmitStage::Loops && i < table.kernels().size(); ++i)
+    listing.code[table.names()[i]] = backEnd->text({&table.kernels()[i], 1}, {&table.names()[i], 1}, code);
+  return listing;
+}
+
+}  // namespace ingot

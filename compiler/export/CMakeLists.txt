@@ -1,2 +1,0 @@
-ingot_add_library(ingot_export)
-target_link_libraries(ingot_export PUBLIC ingot_import PRIVATE ingot_passes nlohmann_json::nlohmann_json)

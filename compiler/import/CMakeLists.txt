@@ -1,2 +1,0 @@
-ingot_add_library(ingot_import)
-target_link_libraries(ingot_import PUBLIC ingot_files)

@@ -1,0 +1,2 @@
+ingot_add_library(ingot_model)
+target_link_libraries(ingot_model PUBLIC ingot_pt2_read)

@@ -1,0 +1,2 @@
+ingot_add_library(ingot_pt2_read)
+target_link_libraries(ingot_pt2_read PUBLIC ingot_files)

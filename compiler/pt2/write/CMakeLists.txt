@@ -1,0 +1,2 @@
+ingot_add_library(ingot_pt2_write)
+target_link_libraries(ingot_pt2_write PUBLIC ingot_pt2_read PRIVATE ingot_passes nlohmann_json::nlohmann_json)

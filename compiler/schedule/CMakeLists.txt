@@ -1,0 +1,2 @@
+ingot_add_library(ingot_schedule)
+target_link_libraries(ingot_schedule PUBLIC ingot_ir PRIVATE ingot_passes)

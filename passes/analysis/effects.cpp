@@ -1,0 +1,195 @@
+#include "passes/analysis/effects.h"
+
+#include <algorithm>
+#include <limits>
+#include <unordered_map>
+
+#include "ir/replay/replay.h"
+#include "ir/replay/tracer.h"
+#include "ir/support/error.h"
+
+namespace ingot {
+namespace {
+
+bool isFunctionalPrimitive(const Node& node) {
+  const auto primitive = primitiveFromTarget(node.target);
+  return primitive && primitive != Primitive::Write && primitive != Primitive::Check;
+}
+
+/// The primitives that matter even if nothing uses their result.
+bool isAssertion(const Node& node) {
+  return node.target == targetOf(Primitive::Assert) || node.target == targetOf(Primitive::BindSize);
+}
+
+/// When each storage was last written. Storages that an unknown operator may have joined count as one.
+class WriteTimes {
+ public:
+  static constexpr size_t kNextCall = std::numeric_limits<size_t>::max();
+
+  void join(const Storage* a, const Storage* b) {
+    const Storage* first = leader(a);
+    const Storage* second = leader(b);
+    if (first == second) return;
+    leaders_[second] = first;
+    write(first, times_[second]);
+  }
+  void write(const Storage* storage, size_t time) {
+    size_t& last = times_[leader(storage)];
+    last = std::max(last, time);
+  }
+  /// Zero if never.
+  size_t last(const Storage* storage) { return times_[leader(storage)]; }
+
+ private:
+  const Storage* leader(const Storage* storage) {
+    const Storage* found = storage;
+    while (leaders_.contains(found)) found = leaders_[found];
+    if (found != storage) leaders_[storage] = found;
+    return found;
+  }
+
+  std::unordered_map<const Storage*, const Storage*> leaders_;
+  std::unordered_map<const Storage*, size_t> times_;
+};
+
+/// Runs a graph on meta tensors, carrying on from the annotation where a call cannot be run.
+class MetaRun {
+ public:
+  explicit MetaRun(const Graph& graph) : graph_(&graph) {}
+
+  /// Returns whether the node has an effect.
+  bool step(const Node& node, size_t time) {
+    if (node.kind != Node::Kind::CallFunction) {
+      values_[&node] = sourceValue(node);
+      return false;
+    }
+    const std::vector<Storage*> arguments = storagesOf(node, false);
+    std::vector<uint64_t> versions;
+    for (const Storage* storage : arguments) versions.push_back(storage->version);
+    const uint64_t symbols = HandlerScope::symbolsNamed();
+    const uint64_t draws = metaHandler().generator().storage()->version;
+    const std::optional<Arg> result = tryCall(node);
+    values_[&node] = result ? *result : standIn(node.annotation);
+    if (!result) return assumeTheWorst(node, time);
+    bool writes =
+        HandlerScope::symbolsNamed() != symbols || metaHandler().generator().storage()->version != draws;
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      if (arguments[i]->version == versions[i]) continue;
+      writeTimes.write(arguments[i], time);
+      writes = true;
+    }
+    return writes || isAssertion(node) || (result->isNone() && node.target != kGetItem);
+  }
+
+  std::vector<Storage*> storagesOf(const Node& node, bool withResults) {
+    std::vector<Storage*> storages;
+    const auto collect = [&](const Node* from) {
+      forEachTensor(values_[from], [&](const Tensor& tensor) { storages.push_back(tensor.storage().get()); });
+    };
+    node.forEachInput(collect);
+    if (withResults) collect(&node);
+    return storages;
+  }
+
+  WriteTimes writeTimes;
+  /// For each attribute's storage, the one that this run uses in its place.
+  std::unordered_map<const Storage*, std::shared_ptr<Storage>> attributeStorages;
+
+ private:
+  Arg sourceValue(const Node& node) {
+    const auto attribute = graph_->attributes.find(node.target);
+    if (node.kind != Node::Kind::GetAttr || attribute == graph_->attributes.end())
+      return standIn(node.annotation);
+    std::shared_ptr<Storage>& storage = attributeStorages[attribute->second.tensor.storage().get()];
+    if (!storage) storage = std::make_shared<Storage>();
+    return Tensor::withoutData(attribute->second.tensor.meta(), storage);
+  }
+
+  /// A value that is not annotated gets a storage too, and makes the calls that use it unknown.
+  Arg standIn(const Annotation& annotation) {
+    const Tensor unknown = Tensor::withoutData({});
+    unknown_.insert(unknown.impl());
+    return describedBy(annotation, unknown);
+  }
+
+  std::optional<Arg> tryCall(const Node& node) {
+    bool known = isKnownCall(node);
+    node.forEachInput([&](const Node* input) {
+      forEachTensor(values_[input],
+                    [&](const Tensor& tensor) { known = known && !unknown_.contains(tensor.impl()); });
+    });
+    if (!known) return std::nullopt;
+    try {
+      return callNode(node, [&](const Arg& arg) {
+        return arg.mapLeaves(
+            [&](const Arg& leaf) { return leaf.is<Node*>() ? values_[leaf.toNode()] : leaf; });
+      });
+    } catch (const Error&) {
+      // Refusing the call is up to whatever has to run it.
+      return std::nullopt;
+    }
+  }
+
+  bool assumeTheWorst(const Node& node, size_t time) {
+    const std::vector<Storage*> storages = storagesOf(node, true);
+    for (const Storage* storage : storages) writeTimes.join(storages.front(), storage);
+    if (!storages.empty()) writeTimes.write(storages.front(), time);
+    return true;
+  }
+
+  const Graph* graph_;
+  std::unordered_map<const Node*, Arg> values_;
+  std::unordered_set<std::shared_ptr<TensorImpl>> unknown_;
+};
+
+}  // namespace
+
+Effects::Effects(const Graph& graph)
+    : ignoresLayout_(std::ranges::all_of(graph.nodes(), [](const auto& node) {
+        return node->kind != Node::Kind::CallFunction || isFunctionalPrimitive(*node);
+      })) {
+  for (const OutputSpec& output : graph.outputs) {
+    const auto found = graph.attributes.find(output.name);
+    if (output.kind == OutputSpec::Kind::AttributeWrite && found != graph.attributes.end()) {
+      state_.insert(found->second.tensor.storage().get());
+    }
+  }
+  if (!ignoresLayout_) {
+    followWrites(graph);
+    return;
+  }
+  for (const auto& node : graph.nodes()) {
+    if (node->kind == Node::Kind::CallFunction) (isAssertion(*node) ? effectful_ : pure_).insert(node.get());
+  }
+}
+
+void Effects::followWrites(const Graph& graph) {
+  const HandlerScope scope(metaHandler());
+  MetaRun run(graph);
+  size_t time = 0;
+  for (const auto& node : graph.nodes()) {
+    if (run.step(*node, ++time)) effectful_.insert(node.get());
+  }
+  for (const auto& [storage, standIn] : run.attributeStorages) {
+    if (run.writeTimes.last(standIn.get()) == 0) continue;
+    state_.insert(storage);
+    run.writeTimes.write(standIn.get(), WriteTimes::kNextCall);
+  }
+  time = 0;
+  for (const auto& node : graph.nodes()) {
+    ++time;
+    if (node->kind != Node::Kind::CallFunction || hasEffect(*node)) continue;
+    const auto isSettled = [&](const Storage* storage) { return run.writeTimes.last(storage) < time; };
+    if (std::ranges::all_of(run.storagesOf(*node, true), isSettled)) pure_.insert(node.get());
+  }
+}
+
+std::optional<Primitive> Effects::purePrimitive(const Node& node) const {
+  if (!isPure(node) || !node.keywords.empty() || node.annotation.kind != Annotation::Kind::Tensor ||
+      !node.meta().subclass.empty()) {
+    return std::nullopt;
+  }
+  return primitiveFromTarget(node.target);
+}
+
+}  // namespace ingot

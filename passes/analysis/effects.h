@@ -1,0 +1,38 @@
+// Which calls of a graph can be merged, moved or removed, given its writes.
+#pragma once
+
+#include <optional>
+#include <unordered_set>
+
+#include "ir/graph/graph.h"
+#include "ir/primitives/primitives.h"
+
+namespace ingot {
+
+/// Found by running the graph on meta tensors. An unknown operator may write and return any of its arguments.
+class Effects {
+ public:
+  explicit Effects(const Graph& graph);
+
+  /// Whether the call matters even if its result is unused: it writes, checks, or is not understood.
+  bool hasEffect(const Node& node) const { return effectful_.contains(&node); }
+  /// Whether the call has no effect, and nothing after it writes to its arguments or its results.
+  bool isPure(const Node& node) const { return pure_.contains(&node); }
+  /// Whether the graph may change the attribute, directly, through a tied one or by a write-back.
+  bool isState(const Attribute& attribute) const { return state_.contains(attribute.tensor.storage().get()); }
+  /// True for primitives without writes, where neither strides nor aliasing can be observed.
+  bool ignoresLayout() const { return ignoresLayout_; }
+
+  /// Which primitive the node is, if it is a pure one with an annotation and positional arguments.
+  std::optional<Primitive> purePrimitive(const Node& node) const;
+
+ private:
+  void followWrites(const Graph& graph);
+
+  std::unordered_set<const Node*> effectful_;
+  std::unordered_set<const Node*> pure_;
+  std::unordered_set<const Storage*> state_;
+  bool ignoresLayout_;
+};
+
+}  // namespace ingot

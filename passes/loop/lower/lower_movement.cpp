@@ -1,0 +1,188 @@
+// The primitives that move elements without computing.
+#include <algorithm>
+
+#include "ir/support/error.h"
+#include "passes/loop/lower/lowering.h"
+
+namespace ingot::loop {
+namespace {
+
+Shape applyMap(const AffineMap& map, const Shape& indices) {
+  Shape source = map.offsets;
+  for (size_t r = 0; r < indices.size(); ++r) {
+    for (size_t d = 0; d < source.size(); ++d) source[d] += indices[r] * map.steps[r * source.size() + d];
+  }
+  return source;
+}
+
+/// Reshapes each run of dimensions with equal products by itself, which keeps the others' indices plain.
+Shape reshapeIndices(const Shape& indices, const Shape& from, const Shape& to) {
+  Shape source;
+  size_t fromStart = 0;
+  size_t toStart = 0;
+  while (fromStart < from.size()) {
+    size_t fromEnd = fromStart + 1;
+    size_t toEnd = toStart;
+    Sym fromCount = from[fromStart];
+    Sym toCount = 1;
+    while (fromCount != toCount && (fromEnd < from.size() || toEnd < to.size())) {
+      if (fromEnd < from.size() && (toEnd == to.size() || estimate(fromCount) < estimate(toCount))) {
+        fromCount *= from[fromEnd++];
+      } else {
+        toCount *= to[toEnd++];
+      }
+    }
+    const Sym position = flatten({indices.begin() + toStart, indices.begin() + toEnd},
+                                 {to.begin() + toStart, to.begin() + toEnd});
+    const Shape part = unflatten(position, {from.begin() + fromStart, from.begin() + fromEnd});
+    source.insert(source.end(), part.begin(), part.end());
+    fromStart = fromEnd;
+    toStart = toEnd;
+  }
+  return source;
+}
+
+/// Stores `source` into the part of `buffer` that starts at `corner`.
+void place(Lowering& lowering, BufferId buffer, const Shape& corner, const Lowered& source) {
+  lowering.addStore(source.sizes(), [&](const Shape& axes) {
+    Shape indices = corner;
+    for (size_t dim = 0; dim < axes.size(); ++dim) indices[dim] += axes[dim];
+    return Store{lowering.program.load(buffer, indices), source.at(axes)};
+  });
+}
+
+/// The element of `source`, which is in memory, that a gather or a scatter names at `point`.
+Expr indexedElement(Lowering& lowering, const Lowered& source, const Shape& point, bool wrap) {
+  Shape indices;
+  std::vector<Expr> indirect;
+  for (const Arg& arg : lowering.node->args[1].toList()) {
+    const size_t dim = indices.size();
+    const Sym& size = source.sizes()[dim];
+    const int fault = lowering.fault(
+        fmt::format("index {{value}} is out of range for dimension {} of size {{limit}}", dim));
+    indirect.push_back(Expr::checked(lowering.valueOf(arg).at(point), size, wrap, fault));
+    indices.push_back(indirectIndex(dim, size));
+    // A failed check goes on with index 0, which an empty dimension does not have.
+    const Sym usable = max(isLessEqual(1, size), isEqual(product(extentsOf(point)), 0));
+    if (usable != 1) {
+      lowering.program.guards.push_back(
+          {usable, fmt::format("node {}: an empty dimension cannot be indexed", lowering.node->name)});
+    }
+  }
+  const Expr element = source.at(indices);
+  return Expr::load(element->buffer, element->dtype, element->indices, indirect);
+}
+
+/// Adds a nest that changes part of a buffer. An axis is parallel if it alone decides one of the indices;
+/// along the others, elements may collide and order matters.
+void addUpdate(Lowering& lowering, const Shape& axes, const Store& store) {
+  Nest nest{.stores = {store}};
+  for (const Sym& axis : axes) {
+    const bool separates = std::ranges::any_of(store.target->indices, [&](const Sym& index) {
+      const auto step = coefficientOf(index, axis);
+      if (!step || (bounds(*step).min <= 0 && bounds(*step).max >= 0)) return false;
+      bool alone = true;
+      forEachLeaf(index, [&](const Sym& leaf) {
+        alone = alone && (leaf == axis || leaf.asAtom()->kind == Atom::Kind::Symbol || leaf.extent() == 1);
+      });
+      return alone;
+    });
+    (separates || axis.extent() == 1 ? nest.axes : nest.serialAxes).push_back(axis);
+  }
+  const auto readsTarget = [&](const Expr& load) { return load->buffer == store.target->buffer; };
+  if (!nest.serialAxes.empty() || std::ranges::any_of(nest.reads(), readsTarget))
+    nest.form = Nest::Form::Update;
+  lowering.add(std::move(nest));
+}
+
+}  // namespace
+
+Lowered lowerView(Lowering& lowering, Primitive view) {
+  const Lowered& source = lowering.argument(0);
+  const Shape& sizes = lowering.node->meta().sizes;
+  return {sizes, [&](const Shape& indices) {
+            if (product(sizes) == 0) return Expr::constant(0, source.dtype());
+            return source.at(view == Primitive::Reshape
+                                 ? reshapeIndices(indices, source.sizes(), sizes)
+                                 : applyMap(affineMapOf(view, source.sizes(), lowering.node->args), indices));
+          }};
+}
+
+Lowered lowerPad(Lowering& lowering, const Lowered& source, const Shape& before, const Shape& after,
+                 const Scalar& fill) {
+  Shape sizes = source.sizes();
+  for (size_t dim = 0; dim < sizes.size(); ++dim) sizes[dim] += before[dim] + after[dim];
+  if (sizes == source.sizes()) return source;
+  const BufferId buffer = lowering.temporary(source.dtype(), sizes);
+  // The interior comes first, so that it can move up into the nest that produces it.
+  place(lowering, buffer, before, source);
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    const auto fillBorder = [&](const Sym& start, const Sym& width, int64_t sides) {
+      Shape extents = sizes;
+      extents[dim] = width;
+      extents.insert(extents.begin(), sides);
+      lowering.addStore(extents, [&](const Shape& axes) {
+        Shape indices(axes.begin() + 1, axes.end());
+        indices[dim] += start + axes[0] * (sizes[dim] - width);
+        return Store{lowering.program.load(buffer, indices), Expr::constant(fill, source.dtype())};
+      });
+    };
+    const bool symmetric = before[dim] == after[dim];
+    fillBorder(0, before[dim], symmetric ? 2 : 1);
+    if (!symmetric) fillBorder(sizes[dim] - after[dim], after[dim], 1);
+  }
+  return lowering.contentsOf(buffer);
+}
+
+Lowered lowerConcat(Lowering& lowering) {
+  const TensorMeta& meta = lowering.node->meta();
+  const int64_t dim = lowering.node->args[1].toInt();
+  const BufferId buffer = lowering.temporary(meta.dtype, meta.sizes);
+  Shape corner(meta.sizes.size());
+  for (const Arg& arg : lowering.node->args[0].toList()) {
+    place(lowering, buffer, corner, lowering.valueOf(arg));
+    corner[dim] += lowering.valueOf(arg).sizes()[dim];
+  }
+  return lowering.contentsOf(buffer);
+}
+
+Lowered lowerOverwrite(Lowering& lowering) {
+  const BufferId buffer = lowering.copy(lowering.argument(0));
+  const Lowered& source = lowering.argument(1);
+  const AffineMap map{source.sizes(), lowering.node->args[2].toShape(), lowering.node->args[3].toShape()};
+  const Shape axes = makeAxes("i", source.sizes());
+  addUpdate(lowering, axes, {lowering.program.load(buffer, applyMap(map, axes)), source.at(axes)});
+  return lowering.contentsOf(buffer);
+}
+
+Lowered lowerGather(Lowering& lowering) {
+  const TensorMeta& meta = lowering.node->meta();
+  const Lowered source = lowering.inMemory(lowering.argument(0), meta.dtype);
+  return lowering.contentsOf(lowering.compute(meta.dtype, meta.sizes, [&](const Shape& point) {
+    return indexedElement(lowering, source, point, lowering.node->args[2].toBool());
+  }));
+}
+
+Lowered lowerScatter(Lowering& lowering) {
+  const Args& args = lowering.node->args;
+  const Lowered& self = lowering.argument(0);
+  const Lowered& source = lowering.argument(2);
+  const auto converted = [&](const Lowered& value, DType dtype) {
+    return lowering.contentsOf(
+        lowering.compute(dtype, value.sizes(), [&](const Shape& indices) { return value.at(indices); }));
+  };
+  const auto op =
+      args[3].isNone() ? std::nullopt : std::optional(combiningOp(*combinerFromName(args[3].toString())));
+  // A total that is rounded to a half type at each step stops growing: in bf16, 256 + 1 is 256.
+  const bool accumulates = (op == ScalarOp::Add || op == ScalarOp::Mul) && product(source.sizes()) != 1;
+  const Lowered result = converted(self, accumulates ? mathType(self.dtype()) : self.dtype());
+  const Shape axes = makeAxes("i", source.sizes());
+  Store store{indexedElement(lowering, result, axes, args[4].toBool()), source.at(axes)};
+  if (op)
+    store.value =
+        Expr::cast(Expr::apply(*op, {toMathType(store.target), toMathType(store.value)}), result.dtype());
+  addUpdate(lowering, axes, store);
+  return result.dtype() == self.dtype() ? result : converted(result, self.dtype());
+}
+
+}  // namespace ingot::loop

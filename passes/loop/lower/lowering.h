@@ -1,0 +1,85 @@
+// Shared by the files that lower primitives.
+#pragma once
+
+#include <unordered_map>
+
+#include "ir/graph/graph.h"
+#include "ir/loop/program.h"
+#include "ir/primitives/primitives.h"
+#include "passes/loop/preferences.h"
+
+namespace ingot::loop {
+
+/// A tensor as an expression of its indices: a load, or something that needs no memory.
+class Lowered {
+ public:
+  Lowered() = default;
+  Lowered(Shape sizes, const std::function<Expr(const Shape& indices)>& element);
+
+  const Shape& sizes() const { return sizes_; }
+  DType dtype() const { return element_->dtype; }
+  const Expr& element() const { return element_; }
+  /// Broadcasts: surplus leading indices, and those of dimensions of size 1, are ignored.
+  Expr at(const Shape& indices) const;
+  /// The buffer of which this is exactly the whole.
+  std::optional<BufferId> wholeBuffer(const Program& program) const;
+
+ private:
+  Shape sizes_;
+  Shape axes_;
+  Expr element_;
+};
+
+/// Where nests are added while one node is lowered.
+class Lowering {
+ public:
+  Program program;
+  Preferences preferences;
+  std::unordered_map<const Node*, Lowered> values;
+  /// Attention biases with queries innermost, which the layers of a model share.
+  std::unordered_map<const Node*, Lowered> transposedBiases;
+  /// The first node of each host call, with the buffers of all its results.
+  std::vector<std::pair<const Node*, std::vector<BufferId>>> hostCalls;
+  const Node* node = nullptr;
+
+  const Lowered& valueOf(const Arg& arg) const { return values.at(arg.toNode()); }
+  const Lowered& argument(size_t position) const { return valueOf(node->args[position]); }
+  bool isWeight(const Lowered& value) const;
+
+  BufferId temporary(DType dtype, const Shape& sizes);
+  Lowered contentsOf(BufferId buffer) const;
+  /// Drops axes of extent 1, and the whole nest if it is empty.
+  void add(Nest nest);
+  /// Adds a pointwise nest over `extents`.
+  void addStore(const Shape& extents, const std::function<Store(const Shape& axes)>& store);
+  /// Computes each element into a new buffer.
+  BufferId compute(DType dtype, const Shape& sizes, const std::function<Expr(const Shape& indices)>& element);
+  BufferId copy(const Lowered& value);
+  /// `value` as a load of the given dtype.
+  Lowered inMemory(const Lowered& value, DType dtype);
+  /// Combines `element` over `reducedExtents`, for each point of `sizes`, into a new buffer.
+  Lowered reduce(DType dtype, const Shape& sizes, const Shape& reducedExtents, Combiner combiner,
+                 const std::function<Expr(const Shape& indices, const Shape& reduced)>& element);
+  /// Registers a run-time error of the current node.
+  int fault(std::string_view message);
+};
+
+Expr toMathType(const Expr& value);
+/// Whether this is a direct load of a half type, as f32.
+bool isWidenedLoad(const Expr& value);
+
+Lowered lowerPad(Lowering& lowering, const Lowered& source, const Shape& before, const Shape& after,
+                 const Scalar& fill);
+Lowered lowerView(Lowering& lowering, Primitive view);
+Lowered lowerConcat(Lowering& lowering);
+Lowered lowerOverwrite(Lowering& lowering);
+Lowered lowerGather(Lowering& lowering);
+Lowered lowerScatter(Lowering& lowering);
+Lowered lowerMatmul(Lowering& lowering);
+Lowered lowerConvolution(Lowering& lowering);
+/// Nothing where the direct method is as quick, or the convolution is not a plain 3x3 one with fixed weights.
+std::optional<Lowered> lowerWinograd(Lowering& lowering);
+Lowered lowerAttention(Lowering& lowering);
+Lowered lowerHostCall(Lowering& lowering);
+
+}  // namespace ingot::loop

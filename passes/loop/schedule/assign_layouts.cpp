@@ -1,0 +1,122 @@
+#include <algorithm>
+#include <map>
+
+#include "passes/loop/analysis/access_order.h"
+#include "passes/loop/passes.h"
+
+namespace ingot::loop {
+namespace {
+
+/// Rows that lie a multiple of this apart all fall into the same set of a first-level cache.
+constexpr int64_t kAliasingBytes = 2048;
+constexpr int64_t kCacheLineBytes = 64;
+
+/// Orders `axes` by falling step in whichever access moves with most of them. The others go outermost, or
+/// with `othersStay` keep their places.
+void orderAxes(Shape& axes, const std::vector<Expr>& accesses, const Program& program,
+               bool othersStay = false) {
+  std::vector<std::optional<int64_t>> best;
+  int64_t bestCount = 1;
+  for (const Expr& access : accesses) {
+    const Buffer& buffer = program.buffers[access->buffer];
+    if (!buffer.strides) continue;
+    std::vector<std::optional<int64_t>> steps;
+    for (const Sym& axis : axes) steps.push_back(stepAlong(access, buffer, axis));
+    const int64_t count = std::ranges::count_if(steps, [](const auto& step) { return step.has_value(); });
+    if (count > bestCount) std::tie(best, bestCount) = std::pair(steps, count);
+  }
+  std::vector<size_t> places;
+  for (size_t place = 0; place < best.size(); ++place) {
+    if (best[place] || !othersStay) places.push_back(place);
+  }
+  std::vector<size_t> order = places;
+  std::ranges::sort(order, {},
+                    [&](size_t place) { return std::pair(-best[place].value_or(kUnbounded), place); });
+  const Shape original = axes;
+  for (size_t i = 0; i < places.size(); ++i) axes[places[i]] = original[order[i]];
+}
+
+Shape chooseStrides(const Buffer& buffer, const Dims& order, bool readByTiles) {
+  Shape sizes = buffer.sizes;
+  if (readByTiles && order.size() > 1) {
+    Sym& row = sizes[order.back()];
+    const bool aliases = row.isConstant() && row.value() * byteSize(buffer.dtype) % kAliasingBytes == 0;
+    if (aliases && row != product(sizes)) row += kCacheLineBytes / byteSize(buffer.dtype);
+  }
+  return stridesInOrder(sizes, order);
+}
+
+/// For each buffer, the nest that writes most of it.
+std::vector<const Nest*> mainWriters(const Program& program) {
+  std::vector<const Nest*> writers(program.buffers.size());
+  const auto weight = [](const Nest& nest) {
+    return std::pair(!nest.reads().empty(), estimatePoints(nest.axes));
+  };
+  for (const Nest& nest : program.nests) {
+    for (const Store& store : nest.stores) {
+      const Nest*& writer = writers[store.target->buffer];
+      if (writer == nullptr || weight(nest) > weight(*writer)) writer = &nest;
+    }
+  }
+  return writers;
+}
+
+std::vector<bool> readByTiles(const Program& program) {
+  std::vector<bool> read(program.buffers.size());
+  for (const Nest& nest : program.nests) {
+    if (!nest.isTiled()) continue;
+    for (const Expr& load : loadsOf(nest.operands)) read[load->buffer] = true;
+  }
+  return read;
+}
+
+bool readsWindow(const Nest& nest) {
+  constexpr size_t kLoadsForStore = 4;
+  std::map<BufferId, size_t> loads;
+  return std::ranges::any_of(nest.reads(), [&](const Expr& load) {
+    return ++loads[load->buffer] >= kLoadsForStore * nest.stores.size();
+  });
+}
+
+void orderSerialAxes(Nest& nest, const Program& program) {
+  // Positions count in the order given, and the other forms depend on order too.
+  if (nest.form == Nest::Form::Contraction) {
+    orderAxes(nest.serialAxes, loadsOf({nest.operands.data(), 1}), program);
+  } else if (nest.form == Nest::Form::Reduce && nest.combiner != Combiner::ArgMax &&
+             nest.combiner != Combiner::ArgMin) {
+    orderAxes(nest.serialAxes, loadsOf(nest.operands), program);
+  }
+}
+
+}  // namespace
+
+void assignLayouts(Program& program, const Preferences& preferences) {
+  const std::vector<const Nest*> writers = mainWriters(program);
+  const std::vector<bool> tiled = readByTiles(program);
+  // Layouts flow forwards: a nest follows what it reads, and what it writes follows the nest. So a
+  // convolution, whose channels are its last axis, makes everything after it channels-last.
+  for (Nest& nest : program.nests) {
+    if (!nest.isTiled()) orderAxes(nest.axes, nest.reads(), program, nest.form == Nest::Form::Reduce);
+    orderSerialAxes(nest, program);
+    Shape axes = nest.axes;
+    if (nest.form == Nest::Form::Scan || nest.form == Nest::Form::Sort) axes.push_back(nest.serialAxes[0]);
+    for (const Store& store : nest.stores) {
+      const BufferId id = store.target->buffer;
+      Buffer& buffer = program.buffers[id];
+      if (!buffer.strides && writers[id] == &nest)
+        buffer.strides = chooseStrides(buffer, dimensionOrder(store.target, axes),
+                                       tiled[id] && preferences.blocksForCaches);
+    }
+  }
+  for (Buffer& buffer : program.buffers) {
+    if (!buffer.strides && buffer.role != Buffer::Role::Weight)
+      buffer.strides = contiguousStrides(buffer.sizes);
+  }
+  // Where reading and writing disagree, scattered loads are the cheaper, unless a window has many of them.
+  for (Nest& nest : program.nests) {
+    if (nest.form != Nest::Form::Pointwise && nest.form != Nest::Form::Update) continue;
+    if (!readsWindow(nest)) orderAxes(nest.axes, {nest.stores.front().target}, program);
+  }
+}
+
+}  // namespace ingot::loop

@@ -1,0 +1,87 @@
+#include <algorithm>
+
+#include "passes/loop/analysis/access_order.h"
+#include "passes/loop/analysis/checks.h"
+#include "passes/loop/analysis/uses.h"
+#include "passes/loop/passes.h"
+#include "passes/loop/schedule/fuse_window.h"
+
+namespace ingot::loop {
+namespace {
+
+constexpr size_t kMostNests = 8;
+
+/// Whether two accesses to one buffer can meet only within a row.
+bool meetWithinRow(const Expr& a, const Expr& b, std::span<const Sym> rowAxes) {
+  return std::ranges::all_of(rowAxes, [&](const Sym& axis) {
+    for (size_t dim = 0; dim < a->indices.size(); ++dim) {
+      if (a->indices[dim] == axis && b->indices[dim] == axis) return true;
+    }
+    return false;
+  });
+}
+
+std::vector<UseCount> countUses(Program& program) {
+  const Uses uses(program);
+  std::vector<UseCount> counts;
+  for (BufferId id = 0; id < std::ssize(program.buffers); ++id)
+    counts.push_back({uses.readers(id).size(), uses.writers(id).size()});
+  return counts;
+}
+
+bool canJoin(const Kernel& kernel, const Nest& nest, const Program& program, const Preferences& preferences) {
+  const Shape& rows = kernel.nests.front().axes;
+  if (kernel.nests.size() >= kMostNests || !reducesRows(kernel.nests.front(), program)) return false;
+  if (nest.form != Nest::Form::Pointwise && nest.form != Nest::Form::Reduce) return false;
+  if (nest.axes.size() < rows.size() || !std::equal(rows.begin(), rows.end(), nest.axes.begin()))
+    return false;
+  const int64_t rowLength =
+      estimatePoints(std::span(nest.axes).subspan(rows.size())) * estimatePoints(nest.serialAxes);
+  if (estimatePoints(rows) < preferences.fewRows && rowLength > preferences.longRow) return false;
+  // Sharing every parallel axis would leave a column-wise reduction nothing to vectorize.
+  if (nest.form == Nest::Form::Reduce && nest.axes.size() == rows.size() && !reducesRows(nest, program))
+    return false;
+
+  bool related = false;
+  bool safe = true;
+  const auto compare = [&](const Nest& writer, const Nest& other) {
+    for (const Expr& access : loadsOf(other.expressions())) {
+      for (const Store& store : writer.stores) {
+        if (store.target->buffer != access->buffer) continue;
+        related = true;
+        safe = safe && meetWithinRow(store.target, access, rows);
+      }
+    }
+  };
+  for (const Nest& earlier : kernel.nests) {
+    compare(earlier, nest);
+    compare(nest, earlier);
+  }
+  return related && safe && !mustFollowChecks(kernel, nest, program);
+}
+
+}  // namespace
+
+void groupKernels(Program& program, const Preferences& preferences) {
+  const std::vector<UseCount> uses = countUses(program);
+  std::vector<Nest> nests = std::exchange(program.nests, {});
+  for (size_t position = 0; position < nests.size(); ++position) {
+    if (auto fused = preferences.blocksForCaches
+                         ? fuseWindow(program, std::span(nests).subspan(position), uses)
+                         : std::nullopt) {
+      program.kernels.push_back(std::move(fused->kernel));
+      position += fused->length - 1;
+      continue;
+    }
+    Nest& nest = nests[position];
+    nest.renameAxes();
+    if (program.kernels.empty() || !canJoin(program.kernels.back(), nest, program, preferences)) {
+      program.kernels.emplace_back();
+    } else {
+      program.kernels.back().sharedAxes = program.kernels.back().nests.front().axes.size();
+    }
+    program.kernels.back().nests.push_back(std::move(nest));
+  }
+}
+
+}  // namespace ingot::loop

@@ -1,0 +1,55 @@
+#include "passes/optimize/fold_constants.h"
+
+#include <unordered_set>
+
+#include "ir/primitives/primitive_rules.h"
+#include "ir/replay/replay.h"
+#include "passes/analysis/constants.h"
+#include "passes/optimize/dce.h"
+
+namespace ingot {
+namespace {
+
+constexpr int64_t kElementLimit = 1 << 18;
+
+bool isIndexArithmetic(const Node& map) {
+  const ScalarOp op = toScalarOp(map.args[0]);
+  return map.meta().dtype == DType::I64 &&
+         (op == ScalarOp::Add || op == ScalarOp::Sub || op == ScalarOp::Mul);
+}
+
+/// The nodes whose elements are a constant or a polynomial of their indices.
+std::unordered_set<const Node*> findGenerated(const Graph& graph, const Effects& effects) {
+  std::unordered_set<const Node*> generated;
+  for (const auto& node : graph.nodes()) {
+    const auto primitive = effects.purePrimitive(*node);
+    if (!primitive) continue;
+    bool isGenerated = primitive == Primitive::Full || primitive == Primitive::Iota ||
+                       primitive == Primitive::Copy || isView(*primitive) ||
+                       (primitive == Primitive::Map && isIndexArithmetic(*node));
+    node->forEachInput([&](const Node* input) { isGenerated = isGenerated && generated.contains(input); });
+    if (isGenerated) generated.insert(node.get());
+  }
+  return generated;
+}
+
+}  // namespace
+
+Graph foldConstants(const Graph& graph) {
+  const Graph checked = rewrite(graph, nullptr);
+  const Effects effects(checked);
+  const auto generated = findGenerated(checked, effects);
+  Constants constants(checked, effects, kElementLimit);
+  return removeDeadCode(rewrite(checked, [&](const Node& node, const Resolver&) -> std::optional<Arg> {
+    const Tensor value = generated.contains(&node) ? Tensor() : constants.valueOf(node);
+    if (!value.defined()) return std::nullopt;
+    // Looking at each element of overlapping windows could take far longer than their memory suggests.
+    if (withoutBroadcasting(value).numel().value() > std::max(storedElements(value), kElementLimit))
+      return std::nullopt;
+    const bool mayFill = effects.ignoresLayout() || (value.meta().isContiguous() && value.meta().offset == 0);
+    const auto element = mayFill ? commonElement(value) : std::nullopt;
+    return element ? prim::full(value.sizes(), *element, value.dtype(), value.device()) : value;
+  }));
+}
+
+}  // namespace ingot
