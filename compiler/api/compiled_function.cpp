@@ -156,7 +156,7 @@ struct CompiledFunction::State {
 };
 
 CompiledFunction TracedGraph::compile(const std::vector<std::string>& cpus) const {
-  const AuthorScope own(Author::Ingot);
+  const AuthorScope own(kIngotCode);
   const HandlerScope scope(denseHandler());
   UnwrappedGraph plain = unwrapSubclasses(*graph_, definitions_);
   const artifact::Contents contents = ingot::compile(plain.graph, {.cpus = cpus});

@@ -31,7 +31,7 @@ class FunctionalCall : public Functionalizer {
   Tensors run(const Function& function) {
     Tensors results = [&] {
       const HandlerScope scope(*this);
-      const AuthorScope user(Author::User);
+      const AuthorScope user(kUserCode);
       return function(wrapped_);
     }();
     wrappers_.checkUnchanged();
@@ -80,7 +80,7 @@ class FunctionalCall : public Functionalizer {
 
 Function functionalize(const Function& function) {
   Function functional = [function](const Tensors& inputs) {
-    const AuthorScope own(Author::Ingot);
+    const AuthorScope own(kIngotCode);
     return FunctionalCall(inputs).run(function);
   };
   functional.returnsTensor_ = function.returnsTensor();

@@ -23,7 +23,7 @@ void checkNames(const std::vector<Input>& inputs) {
 
 Tensors callTraced(const Function& function, const Tensors& inputs, const Capture& capture) {
   try {
-    const AuthorScope user(Author::User);
+    const AuthorScope user(kUserCode);
     return function(inputs);
   } catch (const LocatedError&) {
     throw;
@@ -36,7 +36,7 @@ Tensors callTraced(const Function& function, const Tensors& inputs, const Captur
 }  // namespace
 
 TracedGraph trace(const Function& function, const std::vector<Input>& inputs, const Parameters& parameters) {
-  const AuthorScope own(Author::Ingot);
+  const AuthorScope own(kIngotCode);
   checkNames(inputs);
   Capture capture;
   const HandlerScope scope(capture);

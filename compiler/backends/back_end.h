@@ -6,10 +6,12 @@
 #include <string>
 #include <vector>
 
-#include "compiler/driver/driver.h"
 #include "compiler/schedule/entry_point.h"
+#include "compiler/schedule/options.h"
 
 namespace ingot {
+
+enum class EmitStage : uint8_t { Loops, Mlir, Llvm, Asm, Cuda, Ptx };
 
 class BackEnd {
  public:
@@ -23,8 +25,5 @@ class BackEnd {
   virtual std::string text(std::span<const loop::Signature> kernels, std::span<const std::string> names,
                            EmitStage stage) const = 0;
 };
-
-/// Throws Error for options that do not fit the target. `options` must outlive the result.
-std::unique_ptr<BackEnd> backEndFor(const CompileOptions& options);
 
 }  // namespace ingot

@@ -31,7 +31,7 @@ Arg packResults(const Schema& schema, const std::vector<Tensor>& results) {
 
 std::vector<ResultType> resultTypes(const OperatorDefinition& definition, const Args& args) {
   const HandlerScope scope(metaHandler());
-  const AuthorScope user(Author::User);
+  const AuthorScope user(kUserCode);
   return definition.shape(mapTensors(args, [](const Tensor& tensor) {
     return Tensor::withoutData(TensorMeta::contiguous(tensor.dtype(), tensor.sizes(), tensor.device()));
   }));
@@ -93,7 +93,7 @@ Operator defineOperator(OperatorDefinition definition) {
   if (definition.decomposition) {
     if (definition.kernel != nullptr) fail("{} has both a decomposition and a kernel", schema.target);
     return {.schema = schema, .body = [schema, definition = std::move(definition)](const Args& args) {
-              const AuthorScope user(Author::User);
+              const AuthorScope user(kUserCode);
               Arg result = definition.decomposition(args);
               if (definition.shape) checkResults(schema, result, resultTypes(definition, args));
               return result;

@@ -3,7 +3,8 @@
 #include <array>
 #include <set>
 
-#include "compiler/backends/back_end.h"
+#include "compiler/backends/cpu/back_end.h"
+#include "compiler/backends/cuda/back_end.h"
 #include "compiler/driver/kernel_listing.h"
 #include "compiler/schedule/schedule_entries.h"
 #include "ir/loop/print.h"
@@ -12,6 +13,13 @@
 
 namespace ingot {
 namespace {
+
+std::unique_ptr<BackEnd> backEndFor(const CompileOptions& options) {
+  if (options.externalWeights && options.quantization != loop::Quantization::None)
+    fail("quantizing needs the weights' values, so they cannot be external");
+  if (options.device == DeviceKind::Cuda) return cuda::makeBackEnd(options);
+  return cpu::makeBackEnd(options);
+}
 
 ScheduledEntry scheduleOne(const Graph& graph, const CompileOptions& options, const BackEnd& backEnd,
                            KernelTable& table) {

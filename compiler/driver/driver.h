@@ -1,55 +1,17 @@
 // From a graph to what an artifact holds.
 #pragma once
 
-#include <functional>
 #include <span>
 #include <string>
-#include <string_view>
-#include <vector>
 
 #include "compiler/artifact/contents.h"
-#include "ir/graph/graph.h"
-#include "passes/loop/preferences.h"
+#include "compiler/backends/back_end.h"
 
 namespace ingot {
-
-namespace loop {
-struct Program;
-}
-
-enum class DeviceKind : uint8_t { Cpu, Cuda };
-
-struct CompileOptions {
-  /// "native" or an LLVM processor name such as "x86-64-v3". Empty means native.
-  std::vector<std::string> cpus;
-  /// Told of each stage as it starts, from the calling thread.
-  std::function<void(std::string_view stage)> progress;
-  DeviceKind device = DeviceKind::Cpu;
-  /// For CUDA: "sm_80". Empty means sm_80 and sm_90.
-  std::vector<std::string> architectures;
-  /// Lets CUDA's tensor cores round the operands of f32 products to 10 bits.
-  bool allowsTf32 = false;
-  /// Leaves out what a checkpoint holds, to be given at load.
-  bool externalWeights = false;
-  loop::Quantization quantization = loop::Quantization::None;
-  /// For debugging: may change each program before its code is generated. Bypasses the cache.
-  std::function<void(loop::Program&)> changeProgram;
-
-  void announce(std::string_view stage) const {
-    if (progress) progress(stage);
-  }
-};
-
-struct EntryGraph {
-  std::string name = "forward";
-  const Graph* graph = nullptr;
-};
 
 /// The entry points share equal kernels, equal weights, and states of the same name.
 artifact::Contents compile(std::span<const EntryGraph> entries, const CompileOptions& options = {});
 artifact::Contents compile(const Graph& graph, const CompileOptions& options = {});
-
-enum class EmitStage : uint8_t { Loops, Mlir, Llvm, Asm, Cuda, Ptx };
 
 /// The text of an intermediate stage, for the first of the options' processors.
 std::string emit(const Graph& graph, EmitStage stage, const CompileOptions& options = {});

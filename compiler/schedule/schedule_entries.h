@@ -3,8 +3,8 @@
 
 #include <span>
 
-#include "compiler/driver/driver.h"
 #include "compiler/schedule/entry_point.h"
+#include "compiler/schedule/options.h"
 #include "passes/loop/preferences.h"
 
 namespace ingot {

@@ -1,6 +1,7 @@
 #include "ir/dispatch/call_site.h"
 
 #include "ir/dispatch/dispatcher.h"
+#include "ir/kernels/elements.h"
 
 namespace ingot {
 namespace {
@@ -43,6 +44,18 @@ Tensor dataOf(const Tensor& tensor, const std::source_location& where) {
     failAt(where, fmt::format("cannot read or branch on {}, which has no data", described));
   if (!isComputable(value.dtype())) failAt(where, fmt::format("cannot read the dtype of {}", described));
   return value;
+}
+
+Scalar Tensor::onlyElement(const std::source_location& where) const {
+  if (isNumber()) {
+    if (!number().isSymbolic()) return number();
+    failAt(where, fmt::format("cannot read or branch on {}, which depends on a dynamic size",
+                              number().toSym().str()));
+  }
+  if (numel() != 1) failAt(where, fmt::format("item needs one element, but the tensor is {}", meta().str()));
+  const Tensor value = dataOf(*this, where);
+  if (isFloat(dtype())) return kernels::readAll<double>(value).front();
+  return kernels::readAll<int64_t>(value).front();
 }
 
 }  // namespace ingot

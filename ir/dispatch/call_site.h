@@ -3,8 +3,9 @@
 
 #include <source_location>
 
-#include "ir/graph/graph.h"
 #include "ir/support/error.h"
+#include "ir/support/source_info.h"
+#include "ir/tensor/tensor.h"
 
 namespace ingot {
 

@@ -121,7 +121,7 @@ void HandlerScope::noteCall(const std::source_location& where) {
 }
 
 Arg dispatch(const Operator& op, const Args& args) {
-  const AuthorScope own(Author::Ingot);
+  const AuthorScope own(kIngotCode);
   if (op.primitive == Primitive::Check) {
     prim::check(args[0].toSym(), args[1].toString());
     return {};

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "ir/dispatch/operator.h"
+#include "ir/sym/authorship.h"
 
 namespace ingot {
 
@@ -83,6 +84,9 @@ class HandlerScope {
   const HandlerScope* outer_;
   bool insideCall_;
 };
+
+/// A user's code has its conditions guarded.
+inline constexpr Author kUserCode{prim::check};
 
 inline bool isBuiltIn(const Operator& op) {
   return OperatorTable::builtin().find(op.schema.target) != nullptr;

@@ -90,7 +90,8 @@ OperatorTable::Entry OperatorTable::Entry::swapsStorage() const {
 const OperatorTable& OperatorTable::builtin() {
   static const OperatorTable kTable = [] {
     OperatorTable table;
-    addPrimitives(table);
+    for (int i = 0; i <= static_cast<int>(Primitive::Check); ++i)
+      table.addPrimitive(static_cast<Primitive>(i));
     addStorageViews(table);
     addAtenOperators(table);
     return table;
@@ -116,8 +117,8 @@ OperatorTable::Entry OperatorTable::addChecked(std::string_view schema, size_t p
   return addUntyped(schema, std::move(body));
 }
 
-void OperatorTable::addPrimitive(std::string_view schema, Primitive primitive) {
-  addUntyped(schema, nullptr);
+void OperatorTable::addPrimitive(Primitive primitive) {
+  addUntyped(schemaOf(primitive), nullptr);
   operators_.find(targetOf(primitive))->second.primitive = primitive;
 }
 
@@ -127,7 +128,7 @@ const Operator* OperatorTable::find(std::string_view target) const {
 }
 
 Arg call(const Operator& op, Args args, const Keywords& keywords, const std::source_location& where) {
-  const AuthorScope own(Author::Ingot);
+  const AuthorScope own(kIngotCode);
   HandlerScope::noteCall(where);
   args = op.schema.bind(std::move(args), keywords);
   std::optional<HandlerScope> scope;

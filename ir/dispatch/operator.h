@@ -105,7 +105,7 @@ class OperatorTable {
   }
   /// For families of operators that share one body.
   Entry addUntyped(std::string_view schema, std::function<Arg(const Args&)> body);
-  void addPrimitive(std::string_view schema, Primitive primitive);
+  void addPrimitive(Primitive primitive);
 
   /// By a node's target; null if unknown.
   const Operator* find(std::string_view target) const;

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "ir/dispatch/subclass_handler.h"
-#include "ir/formats/text/python_syntax.h"
 #include "ir/support/error.h"
+#include "ir/support/identifier.h"
 
 namespace ingot {
 namespace {

@@ -15,7 +15,7 @@ class SubclassHandler : public Handler {
     forEachTensor(args, [&](const Tensor& tensor) {
       if (tensor.isSubclass()) candidates.push_back(SubclassTensor::of(tensor).subclass);
     });
-    const AuthorScope user(Author::User);
+    const AuthorScope user(kUserCode);
     for (const Subclass& subclass : candidates) {
       const auto& rules = subclass.definition().rules;
       if (const auto rule = rules.find(op.schema.target); rule != rules.end())

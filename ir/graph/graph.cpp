@@ -53,14 +53,6 @@ Annotation Annotation::of(const Arg& value) {
   return list;
 }
 
-std::string SourceInfo::str() const {
-  std::string text = file;
-  if (!file.empty() && line > 0) text += fmt::format(":{}", line);
-  if (!function.empty()) text += fmt::format("{}in {}", text.empty() ? "" : " ", function);
-  if (!module.empty()) text += text.empty() ? module : fmt::format(" ({})", module);
-  return text;
-}
-
 const TensorMeta& Node::meta() const {
   if (annotation.kind != Annotation::Kind::Tensor) fail("node {} is not annotated as a tensor", name);
   return annotation.tensor;

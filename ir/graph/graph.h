@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "ir/support/source_info.h"
 #include "ir/tensor/arg.h"
 
 namespace ingot {
@@ -32,21 +33,6 @@ struct Annotation {  // NOLINT(misc-no-recursion)
   /// Describes a call's result.
   static Annotation of(const Arg& value);
   bool operator==(const Annotation&) const = default;
-};
-
-struct SourceInfo {
-  std::string file;
-  int line = 0;
-  std::string function;
-  std::string code;
-  /// The innermost module: "encoder.layer.0.up".
-  std::string module;
-  /// The node that this one descends from, once `markOrigins` has run. It is never stored.
-  std::string origin;
-
-  /// "model.py:41 in forward (encoder.layer.0.up)", leaving out what is unknown.
-  std::string str() const;
-  bool operator==(const SourceInfo&) const = default;
 };
 
 struct Node {

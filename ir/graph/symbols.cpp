@@ -1,5 +1,7 @@
 #include "ir/graph/symbols.h"
 
+#include "ir/support/identifier.h"
+
 namespace ingot {
 namespace {
 
@@ -23,6 +25,8 @@ const Atom* determinedSymbol(const Sym& size) {
   const Atom* atom = size.terms()[0].factors[0].get();
   return atom->kind == Atom::Kind::Symbol ? atom : nullptr;
 }
+
+bool isDataDependentSymbol(std::string_view name) { return python::isNumbered(name, "u"); }
 
 SymbolNames symbolsOf(const Sym& value) {
   SymbolNames names;

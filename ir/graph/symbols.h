@@ -16,6 +16,9 @@ const Atom* asSymbol(const Sym& size);
 /// The symbol in `a * symbol + b`, which such a size determines; null if the size has another form.
 const Atom* determinedSymbol(const Sym& size);
 
+/// Whether PyTorch gives this name to values that depend on data rather than on the inputs' sizes.
+bool isDataDependentSymbol(std::string_view name);
+
 SymbolNames symbolsOf(const Sym& value);
 /// In its nodes, guards and subgraphs.
 SymbolNames symbolsOf(const Graph& graph);

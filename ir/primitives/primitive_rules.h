@@ -1,11 +1,9 @@
 // What each primitive accepts and yields, without its data.
 #pragma once
 
-#include "ir/dispatch/operator.h"
+#include "ir/primitives/primitives.h"
 
 namespace ingot {
-
-void addPrimitives(OperatorTable& table);
 
 struct PrimitiveResult {
   TensorMeta meta;

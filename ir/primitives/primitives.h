@@ -45,6 +45,7 @@ enum class Primitive : uint8_t {
 
 /// "prim.map".
 std::string_view targetOf(Primitive primitive);
+std::string schemaOf(Primitive primitive);
 std::optional<Primitive> primitiveFromTarget(std::string_view target);
 
 /// A view as index arithmetic: result element `i` is source element `j`, with

@@ -4,7 +4,6 @@
 #include <unordered_set>
 
 #include "ir/dispatch/dispatcher.h"
-#include "ir/formats/text/sym_syntax.h"
 #include "ir/graph/symbols.h"
 #include "ir/primitives/shape_rules.h"
 #include "ir/replay/autocast.h"

@@ -2,13 +2,12 @@
 
 #include <utility>
 
-#include "ir/primitives/primitives.h"
 #include "ir/support/error.h"
 
 namespace ingot {
 namespace {
 
-thread_local Author currentAuthor = Author::Ingot;
+thread_local Author currentAuthor;
 
 }  // namespace
 
@@ -17,14 +16,15 @@ AuthorScope::AuthorScope(Author author) : outer_(std::exchange(currentAuthor, au
 AuthorScope::~AuthorScope() { currentAuthor = outer_; }
 
 bool equalDespiteFormulas(const Sym& a, const Sym& b) {
-  if (currentAuthor == Author::Ingot) return false;
-  const AuthorScope own(Author::Ingot);
+  const auto require = currentAuthor.require;
+  if (require == nullptr) return false;
+  const AuthorScope own(kIngotCode);
   const Sym equal = isEqual(a, b);
   if (equal.isConstant()) return equal == 1;
-  prim::check(1 - equal,
-              fmt::format("the traced function compares {} with {}, and was traced for the case that they "
-                          "differ; trace it again with sizes that make them equal",
-                          a.str(), b.str()));
+  require(1 - equal,
+          fmt::format("the traced function compares {} with {}, and was traced for the case that they "
+                      "differ; trace it again with sizes that make them equal",
+                      a.str(), b.str()));
   return false;
 }
 

@@ -8,7 +8,12 @@
 
 namespace ingot {
 
-enum class Author : uint8_t { Ingot, User };
+/// What becomes of a condition on sizes that the running code relies on. Ingot's own code relies on none.
+struct Author {
+  void (*require)(const Sym& condition, const std::string& message) = nullptr;
+};
+
+inline constexpr Author kIngotCode{};
 
 /// Says whose code runs while it lives. Outside every scope that is Ingot's.
 class AuthorScope {

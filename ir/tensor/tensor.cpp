@@ -7,8 +7,6 @@
 #include <bit>
 #include <cstdlib>
 
-#include "ir/dispatch/call_site.h"
-#include "ir/kernels/elements.h"
 #include "ir/support/error.h"
 #include "ir/sym/authorship.h"
 
@@ -93,7 +91,7 @@ Tensor Tensor::fromStorage(TensorMeta meta, std::shared_ptr<Storage> storage) {
 }
 
 Tensor Tensor::withoutData(TensorMeta meta, std::shared_ptr<Storage> storage) {
-  const AuthorScope own(Author::Ingot);
+  const AuthorScope own(kIngotCode);
   if (!storage) storage = std::make_shared<Storage>(Storage{.isEmpty = meta.numel() == 0});
   return Tensor(
       std::make_shared<TensorImpl>(std::move(meta), DispatchKeys{DispatchKey::Meta}, std::move(storage)));
@@ -131,18 +129,6 @@ std::byte* Tensor::rawData() const {
 std::span<std::byte> Tensor::bytes() const {
   INGOT_ASSERT(meta().isContiguous());
   return {rawData(), static_cast<size_t>(numel().value() * byteSize(dtype()))};
-}
-
-Scalar Tensor::onlyElement(const std::source_location& where) const {
-  if (isNumber()) {
-    if (!number().isSymbolic()) return number();
-    failAt(where, fmt::format("cannot read or branch on {}, which depends on a dynamic size",
-                              number().toSym().str()));
-  }
-  if (numel() != 1) failAt(where, fmt::format("item needs one element, but the tensor is {}", meta().str()));
-  const Tensor value = dataOf(*this, where);
-  if (isFloat(dtype())) return kernels::readAll<double>(value).front();
-  return kernels::readAll<int64_t>(value).front();
 }
 
 int64_t wrapDim(int64_t dim, int64_t rank) {

@@ -29,7 +29,7 @@ TensorMeta TensorMeta::contiguous(DType dtype, Shape sizes, Device device) {
 }
 
 bool TensorMeta::isContiguous(MemoryFormat format) const {
-  const AuthorScope own(Author::Ingot);
+  const AuthorScope own(kIngotCode);
   const auto order = dimensionOrder(sizes.size(), format);
   if (!order) return false;
   if (format == MemoryFormat::Contiguous && numel() == 0) return true;
@@ -56,7 +56,7 @@ Shape contiguousStrides(std::span<const Sym> sizes, MemoryFormat format) {
 }
 
 Shape stridesInOrder(std::span<const Sym> sizes, std::span<const int64_t> order) {
-  const AuthorScope own(Author::Ingot);
+  const AuthorScope own(kIngotCode);
   Shape strides(sizes.size());
   Sym stride = 1;
   for (size_t i = order.size(); i-- > 0;) {

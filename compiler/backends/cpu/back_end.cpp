@@ -1,9 +1,8 @@
-#include "compiler/backends/back_end.h"
+#include "compiler/backends/cpu/back_end.h"
 
 #include <algorithm>
 
 #include "compiler/backends/cpu/generate.h"
-#include "compiler/backends/cuda/back_end.h"
 #include "ir/support/error.h"
 
 namespace ingot {
@@ -54,10 +53,7 @@ class CpuBackEnd : public BackEnd {
 
 }  // namespace
 
-std::unique_ptr<BackEnd> backEndFor(const CompileOptions& options) {
-  if (options.externalWeights && options.quantization != loop::Quantization::None)
-    fail("quantizing needs the weights' values, so they cannot be external");
-  if (options.device == DeviceKind::Cuda) return cuda::makeBackEnd(options);
+std::unique_ptr<BackEnd> cpu::makeBackEnd(const CompileOptions& options) {
   return std::make_unique<CpuBackEnd>(options);
 }
 

@@ -5,6 +5,7 @@
 
 namespace ingot::cuda {
 
+/// `options` must outlive the result.
 std::unique_ptr<BackEnd> makeBackEnd(const CompileOptions& options);
 
 }  // namespace ingot::cuda

@@ -14,13 +14,6 @@ using Kind = Expr::Kind;
 constexpr int kNotPrecedence = 3;
 constexpr int kComparisonPrecedence = 4;
 
-bool isDigit(char c) { return c >= '0' && c <= '9'; }
-
-bool isWordCharacter(char c) {
-  const bool isAscii = static_cast<unsigned char>(c) < 0x80;
-  return !isAscii || isDigit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
-}
-
 /// Zero for anything but a left-associative binary operator.
 int precedence(std::string_view token) {
   static constexpr auto kOperators = std::to_array<std::pair<std::string_view, int>>(
@@ -308,10 +301,6 @@ Expr parseExpression(std::string_view source) {
   Expr expr = reader.expression();
   if (reader.position() != source.size()) reader.refuse("expected the end of the expression");
   return expr;
-}
-
-bool isIdentifier(std::string_view text) {
-  return !text.empty() && !isDigit(text[0]) && std::ranges::all_of(text, isWordCharacter);
 }
 
 bool isDottedName(std::string_view text) {

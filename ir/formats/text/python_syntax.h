@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ir/support/error.h"
+#include "ir/support/identifier.h"
 
 namespace ingot::python {
 
@@ -117,7 +118,6 @@ class Reader {
 /// `source` must be one expression and nothing else.
 Expr parseExpression(std::string_view source);
 
-bool isIdentifier(std::string_view text);
 /// Identifiers joined by dots.
 bool isDottedName(std::string_view text);
 /// In UTF-8.

@@ -250,12 +250,9 @@ Value evaluate(const Expr& expr, const SymResolver& resolve) {
   }
 }
 
-bool isNumbered(std::string_view name, std::string_view prefix) {
-  return name.size() > prefix.size() && name.starts_with(prefix) &&
-         name.find_first_not_of("0123456789", prefix.size()) == std::string_view::npos;
+bool isFloatSymbol(std::string_view name) {
+  return python::isNumbered(name, "zf") || python::isNumbered(name, "zuf");
 }
-
-bool isFloatSymbol(std::string_view name) { return isNumbered(name, "zf") || isNumbered(name, "zuf"); }
 
 // SymPy leaves a fraction such as s0/2 only where it knows that the division is exact.
 Sym toSym(const Value& value) {
@@ -269,8 +266,6 @@ Sym evaluateSym(const Expr& expr, const SymResolver& resolve) {
   require(value.type != Type::Float, expr);
   return toSym(value);
 }
-
-bool isDataDependentSymbol(std::string_view name) { return isNumbered(name, "u"); }
 
 void SymbolTable::declare(const std::string& name, Range range) {
   if (!python::isIdentifier(name)) fail("'{}' is not a name for a size", name);

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "ir/formats/text/python_syntax.h"
-#include "ir/graph/graph.h"
+#include "ir/graph/symbols.h"
 
 namespace ingot {
 
@@ -45,8 +45,5 @@ class SymbolTable {
   std::map<std::string, Sym> symbols_;
   std::map<std::string, Sym> opaque_;
 };
-
-/// Whether PyTorch gives this name to values that depend on data rather than on the inputs' sizes.
-bool isDataDependentSymbol(std::string_view name);
 
 }  // namespace ingot
