@@ -63,7 +63,9 @@ NamedTensor entryFor(const Graph& graph, const Group& group, const std::string& 
   const int64_t bytes = reach(graph, group);
   for (const std::string& name : group) {
     const Tensor& tensor = graph.attributes.at(name).tensor;
-    if (group.size() == 1 || spans(tensor.meta(), bytes)) return {prefix + name, tensor};
+    // The elements of an expanded or unfolded tensor can be far more than its storage.
+    const bool repeats = tensor.numel().value() > bytes / byteSize(tensor.dtype());
+    if ((group.size() == 1 && !repeats) || spans(tensor.meta(), bytes)) return {prefix + name, tensor};
   }
   const std::shared_ptr<Storage>& storage = graph.attributes.at(group[0]).tensor.storage();
   return {rawEntryName(prefix, group),

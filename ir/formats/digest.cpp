@@ -76,10 +76,24 @@ void addContents(Hasher& hasher, const SubclassTensor& instance) {
   }
 }
 
+/// An expanded or unfolded tensor can have far more elements than memory. Its strides are in the graph.
+Tensor withoutRepeats(const Tensor& tensor) {
+  if (!tensor.hasData() || tensor.numel() == 0) return tensor;
+  Sym span = 1;
+  for (int64_t dim = 0; dim < tensor.rank(); ++dim) {
+    if (tensor.strides()[dim].value() < 0) return tensor;
+    span += (tensor.size(dim) - 1) * tensor.strides()[dim];
+  }
+  if (span.value() >= tensor.numel().value()) return tensor;
+  TensorMeta flat = TensorMeta::contiguous(tensor.dtype(), {span}, tensor.device());
+  flat.offset = tensor.meta().offset;
+  return Tensor::fromStorage(std::move(flat), tensor.storage());
+}
+
 void addAttributes(Hasher& hasher, const Graph& graph) {
   for (const auto& [name, attribute] : graph.attributes) {
     const bool missing = attribute.tensor.keys().highest() == DispatchKey::Meta;
-    hasher.addField(missing ? "" : digest(attribute.tensor));
+    hasher.addField(missing ? "" : digest(withoutRepeats(attribute.tensor)));
   }
   for (const auto& [name, subgraph] : graph.subgraphs) addAttributes(hasher, *subgraph);
 }

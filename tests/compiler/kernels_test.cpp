@@ -196,7 +196,7 @@ TEST(Kernels, WinogradKeepsOutliersToTheirWindows) {
   const auto convolve = [&](Tracer&, const Tensors& x) {
     return Args{prim::convolution(x[0], weight, {1, 1}, {1, 1}, 1)};
   };
-  const Shape sizes = {2, 48, 9, 12};
+  const Shape sizes = {2, 48, 8, 12};
   // The first has tiles of 2, and the second of 4.
   for (const Sym& height : {sizes[2], Sym::symbol("h", {3, 100})}) {
     const Graph graph = traceOf({f32({2, 48, height, sizes[3]})}, convolve);

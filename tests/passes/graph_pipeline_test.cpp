@@ -78,13 +78,14 @@ TEST(FoldConstants, StateIsNeverFolded) {
   EXPECT_THAT(valuesOf(interpret(graph, {})[0]), ElementsAre(2));
 }
 
-TEST(FoldConstants, LeavesOneMapOfABatchNorm) {
+TEST(FoldConstants, LeavesOneScaleAndOneShiftOfABatchNorm) {
   const Graph graph = reduced({{1, 3, 4, 4}}, [](Tracer&, const Tensors& x) {
     return call("aten.batch_norm.default", {convolve(x[0]), wave({4}, 1), wave({4}, 2), wave({4}, 3),
                                             counting({4}, 1), false, 0.1, 1e-5, false})
         .toTensor();
   });
-  EXPECT_THAT(callsOf(graph), ElementsAre("prim.convolution", "prim.map"));
+  // The first adds the convolution's own bias.
+  EXPECT_THAT(callsOf(graph), ElementsAre("prim.convolution", "prim.map", "prim.map", "prim.map"));
 }
 
 Graph attentionWith(const std::function<Tensor()>& mask) {

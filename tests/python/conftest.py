@@ -15,6 +15,9 @@ def pytest_addoption(parser):
         action="store_true",
         help="test every architecture and op_db entry, not a seeded slice",
     )
+    parser.addoption(
+        "--program", type=int, action="append", metavar="SEED", help="test only this random program"
+    )
 
 
 def pytest_terminal_summary(terminalreporter):

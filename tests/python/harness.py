@@ -108,16 +108,16 @@ def run_eagerly(model, program, *args, kwargs=None):
 
 
 def limits_for(dtype):
-    """Returns `assert_close`'s tolerances. Those of f64 are far below what any step taken in f32 could meet."""
+    """Returns `assert_close`'s tolerances. No step taken in f32 could meet those of f64."""
     limit = {torch.float32: 1e-4, torch.float64: 1e-11}.get(dtype)
     return {"rtol": limit, "atol": limit}
 
 
-def assert_elements_match(actual, expected):
+def assert_elements_match(actual, expected, exactly=False):
     """Compares element by element: within 1e-4 in f32, 1e-11 in f64, and as `assert_close` does otherwise."""
     assert sorted(actual) == sorted(expected)
     for name, tensor in expected.items():
-        limits = limits_for(tensor.dtype)
+        limits = {"rtol": 0, "atol": 0} if exactly else limits_for(tensor.dtype)
         torch.testing.assert_close({name: actual[name]}, {name: tensor}, equal_nan=True, **limits)
 
 
@@ -129,8 +129,8 @@ def assert_model_matches(actual, expected):
         assert relative_error(actual[name], tensor) <= TOLERANCE, name
 
 
-def check(model, *args, kwargs=None, mode="compiled", decompose=False, dynamic_shapes=None):
+def check(model, *args, kwargs=None, mode="compiled", decompose=False, dynamic_shapes=None, exactly=False):
     """Exports a module or a function, runs it, and compares results and changed inputs with eager's."""
     program = export(model, *args, kwargs=kwargs, decompose=decompose, dynamic_shapes=dynamic_shapes)
     expected = run_eagerly(model, program, *args, kwargs=kwargs)
-    assert_elements_match(run(program, name_inputs(program, *args, kwargs=kwargs), mode), expected)
+    assert_elements_match(run(program, name_inputs(program, *args, kwargs=kwargs), mode), expected, exactly)

@@ -194,7 +194,9 @@ def forwarding(x, **options):
     ],
 )
 def test_a_keyword_that_may_be_the_models_is_refused(call, model, keyword):
-    with pytest.raises(ingot.Error, match=f"{next(iter(keyword))} is both an option of ingot.{call.__name__}"):
+    with pytest.raises(
+        ingot.Error, match=f"{next(iter(keyword))} is both an option of ingot.{call.__name__}"
+    ):
         call(model, torch.ones(1), **keyword)
 
 

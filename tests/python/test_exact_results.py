@@ -124,17 +124,44 @@ HUGE_CONSTANTS = {
 }
 
 
+def assert_stays_small(command, path, output):
+    harness.ingot(
+        command,
+        path,
+        "-o",
+        output,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (1 << 30,) * 2),
+    )
+    assert sum(each.stat().st_size for each in output.parent.glob(f"{output.name}*")) < 1 << 23
+
+
+@pytest.mark.parametrize(("command", "suffix"), [("compile", "ingot"), ("opt", "fx"), ("opt", "pt2")])
 @pytest.mark.parametrize("name", HUGE_CONSTANTS)
-def test_huge_constant_is_not_made_while_compiling(name, tmp_path):
+def test_huge_constant_is_not_made(name, command, suffix, tmp_path):
     lines = ["c0 = linspace.default(0, 1, 50000)", *HUGE_CONSTANTS[name]]
     body = "".join(f"    {line.replace(' = ', ' = torch.ops.aten.')}\n" for line in lines)
     path = tmp_path / "model.fx"
     path.write_text(f'def forward(self, x: "f32[4, 50000]"):\n{body}    return (x, y)\n')
-    harness.ingot("compile", path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (1 << 30,) * 2))
-    assert path.with_suffix(".ingot").stat().st_size < 1 << 22
+    assert_stays_small(command, path, tmp_path / f"result.{suffix}")
+
+
+def test_huge_weights_that_share_memory_stay_small(tmp_path):
+    row, x = normal(200_000), torch.tensor([7])
+    expanded, windows = row.clone().expand(200_000, -1), row.unfold(0, 100_000, 1)
+
+    def function(x):
+        return expanded[x, :4], windows[x, -4:]
+
+    path = tmp_path / "model.fx"
+    ingot.capture(function, x).save(path)
+    assert_stays_small("opt", path, tmp_path / "optimized.json")
+    assert_stays_small("compile", tmp_path / "optimized.json", tmp_path / "model.ingot")
+    torch.testing.assert_close(ingot.load(tmp_path / "model.ingot")(x), function(x), rtol=0, atol=0)
 
 
 def test_weights_whose_elements_share_memory():
     row = whole(9, 40)
     expanded, windows = row[:24].expand(20, 24), row.unfold(0, 17, 1)
-    assert_same(lambda x: (x @ expanded.T, x @ windows, x[:, :17] + windows[:8], expanded * x[0]), whole(5, 8, 24))
+    assert_same(
+        lambda x: (x @ expanded.T, x @ windows, x[:, :17] + windows[:8], expanded * x[0]), whole(5, 8, 24)
+    )

@@ -1,4 +1,4 @@
-"""A call that fails a check leaves no made-up value, and nothing that follows the check, in what it writes."""
+"""A call that fails a check stores no made-up value, and nothing that follows the check."""
 
 import contextlib
 

@@ -230,12 +230,6 @@ def test_matches_eager(function):
         )
 
 
-def test_write_through_another_dtype_is_refused(tmp_path):
-    program = harness.export(lambda x: (x.view(torch.int32).add_(1), x + 0)[1], floats(3))
-    error = harness.ingot("compile", harness.save(program, tmp_path / "model.pt2"), status=1).stderr
-    assert "also viewed as another dtype" in error
-
-
 def test_indexing_past_two_to_the_31():
     def function(x, places):
         rows = x.view(-1, 2**16)

@@ -53,7 +53,9 @@ def test_one_endless_step_stops():
 
 
 def test_a_compile_stops_and_the_next_one_works(tmp_path, monkeypatch):
-    calls = [f"torch.ops.aten.softmax.int(torch.ops.aten.slice.Tensor(x, 1, 0, {n}), 1)" for n in range(9, 2000)]
+    calls = [
+        f"torch.ops.aten.softmax.int(torch.ops.aten.slice.Tensor(x, 1, 0, {n}), 1)" for n in range(9, 2000)
+    ]
     lines = [f"    y{i} = {call}" for i, call in enumerate(calls)]
     results = ", ".join(f"y{i}" for i in range(len(calls)))
     text = "\n".join(['def forward(self, x: "f32[8, 2000]"):', *lines, f"    return ({results})\n"])

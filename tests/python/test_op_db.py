@@ -66,7 +66,9 @@ def run(batch, folder, *options):
     """Returns the results and all final inputs, or None if the model is refused for a stated cause."""
     results = folder / "results.safetensors"
     command = [harness.INGOT, "run", batch.model, "--inputs", batch.inputs, "--outputs", results, *options]
-    process = subprocess.run([*command, "--no-cache"], capture_output=True, text=True, check=False)
+    process = subprocess.run(
+        [*command, "--no-cache", "--seed=0"], capture_output=True, text=True, check=False
+    )
     if process.returncode == 1 and re.search(REFUSAL, process.stderr):
         print(process.stderr)
         return None
@@ -106,7 +108,12 @@ def outcome_of(name, dtype, most, folder):
         else:
             check(batch, actual, folder, uninitialized=uninitialized)
     if in_part or is_listed(name, exceptions.REFUSED):
-        assert refusals > 0 or most is not None or not batches
+        if refusals == 0 and most is not None:
+            # The slice may lack the samples that are refused.
+            return outcome_of(name, dtype, None, folder)
+        if not batches and unexported > 0:
+            return "torch.export takes no sample"
+        assert refusals > 0, "it is listed as refused, but every sample runs"
         return "refused"
     assert refusals == 0
     if is_listed(name, exceptions.NOT_EXPORTABLE):

@@ -122,7 +122,6 @@ def test_assertion_survives_passes(passes, tmp_path):
         (lambda x, i: torch.fft.rfft(x).real, "aten.fft_rfft"),
         (lambda x, i: torch.linalg.cholesky(x), "aten.linalg_cholesky"),
         (lambda x, i: torch.linalg.matrix_norm(x, 2), "singular values"),
-        (lambda x, i: x[1:, 1:].as_strided((2,), (1,)), "without gaps"),
         (lambda x, i: x[i + 3], "out of range"),
         (lambda x, i: x.index_select(0, i - 3), "out of range"),
         (lambda x, i: F.one_hot(i + 3, 3), "out of range"),

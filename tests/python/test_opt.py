@@ -119,7 +119,9 @@ def test_a_rewrite_keeps_nan_and_infinity(optimize, name):
 @pytest.mark.parametrize("name", ["erf", "tanh", "rms", "layer", "layer_var"])
 def test_a_fused_operator_overflows_where_the_written_steps_do(optimize, name):
     function, row = PATTERNS[name][1], torch.linspace(-1, 2, 8)
-    x = torch.stack([row * 1e15, row * 1e19, row * 1e25, row * 1e38, row * 2**62 + 2**68, row * 0 + 2**70])
+    x = torch.stack(
+        [row * 1e15, row * 1e19, row * 1e25, row * 1e38, row * 2.0**62 + 2.0**68, row * 0 + 2.0**70]
+    )
     assert_same(optimize(function, x), function, x)
 
 

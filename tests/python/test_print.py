@@ -188,7 +188,9 @@ OLDER_SIGNATURE = (
         lambda text: text,
         lambda text: f"It fails:\n```python\n{text}```\nAny idea?\n",
         lambda text: "".join(f"> {line}\n" for line in text.splitlines()),
-        lambda text: text[: text.index("Graph signature:")] + OLDER_SIGNATURE + text[text.index("Range con") :],
+        lambda text: (
+            text[: text.index("Graph signature:")] + OLDER_SIGNATURE + text[text.index("Range con") :]
+        ),
     ],
     ids=["plain", "markdown", "quoted", "older"],
 )

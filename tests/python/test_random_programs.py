@@ -1,9 +1,12 @@
 """Random programs give PyTorch's results and final inputs, however Ingot runs them.
 
-`--exhaustive` compiles 100,000 programs, and interprets and optimizes more than usual.
+`--exhaustive` compiles 100,000 programs, and interprets and optimizes more than usual. A failure names the
+seeds of its programs, and `--program SEED` runs one alone.
 """
 
 import re
+import tempfile
+from pathlib import Path
 
 import pytest
 import torch
@@ -25,13 +28,12 @@ def pytest_generate_tests(metafunc):
         "optimized": (50, 500),
     }
     for kind, (usual, exhaustive) in counts.items():
-        if f"{kind}_seed" in metafunc.fixturenames:
-            count = exhaustive if metafunc.config.getoption("--exhaustive") else usual
-            metafunc.parametrize(f"{kind}_seed", range(0, count, BATCH))
-
-
-def draw_batch(first_seed, rows=None):
-    return [draw_program(seed, rows) for seed in range(first_seed, first_seed + BATCH)]
+        if f"{kind}_seeds" not in metafunc.fixturenames:
+            continue
+        count = exhaustive if metafunc.config.getoption("--exhaustive") else usual
+        chosen = [[seed] for seed in metafunc.config.getoption("--program") or ()]
+        batches = chosen or [range(first, first + BATCH) for first in range(0, count, BATCH)]
+        metafunc.parametrize(f"{kind}_seeds", batches, ids=lambda seeds: str(seeds[0]))
 
 
 def same(actual, expected):
@@ -56,12 +58,31 @@ def find_difference(program, actual):
     return None
 
 
-def assert_agrees(programs, path, *options):
+def describe_differences(programs, actual):
+    differences = [(program, find_difference(program, actual)) for program in programs]
+    return [f"seed {p.seed}: {text}, in\n{graph_text([p])}" for p, text in differences if text]
+
+
+def run(programs, path, *options):
     inputs = {name: x for program in programs for name, x in program.inputs.items()}
     actual = {f"in.{name}": x for name, x in inputs.items()} | harness.run_file(path, inputs, *options)
-    for program in programs:
-        difference = find_difference(program, actual)
-        assert difference is None, f"{difference}, in\n{graph_text([program])}"
+    return describe_differences(programs, actual)
+
+
+def assert_all_agree(check, seeds):
+    """`check` describes the differences of some seeds' programs. One that is refused hides no other."""
+
+    def failures(seeds):
+        try:
+            return check(seeds)
+        except AssertionError as refusal:
+            if len(seeds) == 1:
+                return [f"seed {seeds[0]}: {refusal}"]
+            half = len(seeds) // 2
+            return failures(seeds[:half]) + failures(seeds[half:]) or [f"seeds {seeds} together: {refusal}"]
+
+    if found := failures(seeds):
+        pytest.fail("\n".join(found), pytrace=False)
 
 
 @pytest.fixture(autouse=True)
@@ -69,41 +90,60 @@ def check_storage(monkeypatch):
     monkeypatch.setenv("INGOT_CHECK_STORAGE", "1")
 
 
-def test_eager_and_functionalized_agree_with_pytorch(interpreted_seed, tmp_path):
-    programs = draw_batch(interpreted_seed)
-    path = write_graph(programs, tmp_path / "programs.fx")
-    assert_agrees(programs, path, "--interpret")
-    functional = tmp_path / "functional.fx"
-    harness.ingot("opt", path, "--passes", "functionalize", "-o", functional)
-    assert not re.search(r"aten\.\w+_\.|\.out\(|prim\.write", functional.read_text())
-    assert_agrees(programs, functional, "--interpret")
+@pytest.fixture
+def folder():
+    """Unlike `tmp_path`, it leaves nothing behind in a long run."""
+    with tempfile.TemporaryDirectory() as path:
+        yield Path(path)
 
 
-def test_compiled_agrees_with_pytorch(compiled_seed, tmp_path):
-    programs = draw_batch(compiled_seed)
-    assert_agrees(programs, write_graph(programs, tmp_path / "programs.fx"), "--no-cache")
+def test_eager_and_functionalized_agree_with_pytorch(interpreted_seeds, folder):
+    def check(seeds):
+        programs = [draw_program(seed) for seed in seeds]
+        path, functional = write_graph(programs, folder / "programs.fx"), folder / "functional.fx"
+        harness.ingot("opt", path, "--passes", "functionalize", "-o", functional)
+        assert not re.search(r"aten\.\w+_\.|\.out\(|prim\.write", functional.read_text())
+        return run(programs, path, "--interpret") or run(programs, functional, "--interpret")
+
+    assert_all_agree(check, interpreted_seeds)
 
 
-def test_entry_points_with_different_ranges_agree_with_pytorch(entries_seed, tmp_path):
+def test_compiled_agrees_with_pytorch(compiled_seeds, folder):
+    def check(seeds):
+        programs = [draw_program(seed) for seed in seeds]
+        return run(programs, write_graph(programs, folder / "programs.fx"), "--no-cache")
+
+    assert_all_agree(check, compiled_seeds)
+
+
+def test_entry_points_with_different_ranges_agree_with_pytorch(entries_seeds, folder):
     """The entry points have the same seeds, and so many kernels that look alike."""
-    batches = {name: draw_batch(entries_seed, rows) for name, (rows, _) in ENTRIES.items()}
-    entries = [
-        f"--entry={name}={write_graph(batches[name], tmp_path / f'{name}.fx', most)}"
-        for name, (_, most) in ENTRIES.items()
-    ]
-    artifact = tmp_path / "programs.ingot"
-    harness.ingot("compile", *entries, "-o", artifact, "--no-cache")
-    for name, programs in batches.items():
-        assert_agrees(programs, artifact, "--entry", name)
+
+    def check(seeds):
+        batches = {name: [draw_program(seed, rows) for seed in seeds] for name, (rows, _) in ENTRIES.items()}
+        entries = [
+            f"--entry={name}={write_graph(batches[name], folder / f'{name}.fx', most)}"
+            for name, (_, most) in ENTRIES.items()
+        ]
+        artifact = folder / "programs.ingot"
+        harness.ingot("compile", *entries, "-o", artifact, "--no-cache")
+        return [
+            text for name, programs in batches.items() for text in run(programs, artifact, "--entry", name)
+        ]
+
+    assert_all_agree(check, entries_seeds)
 
 
-def test_optimized_agrees_in_pytorch(optimized_seed, tmp_path):
-    for program in draw_batch(optimized_seed):
-        path = tmp_path / "program.pt2"
-        harness.ingot("opt", write_graph([program], tmp_path / "program.fx"), "-o", path)
+def test_optimized_agrees_in_pytorch(optimized_seeds, folder):
+    def check_one(program):
+        path = folder / "program.pt2"
+        harness.ingot("opt", write_graph([program], folder / "program.fx"), "-o", path)
         inputs = {name: x.clone() for name, x in program.inputs.items()}
         results = pytree.tree_leaves(torch.export.load(path).module()(*inputs.values()))
         names = [*program.results, *program.estimates]
         actual = {f"out.{name}": x for name, x in zip(names, results, strict=True)}
-        difference = find_difference(program, actual | {f"in.{name}": x for name, x in inputs.items()})
-        assert difference is None, f"{difference}, in\n{graph_text([program])}"
+        return describe_differences([program], actual | {f"in.{name}": x for name, x in inputs.items()})
+
+    assert_all_agree(
+        lambda seeds: [text for seed in seeds for text in check_one(draw_program(seed))], optimized_seeds
+    )

@@ -67,7 +67,10 @@ def test_what_could_be_one_state_or_two_is_refused(tmp_path):
     for other, name in [(Total(ONE * 100), "total"), (Total(torch.zeros(1), 2.0), "factor")]:
         paths = saved(exported(a=Total(torch.zeros(1)), b=other), tmp_path)
         flags = [f"--entry={entry}={path}" for entry, path in paths.items()]
-        assert f"values of {name} differ" in harness.ingot("compile", *flags, "-o", tmp_path / "m", status=1).stderr
+        assert (
+            f"values of {name} differ"
+            in harness.ingot("compile", *flags, "-o", tmp_path / "m", status=1).stderr
+        )
 
 
 def test_a_view_of_another_entry_points_state_is_refused():

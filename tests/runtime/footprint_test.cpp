@@ -24,7 +24,8 @@ TEST(Footprint, ReleasesOnceAfterAMuchSmallerCall) {
 TEST(Footprint, StopsReleasingWhenSizesAlternate) {
   Footprint footprint;
   int releases = 0;
-  for (int call = 0; call < 100; ++call) releases += releasesAfter(footprint, call % 2 == 0 ? kLarge : 100) ? 1 : 0;
+  for (int call = 0; call < 100; ++call)
+    releases += releasesAfter(footprint, call % 2 == 0 ? kLarge : 100) ? 1 : 0;
   EXPECT_EQ(releases, 1);
   EXPECT_TRUE(footprint.reset());
 }

@@ -9,7 +9,7 @@ namespace ingot {
 namespace {
 
 /// Graphviz gives meaning to backslashes and to HTML entities inside quotes.
-std::string quoted(std::string_view text) {
+std::string dotString(std::string_view text) {
   std::string result = "\"";
   for (const char c : text) {
     switch (c) {
@@ -39,17 +39,17 @@ std::string labelOf(const Node& node) {
 // Recursion is safe because readers bound the depth of subgraphs.
 void appendGraph(std::string& text, const Graph& graph, const std::string& prefix,
                  const std::string& indent) {
-  const auto id = [&](const Node* node) { return quoted(prefix + node->name); };
+  const auto id = [&](const Node* node) { return dotString(prefix + node->name); };
   for (const auto& node : graph.nodes()) {
     text += fmt::format("{}{} [label={}, fillcolor={}, tooltip={}];\n", indent, id(node.get()),
-                        quoted(labelOf(*node)), colorOf(node->kind), quoted(node->source.str()));
+                        dotString(labelOf(*node)), colorOf(node->kind), dotString(node->source.str()));
     std::set<const Node*> drawn;
     for (size_t i = 0;
          node->kind == Node::Kind::Output && i < std::min(node->args.size(), graph.outputs.size()); ++i) {
       if (!node->args[i].is<Node*>()) continue;
       drawn.insert(node->args[i].toNode());
       text += fmt::format("{}{} -> {} [label={}];\n", indent, id(node->args[i].toNode()), id(node.get()),
-                          quoted(graph.outputs[i].name));
+                          dotString(graph.outputs[i].name));
     }
     node->forEachInput([&](const Node* input) {
       if (drawn.insert(input).second) text += fmt::format("{}{} -> {};\n", indent, id(input), id(node.get()));
@@ -57,7 +57,7 @@ void appendGraph(std::string& text, const Graph& graph, const std::string& prefi
   }
   for (const auto& [name, subgraph] : graph.subgraphs) {
     text += fmt::format("{0}subgraph {1} {{\n{0}  label={2};\n", indent,
-                        quoted(fmt::format("cluster_{}{}", prefix, name)), quoted(name));
+                        dotString(fmt::format("cluster_{}{}", prefix, name)), dotString(name));
     appendGraph(text, *subgraph, prefix + name + "/", indent + "  ");
     text += indent + "}\n";
   }

@@ -75,7 +75,7 @@ def _contract(p, operator, x, weight, *rest):
 
 
 def step_linear(p, x):
-    require(x.dim() > 0 and x.numel() > 0)
+    require(x.dim() > 0 and x.numel() > 0 and x.is_floating_point())
     weight = p.draw([p.random.choice([1, 3, 4, 16, 20]), x.size(-1)], x.dtype)
     return _contract(p, aten.linear.default, x, weight)
 

@@ -38,7 +38,7 @@ def draw_tensor(random, sizes, dtype):
 
 
 def sums_exactly(terms, count, dtype):
-    """Whether sums of up to `count` of the terms are the same in any order and any precision from `dtype` up."""
+    """Whether sums of up to `count` of the terms are the same in any order and precision from `dtype` up."""
     if not dtype.is_floating_point:
         return True
     finite = terms.double().nan_to_num(0, 0, 0)

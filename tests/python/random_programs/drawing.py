@@ -23,7 +23,7 @@ def _draw_input(p):
 
 
 def _shows_unspecified_bits(p):
-    """Whether a view of another dtype can see the bits of a NaN, or the sign of a zero that is not defined."""
+    """Whether a view of another dtype can see the bits of a NaN, or a zero's undefined sign."""
     dtypes = collections.defaultdict(set)
     for x in p.values:
         dtypes[storage_of(x)].add(x.dtype)

@@ -123,7 +123,7 @@ class Program:
         return self.random.randrange(x.dim())
 
     def below(self, limit):
-        """Uses the generator alike for any limit, so that a seed gives like programs for all numbers of rows."""
+        """Uses the generator alike for any limit, so that a seed gives like programs for any rows."""
         return int(self.random.random() * limit)
 
     def two_dims(self, x):
@@ -145,7 +145,9 @@ class Program:
         other = self.random.choice(self.values)
         require(other.numel() > 0)
         if other.numel() < count:
-            return self.call(aten.expand.default, self.call_losing_signs(aten.amax.default, other), list(sizes))
+            return self.call(
+                aten.expand.default, self.call_losing_signs(aten.amax.default, other), list(sizes)
+            )
         start = self.below(other.numel() - count + 1)
         part = self.call(aten.narrow.default, self.call(aten.reshape.default, other, [-1]), 0, start, count)
         return self.call(aten.reshape.default, part, list(sizes))

@@ -13,6 +13,7 @@
 #include "compiler/pt2/read/pt2.h"
 #include "ir/formats/digest.h"
 #include "ir/replay/verifier.h"
+#include "ir/support/error.h"
 #include "ir/support/interruption.h"
 #include "passes/normalize/default_dtype.h"
 #include "passes/pipeline/graph_pipeline.h"

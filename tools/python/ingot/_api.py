@@ -1,6 +1,5 @@
 """Capturing and compiling. PyTorch and the compiler are imported only once they are needed."""
 
-import functools
 import importlib.util
 import os
 import sys
@@ -22,7 +21,9 @@ Unwrapper: TypeAlias = Callable[[], tuple["_compiler.Graph", Wrappers]]
 class Graph:
     """A captured graph, made by `capture`. It shares the model's weights."""
 
-    def __init__(self, read: Reader, unwrap: Unwrapper | None = None, settings: str = "", *, is_live: bool = False) -> None:
+    def __init__(
+        self, read: Reader, unwrap: Unwrapper | None = None, settings: str = "", *, is_live: bool = False
+    ) -> None:
         # Read anew for each use, because PyTorch may have moved a weight's memory since the last.
         self._read = read
         self._unwrap = unwrap
@@ -121,9 +122,7 @@ def compile(
     if tf32 and not gpus:
         raise Error("tf32 needs gpus")
     models = model if isinstance(model, Mapping) else {"forward": model}
-    graphs = {
-        name: _capture(each, args, kwargs, dynamic_shapes) for name, each in models.items()
-    }
+    graphs = {name: _capture(each, args, kwargs, dynamic_shapes) for name, each in models.items()}
     entries, wrappers = [], dict[str, Any]()
     try:
         for name, graph in graphs.items():

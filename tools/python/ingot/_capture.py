@@ -60,7 +60,9 @@ def capture_program(exported: ExportedProgram, may_decompose: bool = True) -> Gr
         guards=[guard for guard in exported._guards_code if "<ephemeral" not in guard],
         signature=exported.graph_signature,
     )
-    reader = functools.partial(read, program.describe(), list(program.weights.values()), program.default_dtype)
+    reader = functools.partial(
+        read, program.describe(), list(program.weights.values()), program.default_dtype
+    )
     examples = pytree.tree_leaves(exported.example_inputs) if exported.example_inputs else []
     _check_subclasses([*examples, *tensors.values()])
     settings = _unusual_settings()
@@ -72,13 +74,16 @@ def capture_program(exported: ExportedProgram, may_decompose: bool = True) -> Gr
         if decomposed is None:
             return Graph(reader, settings=settings, is_live=is_live)
         return capture_program(decomposed, may_decompose=False)
-    return Graph(reader, functools.partial(_unwrap.unwrap_program, program, examples), settings, is_live=is_live)
+    return Graph(
+        reader, functools.partial(_unwrap.unwrap_program, program, examples), settings, is_live=is_live
+    )
 
 
 def distinct_tensors(arguments: Any) -> Any:
     """Turns arrays into tensors, and tensors into new objects.
 
-    Export knows tensors by identity. It would take an example for any other argument, buffer or global that is the same object.
+    Export knows tensors by identity. It would take an example for any other argument, buffer or global that
+    is the same object.
     """
 
     def convert(value: Any) -> Any:

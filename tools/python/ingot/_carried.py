@@ -61,21 +61,29 @@ def watching(root: torch.nn.Module) -> Iterator[Changes]:
 
     def remember(_module: Any, args: Any, kwargs: Any) -> None:
         inputs.update(map(_node_of, pytree.tree_leaves((args, kwargs))))
-        held = [each for each in reachable(root) if isinstance(each, dict | list) and id(each) not in internal]
+        held = [
+            each for each in reachable(root) if isinstance(each, dict | list) and id(each) not in internal
+        ]
         before.extend((each, contents(each)) for each in held)
 
     def compare(*_: Any) -> None:
-        names = {id(value): key for each, _ in before if isinstance(each, dict) for key, value in each.items()}
+        names = {
+            id(value): key for each, _ in before if isinstance(each, dict) for key, value in each.items()
+        }
         for container, old in before:
             parts, known = contents(container), set(map(id, old))
-            if [*map(id, parts)] == [*map(id, old)] or any(map(_is_write, (new := [p for p in parts if id(p) not in known]))):
+            if [*map(id, parts)] == [*map(id, old)] or any(
+                map(_is_write, (new := [p for p in parts if id(p) not in known]))
+            ):
                 continue
             changes.contents.append((container, parts))
             for tensor in filter(torch.is_tensor, pytree.tree_leaves(new)):
                 changes.tensors[id(tensor)] = _depends_on(_node_of(tensor), inputs)
             if isinstance(container, dict):
                 was = dict(zip(old[::2], old[1::2], strict=True))
-                changes.names |= {str(key) for key, value in container.items() if was.get(key, was) is not value}
+                changes.names |= {
+                    str(key) for key, value in container.items() if was.get(key, was) is not value
+                }
             else:
                 changes.names.add(str(names.get(id(container), "a list")))
 
@@ -84,14 +92,19 @@ def watching(root: torch.nn.Module) -> Iterator[Changes]:
 
 
 def _signature(exported: ExportedProgram) -> Any:
-    small = [each.tolist() for each in exported.constants.values() if torch.is_tensor(each) and each.numel() < 64]
+    small = [
+        each.tolist() for each in exported.constants.values() if torch.is_tensor(each) and each.numel() < 64
+    ]
     return [each.code for each in exported.graph_module.modules() if hasattr(each, "code")], repr(small)
 
 
 def check_second_call(
-    root: torch.nn.Module, first: ExportedProgram, changes: Changes, export: Callable[[], tuple[ExportedProgram, Changes]]
+    root: torch.nn.Module,
+    first: ExportedProgram,
+    changes: Changes,
+    export: Callable[[], tuple[ExportedProgram, Changes]],
 ) -> None:
-    """Traces the call again as the first left the module. Logs, call counts and cached constants do no harm."""
+    """Traces the call again as the first left the module. Logs, counts and cached constants do no harm."""
     stand_ins: dict[int, torch.Tensor] = {}
 
     def stand_in(fake: FakeTensor) -> torch.Tensor:
@@ -100,23 +113,32 @@ def check_second_call(
 
     with restoring(root):
         for container, parts in changes.contents:
-            refill(container, [
-                pytree.tree_map_only(FakeTensor, stand_in, part) if any(id(leaf) in changes.tensors for leaf in pytree.tree_leaves(part)) else part
-                for part in parts
-            ])
+            refill(
+                container,
+                [
+                    pytree.tree_map_only(FakeTensor, stand_in, part)
+                    if any(id(leaf) in changes.tensors for leaf in pytree.tree_leaves(part))
+                    else part
+                    for part in parts
+                ],
+            )
         try:
             second, later = export()
-        except Exception:  # noqa: BLE001 (what the first trace left behind may be of no use outside it)
+        except Exception:
             return
-    constants = {each.untyped_storage()._cdata for each in second.constants.values() if type(each) is torch.Tensor}
+    constants = {
+        each.untyped_storage()._cdata for each in second.constants.values() if type(each) is torch.Tensor
+    }
     read = [key for key, tensor in stand_ins.items() if tensor.untyped_storage()._cdata in constants]
     if read:
-        carries = bool(later.tensors and later.names & changes.names) or any(changes.tensors.get(key) for key in read)
+        carries = bool(later.tensors and later.names & changes.names) or any(
+            changes.tensors.get(key) for key in read
+        )
     else:
         carries = _signature(first) != _signature(second)
     if carries:
         raise Error(
-            f"the call changes {', '.join(sorted(changes.names))}, and the next call depends on that, but only "
-            "buffers can be a compiled model's state; use a buffer, or if only the first call differs, call the "
-            "module once before capturing it"
+            f"the call changes {', '.join(sorted(changes.names))}, and the next call depends on that, but "
+            "only buffers can be a compiled model's state; use a buffer, or if only the first call differs, "
+            "call the module once before capturing it"
         )

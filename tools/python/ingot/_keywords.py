@@ -54,8 +54,8 @@ def refusing_ambiguous_keywords(function: Callable[_Parameters, _Result]) -> Cal
         for name in options & kwargs.keys():
             if any(callable(model) and _may_take(model, len(args) - 1, name) for model in models):
                 raise Error(
-                    f"{name} is both an option of ingot.{function.__name__} and an argument of the model; give "
-                    "the model's by position, or wrap the model in a function that has no such parameter"
+                    f"{name} is both an option of ingot.{function.__name__} and an argument of the model; "
+                    "give the model's by position, or wrap the model in a function that has no such parameter"
                 )
         return function(*args, **kwargs)
 

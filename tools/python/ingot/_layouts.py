@@ -35,6 +35,6 @@ def check_layout(name: str, value: Any, layout: Mapping[str, Any]) -> None:
     else:
         return
     raise Error(
-        f"input '{name}' has {difference}, because the model depends on where its elements lie; lay it out like "
-        "the example, or capture the model with this argument"
+        f"input '{name}' has {difference}, because the model depends on where its elements lie; lay it "
+        "out like the example, or capture the model with this argument"
     )

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
@@ -144,7 +145,7 @@ class Model(EntryPoint):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes an artifact that holds the weights that the model was given, and its present state."""
         encoded = encode_path(path)
-        if os.path.exists(encoded) and not os.path.isfile(encoded):
+        if (target := Path(os.fsdecode(encoded))).exists() and not target.is_file():
             raise Error(f"{os.fsdecode(path)}: is not a regular file")
         self._save(encoded)
 

@@ -55,11 +55,13 @@ def _unstable_call(node: Node) -> Node | None:
     return call if is_unstable else None
 
 
-def _picks_equal_elements(call: Node, operand: torch.Tensor, ours: torch.Tensor, theirs: torch.Tensor) -> bool:
+def _picks_equal_elements(
+    call: Node, operand: torch.Tensor, ours: torch.Tensor, theirs: torch.Tensor
+) -> bool:
     target: Any = call.target
     parameters = target._schema.arguments
     given = {each.name: each.default_value for each in parameters}
-    dim = (given | dict(zip(given, call.args, strict=False)) | call.kwargs)["dim"]
+    dim: Any = (given | dict(zip(given, call.args, strict=False)) | call.kwargs)["dim"]
     if ours.shape != theirs.shape or not operand.numel() or not operand.ndim:
         return False
     if ours.ndim < operand.ndim:
@@ -71,9 +73,11 @@ def _picks_equal_elements(call: Node, operand: torch.Tensor, ours: torch.Tensor,
 
 
 class _Follower(Interpreter):
-    """Decides on the compiled code's operands, so that what differs only in rounding cannot decide otherwise."""
+    """Decides on the compiled code's operands, so that rounding alone cannot decide otherwise."""
 
-    def __init__(self, module: GraphModule, operands: dict[Node, dict[Node, Node]], compiled: dict[Node, Any]) -> None:
+    def __init__(
+        self, module: GraphModule, operands: dict[Node, dict[Node, Node]], compiled: dict[Node, Any]
+    ) -> None:
         super().__init__(module)
         self._operands, self._compiled = operands, compiled
         self._ordered: dict[Node, torch.Tensor] = {}
@@ -91,15 +95,20 @@ class _Follower(Interpreter):
             self._ordered[n] = self.env[n.all_input_nodes[0]].clone()
         result = super().run_node(n)
         self.env.update(own)
-        if (call := _unstable_call(n)) and _picks_equal_elements(call, self._ordered[call], self._compiled[n], result):
+        if (call := _unstable_call(n)) and _picks_equal_elements(
+            call, self._ordered[call], self._compiled[n], result
+        ):
             return self._compiled[n].clone()
         return result
 
 
 def run_probed(
-    exported: ExportedProgram, arguments: Callable[[], list[Any]], names: Collection[str], decisions: Collection[str]
+    exported: ExportedProgram,
+    arguments: Callable[[], list[Any]],
+    names: Collection[str],
+    decisions: Collection[str],
 ) -> Run:
-    """`arguments` gives fresh leaves. `names` are the nodes to keep, and `decisions` those of `_compiler.decisions`."""
+    """`arguments` gives fresh leaves. `names` are the nodes to keep. See also `_compiler.decisions`."""
     module = flat_module(exported)
     graph = module.graph
     values: dict[Node, Node] = {}
@@ -107,7 +116,9 @@ def run_probed(
     for node in list(graph.nodes):
         if node.name in decisions:
             with graph.inserting_before(node):
-                computed = [each for each in node.all_input_nodes if each.op == "call_function" and _is_float(each)]
+                computed = [
+                    each for each in node.all_input_nodes if each.op == "call_function" and _is_float(each)
+                ]
                 operands[node] = {each: graph.call_function(aten.clone.default, (each,)) for each in computed}
         with graph.inserting_before(node.next):
             # Uninitialized memory would differ by chance.
@@ -123,7 +134,9 @@ def run_probed(
     found, compiled_results = _api.compile(module, *arguments())(*arguments())
     compiled = dict(zip(probes, map(torch.as_tensor, found), strict=True))
     with torch.no_grad():
-        follower = _Follower(module, operands, compiled | {node: compiled[probe] for node, probe in values.items()})
+        follower = _Follower(
+            module, operands, compiled | {node: compiled[probe] for node, probe in values.items()}
+        )
         found, eager_results = follower.run(*arguments())
     eager = dict(zip(probes, found, strict=True))
     return Run(

@@ -165,7 +165,9 @@ class Program:
         return {"input_specs": inputs, "output_specs": list(repeat({"user_output": {}}, outputs))}
 
 
-def read(description: str, weights: Iterable[Weight], default_dtype: torch.dtype = torch.float32) -> _compiler.Graph:
+def read(
+    description: str, weights: Iterable[Weight], default_dtype: torch.dtype = torch.float32
+) -> _compiler.Graph:
     """Returns a graph that points into the weights' memory, so use it at once."""
     storages: dict[int, _compiler.Storage] = {}
     lent = {weight.name: lend(weight.tensor, storages) for weight in weights}

@@ -16,7 +16,11 @@ _READERS = {torch.Tensor.stride, torch.Tensor.is_contiguous, torch.Tensor.dim_or
 
 def _is_called_by_pytorch() -> bool:
     frame = inspect.currentframe()
-    while frame and frame.f_code.co_name in ("_is_called_by_pytorch", "__torch_function__", "handle_torch_function"):
+    while frame and frame.f_code.co_name in (
+        "_is_called_by_pytorch",
+        "__torch_function__",
+        "handle_torch_function",
+    ):
         frame = frame.f_back
     return frame is None or str(frame.f_globals.get("__name__")).partition(".")[0] in ("torch", "ingot")
 

@@ -74,7 +74,9 @@ class Report:
         return "\n".join(lines)
 
 
-def _compare(name: str, actual: Any, expected: "torch.Tensor", tolerance: float | None, **place: str) -> Difference:
+def _compare(
+    name: str, actual: Any, expected: "torch.Tensor", tolerance: float | None, **place: str
+) -> Difference:
     import torch
 
     from . import _compiler
@@ -87,7 +89,9 @@ def _compare(name: str, actual: Any, expected: "torch.Tensor", tolerance: float 
     error, limit = math.inf, 0.0
     actual = None if actual is None else torch.as_tensor(actual)
     if actual is not None and (actual.dtype, actual.shape) == (expected.dtype, expected.shape):
-        parts = [_compiler.compare(a, b, tolerance) for a, b in zip(lent(actual), lent(expected), strict=True)]
+        parts = [
+            _compiler.compare(a, b, tolerance) for a, b in zip(lent(actual), lent(expected), strict=True)
+        ]
         error, limit = max(parts, key=lambda part: (part[0] > part[1], part[0]), default=(0.0, 0.0))
     return Difference(name, error, limit, has_nan=bool(expected.isnan().any()), **place)
 
@@ -104,7 +108,7 @@ def _place_of(node: "torch.fx.Node") -> dict[str, str]:
 
 
 def _named_leaves(value: Any, name: str = "out") -> Iterator[tuple[str, Any]]:
-    """Takes what a compiled model returns, whose leaves are in the order that PyTorch flattens the original's."""
+    """Takes what a compiled model returns, whose leaves are in PyTorch's order for the original's."""
     if isinstance(value, dict | tuple | list):
         keys = value if isinstance(value, dict) else getattr(value, "_fields", range(len(value)))
         for key, item in zip(keys, dict.values(value) if isinstance(value, dict) else value, strict=True):
@@ -146,7 +150,7 @@ def verify(model: Any, /, *args: Any, tolerance: float | None = None, **kwargs: 
         with torch.no_grad():
             return function(*own_args, **own_kwargs)
 
-    named = list(_named_leaves(call(_api.compile(capture_call(model, *fresh(), dynamic_shapes=None)))))
+    named = list(_named_leaves(call(_api.compile(capture_call(model, fresh()[0], fresh()[1], None)))))
     actual = [leaf for _, leaf in named]
 
     def compare_results(ours: Sequence[Any], theirs: Sequence[Any]) -> tuple[Difference, ...]:

@@ -66,6 +66,6 @@ def read_weights(weights: Weights) -> ReadWeights:
 
 
 def migrate_pickled(program: Program, weights: ReadWeights) -> Program:
-    """An earlier pickle holds all that its model was given. That model used the first of each weight's names."""
+    """An earlier pickle holds all that its model was given. That model used a weight's first name."""
     used = [next(each for each in weights if each[0] in names) for names in program.names_of_weights()]
     return program.with_weights(used)
