@@ -79,8 +79,11 @@ void Context::setState(size_t index, const std::byte* value) {
 }
 
 void Context::restartGenerators() {
-  const std::array<uint64_t, 2> start = {seed_, 0};
-  for (const size_t index : generators_) setState(index, std::as_bytes(std::span(start)).data());
+  for (const size_t index : generators_) {
+    // The first count is what keeps the draws of branches and loops apart.
+    setState(index, program_->firstValue(index));
+    std::memcpy(stateTensors_[index], &seed_, sizeof seed_);
+  }
 }
 
 void Context::drawSeed() {

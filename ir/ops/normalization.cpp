@@ -13,14 +13,19 @@ struct Standardized {
   Tensor inverseDeviation;
 };
 
-Standardized standardize(const Tensor& input, const Dims& dims, double epsilon) {
+/// `squares` is the least type in which the variance is taken.
+Standardized standardize(const Tensor& input, const Dims& dims, double epsilon, DType squares = DType::F32) {
   requireFloat(input);
   const Tensor x = widen(input);
   const Tensor center = convert(centerOf(x, dims), x.dtype());
   const Tensor centered = x - center;
-  const Tensor variance = mean(centered * centered, dims, true);
-  const Tensor inverse = rsqrt(variance + epsilon);
-  return {.value = centered * inverse, .mean = center, .variance = variance, .inverseDeviation = inverse};
+  const Tensor wide = x.dtype() == DType::F64 ? centered : convert(centered, squares);
+  const Tensor variance = mean(wide * wide, dims, true);
+  const Tensor inverse = convert(rsqrt(variance + epsilon), x.dtype());
+  return {.value = centered * inverse,
+          .mean = center,
+          .variance = convert(variance, x.dtype()),
+          .inverseDeviation = inverse};
 }
 
 /// Either of `weight` and `bias` may be undefined.
@@ -123,7 +128,8 @@ struct ChannelNorm {
     if (acrossBatch) dims.insert(dims.begin(), 0);
     if (dims.empty())
       fail("instance normalization needs a spatial dimension but got sizes {}", toString(input.sizes()));
-    const Standardized x = standardize(input, dims, epsilon);
+    // As in PyTorch, where the squares of huge values do not overflow.
+    const Standardized x = standardize(input, dims, epsilon, acrossBatch ? DType::F64 : DType::F32);
     const Tensor result = finished(scaleChannels(x.value, weight, bias));
     const Sym count = product(sizesAt(input, dims));
     update(runningMean, x.mean);

@@ -40,10 +40,26 @@ Sym hasSameStrides(const TensorMeta& source, const Shape& strides) {
   return same;
 }
 
-bool isUncertain(const Tensor& source, const Tensor& result) {
+bool varies(const Tensor& source) {
   const auto isFixed = [](const Shape& list) { return std::ranges::all_of(list, &Sym::isConstant); };
-  return !source.isNumber() && result.storage() != source.storage() &&
-         !(isFixed(source.sizes()) && isFixed(source.strides()));
+  return !source.isNumber() && !(isFixed(source.sizes()) && isFixed(source.strides()));
+}
+
+bool isUncertain(const Tensor& source, const Tensor& result) {
+  return varies(source) && result.storage() != source.storage();
+}
+
+bool isUncertainView(const Tensor& source, const Tensor& result) {
+  return varies(source) && result.storage() == source.storage() && !source.meta().isContiguous();
+}
+
+void requireViewOnWrite(const Tensor& source, const Sym& isView) {
+  if (isView == 1) return;
+  source.storage()->guardsOnWrite.push_back(
+      {max(isView, isEqual(source.numel(), 0)),
+       fmt::format("at these sizes, a reshape of sizes {} is a copy rather than a view, which a later write "
+                   "would show; use clone() or view()",
+                   toString(source.sizes()))});
 }
 
 void ruleOutOnWrite(const Tensor& source, const Tensor& result, const Sym& isView) {
@@ -63,6 +79,7 @@ void ruleOutOnWrite(const Tensor& source, const Tensor& result, const Sym& isVie
 
 Tensor guardingReshape(const Tensor& source, Tensor result) {
   if (isUncertain(source, result)) ruleOutOnWrite(source, result, isViewable(source.meta(), result.sizes()));
+  if (isUncertainView(source, result)) requireViewOnWrite(source, isViewable(source.meta(), result.sizes()));
   return result;
 }
 

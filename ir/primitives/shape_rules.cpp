@@ -71,6 +71,22 @@ std::vector<Run> runsOf(const TensorMeta& meta) {
   return runs;
 }
 
+/// Whether the last few of `sizes` hold exactly `count` elements, whatever the symbols are.
+bool endsWithProduct(std::span<const Sym> sizes, const Sym& count) {
+  Sym covered = 1;
+  return std::any_of(sizes.rbegin(), sizes.rend(),
+                     [&](const Sym& size) { return (covered *= size) == count; });
+}
+
+/// Whether different formulas may agree at all valid sizes, as `n` and `2 * (n // 2)` do, and not by chance.
+bool mayAlwaysAgree(const Sym& a, const Sym& b) {
+  if (exactDiv(a, b) || exactDiv(b, a)) return false;
+  const Sym difference = a - b;
+  return std::ranges::any_of(difference.terms(), [](const Term& term) {
+    return std::ranges::any_of(term.factors, [](const auto& factor) { return !factor->isLeaf(); });
+  });
+}
+
 }  // namespace
 
 void checkEqual(const Sym& a, const Sym& b, std::string_view what) {
@@ -148,15 +164,22 @@ std::optional<Shape> viewStrides(const TensorMeta& source, const Shape& sizes) {
   if (source.isContiguous() || isEmpty(sizes)) return contiguousStrides(sizes);
   Shape strides(sizes.size(), 1);
   size_t remaining = sizes.size();
-  for (const Run& run : runsOf(source)) {
+  const std::vector<Run> runs = runsOf(source);
+  for (const Run& run : runs) {
+    const bool isLast = &run == &runs.back();
+    const bool isExact = endsWithProduct(std::span(sizes).first(remaining), run.size);
     const int64_t wanted = typicalValue(run.size);
     Sym covered = 1;
-    while (remaining > 0 && (typicalValue(covered) < wanted || sizes[remaining - 1] == 1)) {
+    const auto needsMore = [&] {
+      return isLast || (isExact ? covered != run.size : typicalValue(covered) < wanted);
+    };
+    while (remaining > 0 && (needsMore() || sizes[remaining - 1] == 1)) {
       --remaining;
       strides[remaining] = covered * run.stride;
       covered *= sizes[remaining];
     }
-    if (typicalValue(covered) != wanted) return std::nullopt;
+    if (!isLast && !isExact && (typicalValue(covered) != wanted || !mayAlwaysAgree(covered, run.size)))
+      return std::nullopt;
   }
   return strides;
 }

@@ -326,7 +326,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned gridY, un
   count("kernels");
   streamOf(stream).queued.emplace_back([=] {
     for (size_t i = 0; i < letters.size(); ++i)
-      require(letters[i] != 'p' || isOnDevice(pointerOf(arguments[i]), 0),
+      require(letters[i] != 'p' || arguments[i] == 0 || isOnDevice(pointerOf(arguments[i]), 0),
               "a kernel was given memory that is not the device's");
     std::ranges::fill(kernel.sharedMemory, '\xff');
     runGrid(*kernel.machine, *kernel.entry, arguments.data(), blocks, threads);

@@ -122,11 +122,13 @@ def test_strides_are_checked_at_any_size_and_an_offset_where_it_counts():
 @pytest.mark.parametrize(
     ("copy", "sizes", "free", "copies", "aliases"),
     [
-        (lambda x: x.mT.contiguous(), [2] * 9, range(9), [1] * 7 + [2, 2], [2] * 8 + [1]),
-        (lambda x: x.mT.flatten(7), [2] * 9, range(9), [1] * 7 + [2, 2], [2] * 7 + [1, 2]),
+        (lambda x: x.mT.contiguous(), [2] * 8, range(8), [1] * 6 + [2, 2], [2] * 7 + [1]),
+        (lambda x: x.mT.flatten(6), [2] * 8, range(8), [1] * 6 + [2, 2], [2] * 6 + [1, 2]),
+        (lambda x: x.T.reshape(x.shape), [3, 4], [0, 1], [2, 5], [3, 3]),
+        (lambda x: x.T.reshape(-1, 96), [3, 96], [0], [4, 96], [96, 96]),
         (lambda x: x[::100].reshape(-1), [300, 2], [0], [101, 2], [100, 2]),
     ],
-    ids=["contiguous", "flatten", "far_from_one"],
+    ids=["contiguous", "flatten", "two_symbols", "symbol_and_number", "far_from_one"],
 )
 def test_sizes_that_turn_a_written_copy_into_a_view_are_refused(copy, sizes, free, copies, aliases):
     def function(x):
@@ -135,7 +137,7 @@ def test_sizes_that_turn_a_written_copy_into_a_view_are_refused(copy, sizes, fre
     program = harness.export(function, torch.ones(sizes), dynamic_shapes=(dict.fromkeys(free, Dim.AUTO),))
     model, x = ingot.compile(program), torch.zeros(copies)
     assert_close((model(x), x), (function(torch.zeros(copies)), torch.zeros(copies)))
-    with pytest.raises(ingot.Error, match=r"a view rather than a copy|[Gg]uard|must"):
+    with pytest.raises(ingot.Error, match=r"a view rather than a copy|break a condition"):
         model(torch.zeros(aliases))
 
 

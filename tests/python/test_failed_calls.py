@@ -73,10 +73,10 @@ GOOD, BAD = torch.tensor([1, 2]), torch.tensor([1, 200])
 class Case(nn.Module):
     """Applies the write to a state, or to an input."""
 
-    def __init__(self, write):
+    def __init__(self, write, state):
         super().__init__()
         self.write = write
-        self.register_buffer("state", torch.ones(128, 128))
+        self.register_buffer("state", state)
 
     def forward(self, i, given=None):
         out = self.state if given is None else given
@@ -88,8 +88,9 @@ class Case(nn.Module):
 def test_a_failed_call_changes_nothing(gpus):
     """One artifact holds all the cases, since emulating each would be slow."""
     names = {write.__name__: write for write in CASES}
-    on_state = {name: ingot.capture(Case(write), GOOD) for name, write in names.items()}
-    on_input = {name: ingot.capture(Case(write), GOOD, torch.ones(128, 128)) for name, write in names.items()}
+    state = torch.ones(128, 128)
+    on_state = {name: ingot.capture(Case(write, state), GOOD) for name, write in names.items()}
+    on_input = {name: ingot.capture(Case(write, state), GOOD, state.clone()) for name, write in names.items()}
     for graphs in (on_state, on_input):
         model = ingot.compile(graphs, gpus=gpus)
         for name, write in names.items():
@@ -99,7 +100,7 @@ def test_a_failed_call_changes_nothing(gpus):
             for _ in range(3):
                 with pytest.raises(ingot.Error):
                     model.entries[name](BAD, *given)
-            assert_close({name: model.entries[name](GOOD, *given)}, {name: Case(write)(GOOD)})
+            assert_close({name: model.entries[name](GOOD, *given)}, {name: Case(write, state.clone())(GOOD)})
 
 
 def test_a_failed_kernel_changes_nothing():
@@ -130,9 +131,9 @@ def test_the_caches_of_all_layers_share_one_check_and_stay_in_place(tmp_path):
         for cache in caches:
             cache.index_copy_(0, position, x @ SQUARE)
             x = cache.sum(0, keepdim=True)
-        return TABLE[x.argmax()]
+        return TABLE[x.argmax(1)]
 
     program = harness.export(step, torch.ones(3, 64, 128), torch.ones(1, 128), torch.tensor([0]))
     loops = harness.ingot("compile", harness.save(program, tmp_path / "step.pt2"), "--emit", "loops").stdout
     assert not [line for line in loops.splitlines() if "temporary" in line and "64, 128" in line]
-    assert loops.count(", 64)") - loops.count("check(") <= 0 and loops.count("check(") == 5
+    assert loops.count("check(") == 4, "one in each layer, and one in front of all three"

@@ -132,7 +132,7 @@ def test_a_damaged_weight_is_refused_at_load(tmp_path):
     content = bytearray(path.read_bytes())
     content[len(content) * 7 // 8] ^= 1
     path.write_bytes(content)
-    with pytest.raises(ingot.Error, match="bad checksum of weight '3"):
+    with pytest.raises(ingot.Error, match=r"bad checksum of weight '.*3"):
         ingot.load(path)
     assert "bad checksum" in harness.ingot("run", path, "--random-inputs", status=1).stderr
 

@@ -4,6 +4,7 @@ import struct
 
 import pytest
 import safetensors.torch
+import torch
 
 import harness
 import ingot
@@ -18,17 +19,26 @@ def tensors_beside(path, kind):
     return safetensors.torch.load_file(path.with_suffix(f".{kind}.safetensors"))
 
 
+def assert_matches_outputs(results, path):
+    """The fixtures' f64 results are computed from f32 values, and so are only as accurate as those."""
+    expected = tensors_beside(path, "outputs")
+    assert {name: x.dtype for name, x in results.items()} == {name: x.dtype for name, x in expected.items()}
+    for tensors in (results, expected):
+        tensors.update({name: x.float() for name, x in tensors.items() if x.dtype == torch.float64})
+    harness.assert_elements_match(results, expected)
+
+
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_it_still_gives_eagers_results(path):
     results = harness.run_file(path, tensors_beside(path, "inputs"))
-    harness.assert_elements_match(results, tensors_beside(path, "outputs"))
+    assert_matches_outputs(results, path)
 
 
 def test_python_still_reads_the_calling_convention():
     path = FIXTURES / "version1/dense.ingot"
     inputs = tensors_beside(path, "inputs")
     results = {f"out.{key}": value for key, value in ingot.load(path)(**inputs).items()}
-    harness.assert_elements_match(results | {"in.total": inputs["total"]}, tensors_beside(path, "outputs"))
+    assert_matches_outputs(results | {"in.total": inputs["total"]}, path)
 
 
 def test_a_newer_artifact_is_refused_by_version(tmp_path):

@@ -53,11 +53,10 @@ def test_one_endless_step_stops():
 
 
 def test_a_compile_stops_and_the_next_one_works(tmp_path, monkeypatch):
-    calls = [
-        f"torch.ops.aten.softmax.int(torch.ops.aten.slice.Tensor(x, 1, 0, {n}), 1)" for n in range(9, 2000)
-    ]
-    lines = [f"    y{i} = {call}" for i, call in enumerate(calls)]
-    results = ", ".join(f"y{i}" for i in range(len(calls)))
+    widths = range(9, 2000)
+    lines = [f"    x{n} = torch.ops.aten.slice.Tensor(x, 1, 0, {n})" for n in widths]
+    lines += [f"    y{n} = torch.ops.aten.softmax.int(x{n}, 1)" for n in widths]
+    results = ", ".join(f"y{n}" for n in widths)
     text = "\n".join(['def forward(self, x: "f32[8, 2000]"):', *lines, f"    return ({results})\n"])
     (tmp_path / "wide.fx").write_text(text)
     graph = ingot.capture(tmp_path / "wide.fx")
@@ -75,7 +74,7 @@ def resident_mebibytes():
 @pytest.mark.parametrize("way", ["reset", "smaller_call"])
 def test_the_arena_of_a_large_call_is_given_back(way):
     def function(x):
-        return (x @ x.T).softmax(1) @ x.sin().cumsum(0) + (x @ x.T).cumsum(1)[:, -1:]
+        return (x @ x.T).softmax(1) @ x.sin().cumsum(0) + (x @ x.T).cumsum(1).amax(1, keepdim=True)
 
     model = ingot.compile(function, torch.ones(4, 2), dynamic_shapes=({0: torch.export.Dim("rows")},))
     small, large = np.ones((4, 2), np.float32), np.ones((4096, 2), np.float32)

@@ -204,4 +204,4 @@ def test_a_pasted_program_keeps_its_writes_and_ranges(tmp_path, paste):
         "in.b_total": 13,
         "in.x": [3, 6],
     }
-    assert "min=1, max=5" in harness.ingot("print", path).stdout
+    assert "min=0, max=5" in harness.ingot("print", path).stdout

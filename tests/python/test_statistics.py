@@ -51,6 +51,10 @@ def test_deviation_of_huge_and_tiny_data(scale, mode):
     harness.check(function, floats(3, 200) * scale, mode=mode)
 
 
+def test_batch_norm_of_huge_data(mode):
+    harness.check(lambda x: F.batch_norm(x.t(), None, None, training=True), floats(3, 40) * 1e25, mode=mode)
+
+
 def test_deviation_beside_a_large_offset(mode):
     harness.check(lambda x: (x.std(1), x.var(0), torch.var_mean(x)), floats(40, 300) + 1e5, mode=mode)
 

@@ -22,19 +22,21 @@ def saved(folder, model, *args, name="model"):
     return harness.save(harness.export(model, *args), folder / f"{name}.pt2")
 
 
-def written_attention(x):
-    mixed = (x @ x.T).softmax(-1) @ x
-    return mixed.tanh() * 2
+class WrittenAttention(nn.Module):
+    def forward(self, x, offset):
+        mixed = (x @ x.T + offset - offset).softmax(-1) @ x
+        return mixed.tanh() * 2
 
 
 def test_names_the_first_diverging_pass_and_saves_a_reproducer(tmp_path):
-    """Fused attention rounds less often than its written form."""
-    small, exactly = tmp_path / "small.fx", ("--tolerance", 0)
-    path = saved(tmp_path, written_attention, torch.ones(8, 8))
-    found = verify(path, "--reproducer", small, *exactly, status=1)["divergence"]
+    """The offset rounds the scores away, unless a pass first merges what is added to them."""
+    small, x, offset = tmp_path / "small.fx", torch.eye(8) * 2, torch.full((8, 8), 1e9)
+    given = harness.save_tensors({"x": x, "offset": offset}, tmp_path / "inputs.safetensors")
+    path = saved(tmp_path, WrittenAttention(), x, offset)
+    found = verify(path, "--inputs", given, "--reproducer", small, status=3)["divergence"]
     assert (found["pass"], found["node"]) == ("fuse-attention", "matmul_1")
-    assert (found["file"], found["line"]) == (__file__, written_attention.__code__.co_firstlineno + 1)
-    again = harness.ingot("verify", small, "--inputs", f"{small}.inputs.safetensors", *exactly, status=1)
+    assert (found["file"], found["line"]) == (__file__, WrittenAttention.forward.__code__.co_firstlineno + 1)
+    again = harness.ingot("verify", small, "--inputs", f"{small}.inputs.safetensors", status=3)
     assert "The pass fuse-attention diverges first" in again.stdout
 
 
