@@ -9,8 +9,8 @@
 #include "passes/analysis/graph_copier.h"
 #include "passes/analysis/origins.h"
 #include "passes/aten/passes.h"
-#include "passes/normalize/functionalize.h"
-#include "passes/optimize/dce.h"
+#include "passes/normalize/passes.h"
+#include "passes/optimize/passes.h"
 
 namespace ingot::debug {
 namespace {

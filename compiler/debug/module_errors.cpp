@@ -9,6 +9,7 @@
 #include "ir/primitives/shape_rules.h"
 #include "passes/analysis/graph_copier.h"
 #include "passes/analysis/origins.h"
+#include "passes/analysis/users.h"
 
 namespace ingot::debug {
 namespace {
@@ -27,14 +28,11 @@ const Node* firstArgument(const Node& node) {
 /// The values with which a graph's modules end.
 class Boundaries {
  public:
-  explicit Boundaries(const Graph& graph) {
+  explicit Boundaries(const Graph& graph) : users_(graph) {
     std::string previous;
     for (const auto& node : graph.nodes()) {
       bool isLive = node->kind == Node::Kind::Placeholder;
-      node->forEachInput([&](const Node* input) {
-        isLive = isLive || live_.contains(input);
-        users_[input].push_back(node.get());
-      });
+      node->forEachInput([&](const Node* input) { isLive = isLive || live_.contains(input); });
       if (!isLive) continue;
       live_.insert(node.get());
       if (node->kind != Node::Kind::CallFunction || isQuantizing(*node) ||
@@ -50,13 +48,13 @@ class Boundaries {
 
   /// The batch norm after `node`, if the other graph has merged it away, and otherwise `node`.
   const Node* afterMergedNorm(const Node* node, const Boundaries& other) const {
-    const auto users = users_.find(node);
-    if (users == users_.end() || users->second.size() != 1) return node;
-    const Node* norm = users->second.front();
-    if (norm->target.find("batch_norm") == std::string::npos || other.byModule.contains(moduleOf(*norm)))
+    const Node* norm = users_.sole(*node);
+    if (norm == nullptr || norm->target.find("batch_norm") == std::string::npos ||
+        other.byModule.contains(moduleOf(*norm)))
       return node;
-    return norm->annotation.kind == Annotation::Kind::List && users_.contains(norm) ? users_.at(norm).front()
-                                                                                    : norm;
+    return norm->annotation.kind == Annotation::Kind::List && !users_.of(*norm).empty()
+               ? users_.of(*norm).front()
+               : norm;
   }
 
   /// The value that `node` gives back after quantizing it, or null.
@@ -69,7 +67,7 @@ class Boundaries {
   }
 
   std::string readerOf(const Node& node) const {
-    return users_.contains(&node) ? moduleOf(*users_.at(&node).front()) : "";
+    return users_.of(node).empty() ? "" : moduleOf(*users_.of(node).front());
   }
 
   /// One node for each time that the graph leaves the module.
@@ -77,7 +75,7 @@ class Boundaries {
 
  private:
   NodeSet live_;
-  std::unordered_map<const Node*, std::vector<const Node*>> users_;
+  Users users_;
 };
 
 /// Keeps copies of the values of the nodes that have an entry.

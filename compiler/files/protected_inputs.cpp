@@ -7,6 +7,7 @@
 namespace ingot {
 namespace {
 
+// Ambient, so that no reader or writer can forget to pass it on: that would cost a user the file.
 thread_local ProtectedInputs* current = nullptr;
 
 }  // namespace

@@ -70,6 +70,7 @@ class DenseHandler : public Handler {
   }
 
   Tensor generator() override {
+    // Draws continue one stream from call to call, outside any scope, and threads must not race for it.
     thread_local const Tensor state = newGenerator();
     return state;
   }

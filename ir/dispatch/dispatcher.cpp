@@ -1,5 +1,7 @@
 #include "ir/dispatch/dispatcher.h"
 
+#include <atomic>
+
 #include "ir/dispatch/storage_identity.h"
 #include "ir/dispatch/subclass_handler.h"
 #include "ir/support/error.h"
@@ -8,9 +10,8 @@
 namespace ingot {
 namespace {
 
-// The only ambient state: a factory has no argument that could carry its keys.
+// Ambient, because a factory has no argument that could carry its keys.
 thread_local const HandlerScope* innermostScope = nullptr;
-thread_local uint64_t symbolCount = 0;
 
 Handler& chooseHandler(std::string_view caller, const Args& args) {
   Tensor highest;
@@ -88,7 +89,8 @@ Handler* handlerOf(const Tensor& tensor) {
 HandlerScope::HandlerScope(Handler& handler, bool forCall)
     : handler_(&handler),
       outer_(innermostScope),
-      insideCall_(forCall || (outer_ != nullptr && outer_->insideCall_)) {
+      insideCall_(forCall || (outer_ != nullptr && outer_->insideCall_)),
+      checksStorage_(checksStorage()) {
   innermostScope = this;
 }
 
@@ -104,14 +106,24 @@ void HandlerScope::require(const Guard& guard) {
 }
 
 std::string HandlerScope::newSymbol() {
-  ++symbolCount;
+  for (const HandlerScope* scope = innermostScope; scope != nullptr; scope = scope->outer_)
+    scope->namedSymbol_ = true;
   for (const HandlerScope* scope = innermostScope; scope != nullptr; scope = scope->outer_) {
     if (std::optional<std::string> name = scope->handler_->newSymbol()) return *name;
   }
-  return fmt::format("untraced{}", symbolCount);
+  static std::atomic<uint64_t> madeUp = 0;
+  return fmt::format("untraced{}", ++madeUp);
 }
 
-uint64_t HandlerScope::symbolsNamed() { return symbolCount; }
+Tensor HandlerScope::generatorToDraw() {
+  for (const HandlerScope* scope = innermostScope; scope != nullptr; scope = scope->outer_)
+    scope->drew_ = true;
+  return current().generator();
+}
+
+bool HandlerScope::checksStorage() {
+  return innermostScope == nullptr ? StorageChecks::byDefault() : innermostScope->checksStorage_;
+}
 
 void HandlerScope::noteCall(const std::source_location& where) {
   if (innermostScope == nullptr || innermostScope->insideCall_ || where.line() == 0) return;

@@ -74,15 +74,25 @@ class HandlerScope {
   static void require(const Guard& guard);
   /// Asks the innermost handler that names sizes, and makes a name up if there is none.
   static std::string newSymbol();
-  /// How often this thread has called `newSymbol`.
-  static uint64_t symbolsNamed();
+  /// The current handler's generator, for one draw.
+  static Tensor generatorToDraw();
+  static bool checksStorage();
   /// Ignores the calls that operators and subclass rules make, which are not the user's.
   static void noteCall(const std::source_location& where);
 
+  /// Whether a call inside this scope has named a size, or drawn random numbers.
+  bool namedSymbol() const { return namedSymbol_; }
+  bool drew() const { return drew_; }
+
  private:
+  friend class StorageChecks;
+
   Handler* handler_;
   const HandlerScope* outer_;
   bool insideCall_;
+  bool checksStorage_;
+  mutable bool namedSymbol_ = false;
+  mutable bool drew_ = false;
 };
 
 /// A user's code has its conditions guarded.

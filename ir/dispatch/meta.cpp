@@ -26,10 +26,7 @@ class MetaHandler : public Handler {
                                result.isView ? args[0].toTensor().storage() : nullptr);
   }
 
-  Tensor generator() override {
-    thread_local const Tensor state = Tensor::withoutData(newGenerator().meta());
-    return state;
-  }
+  Tensor generator() override { return Tensor::withoutData(newGenerator().meta()); }
 
   Tensor resized(const Tensor& self, const Shape& sizes) override {
     if (self.sizes() == sizes) return self;
@@ -55,12 +52,11 @@ Probe probe(const Operator& op, const Args& args) {
   const Args metaArgs =
       mapTensors(args, [&](const Tensor& tensor) { return mapPlainTensors(tensor, withoutData); });
   const HandlerScope scope(metaHandler());
-  const uint64_t symbols = HandlerScope::symbolsNamed();
   Probe found{.result = dispatch(op, metaArgs)};
   found.returnsSelf = found.result.is<Tensor>() && !args.empty() && found.result == metaArgs[0];
   found.writes =
       std::ranges::any_of(versions, [](const auto& old) { return old.first->version != old.second; });
-  found.checks = (found.result.isNone() && !versions.empty()) || HandlerScope::symbolsNamed() != symbols;
+  found.checks = (found.result.isNone() && !versions.empty()) || scope.namedSymbol();
   forEachPlainTensor({found.result}, [&](const Tensor& tensor) {
     ++found.tensorCount;
     if (versions.contains(tensor.storage().get())) ++found.aliasCount;

@@ -3,24 +3,11 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "ir/dispatch/dispatcher.h"
 #include "ir/dispatch/subclass_handler.h"
 #include "ir/support/error.h"
 
 namespace ingot {
 namespace {
-
-bool checksByDefault() {
-  const char* setting = std::getenv("INGOT_CHECK_STORAGE");
-  if (setting != nullptr && *setting != '\0') return std::string_view(setting) != "0";
-#ifdef NDEBUG
-  return false;
-#else
-  return true;
-#endif
-}
-
-thread_local bool checking = checksByDefault();
 
 /// The parameters that the schema promises to return, in the order of its results.
 std::vector<size_t> returnedParameters(const Schema& schema) {
@@ -77,9 +64,15 @@ void become(const Operator& op, const Tensor& argument, const Tensor& returned) 
 
 }  // namespace
 
-StorageChecks::StorageChecks(bool enabled) : before_(std::exchange(checking, enabled)) {}
-StorageChecks::~StorageChecks() { checking = before_; }
-bool StorageChecks::enabled() { return checking; }
+bool StorageChecks::byDefault() {
+  static const char* const setting = std::getenv("INGOT_CHECK_STORAGE");
+  if (setting != nullptr && *setting != '\0') return std::string_view(setting) != "0";
+#ifdef NDEBUG
+  return false;
+#else
+  return true;
+#endif
+}
 
 StorageWatch::StorageWatch(const Operator& op, const Args& args) : op_(&op), args_(&args) {
   for (size_t parameter = 0; parameter < args.size(); ++parameter) {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "ir/dispatch/operator.h"
+#include "ir/dispatch/dispatcher.h"
 
 namespace ingot {
 
@@ -12,15 +12,15 @@ namespace ingot {
 /// Without one, INGOT_CHECK_STORAGE=1 or 0 in the environment decides, and otherwise only debug builds check.
 class StorageChecks {
  public:
-  explicit StorageChecks(bool enabled = true);
-  StorageChecks(const StorageChecks&) = delete;
-  StorageChecks& operator=(const StorageChecks&) = delete;
-  ~StorageChecks();
+  explicit StorageChecks(bool enabled = true) : scope_(HandlerScope::current()) {
+    scope_.checksStorage_ = enabled;
+  }
 
-  static bool enabled();
+  static bool enabled() { return HandlerScope::checksStorage(); }
+  static bool byDefault();
 
  private:
-  bool before_;
+  HandlerScope scope_;
 };
 
 /// Remembers where the data of a call's arguments lies.

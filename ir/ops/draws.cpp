@@ -25,7 +25,7 @@ Tensor scrambled(Tensor x) {
 }
 
 Tensor draw(const Shape& sizes, const Device& device, int bits) {
-  const Tensor state = HandlerScope::current().generator();
+  const Tensor state = HandlerScope::generatorToDraw();
   const Tensor count = select(state, 0, 1);
   const Tensor places = reshaped(prim::iota(product(sizes), device), sizes) + count;
   const Tensor hashed =

@@ -8,6 +8,8 @@ namespace {
 
 constexpr int64_t kIntervalMilliseconds = 50;
 
+// Ambient, because the polls are in the constructors of nodes and expressions, which every pass calls, and
+// because only the thread that Python called may run its signal handlers.
 thread_local InterruptionScope* innermost = nullptr;
 
 int64_t now() {

@@ -7,6 +7,7 @@
 namespace ingot {
 namespace {
 
+// Ambient, because `==` takes no further argument. Sizes lie below the dispatcher and cannot see its scope.
 thread_local Author currentAuthor;
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "ir/primitives/shape_rules.h"
 #include "ir/replay/replay.h"
 #include "ir/support/error.h"
+#include "passes/analysis/arguments.h"
 
 namespace ingot {
 namespace {
@@ -26,10 +27,10 @@ bool isStaticTensor(const Node& node) {
 }
 
 /// What the reference kernel of a primitive holds while it works, beyond its operands and its result.
-Sym workingElements(Primitive primitive, const Args& args, const Shape& resultSizes) {
-  if (primitive == Primitive::Attention) return resultSizes[2] * args[1].toTensor().size(2);
+Sym workingElements(Primitive primitive, const Node& call, const Shape& resultSizes) {
+  if (primitive == Primitive::Attention) return resultSizes[2] * argument(call, "key").toTensor().size(2);
   if (primitive != Primitive::Convolution) return 0;
-  return product(std::span(args[1].toTensor().sizes()).subspan(1)) *
+  return product(std::span(argument(call, "weight").toTensor().sizes()).subspan(1)) *
          product(std::span(resultSizes).subspan(2));
 }
 
@@ -95,21 +96,24 @@ Tensor Constants::compute(const Node& node) const {
   const HandlerScope scope(denseHandler());
   const auto primitive = effects_->purePrimitive(node);
   if (primitive && effects_->ignoresLayout())
-    return computePrimitive(*primitive, resolve(node.args).toList(), node.meta().sizes);
+    return computePrimitive(*primitive, {.target = node.target, .args = resolve(node.args).toList()},
+                            node.meta().sizes);
   const bool isFree = primitive && isAffineView(*primitive);
   return isFree || isAffordable(inputs, node.meta().numel()) ? callNode(node, resolve).toTensor() : Tensor();
 }
 
-Tensor Constants::computePrimitive(Primitive primitive, Args args, const Shape& sizes) const {
-  if (primitive == Primitive::Copy) return args[0].toTensor();
-  if (primitive == Primitive::Full) args[0] = Shape();
-  if (primitive == Primitive::Map || primitive == Primitive::Gather)
-    args[1] = mapTensors(args[1], withoutBroadcasting);
-  const PrimitiveResult inferred = inferResult(primitive, args);
+Tensor Constants::computePrimitive(Primitive primitive, Node step, const Shape& sizes) const {
+  if (primitive == Primitive::Copy) return argument(step, "self").toTensor();
+  if (primitive == Primitive::Full) setArgument(step, "size", Shape());
+  if (primitive == Primitive::Map || primitive == Primitive::Gather) {
+    const char* broadcast = primitive == Primitive::Map ? "operands" : "indices";
+    setArgument(step, broadcast, mapTensors(argument(step, broadcast), withoutBroadcasting));
+  }
+  const PrimitiveResult inferred = inferResult(primitive, step.args);
   if (!inferred.isView &&
-      !isAffordable(args, inferred.meta.numel(), workingElements(primitive, args, inferred.meta.sizes)))
+      !isAffordable(step.args, inferred.meta.numel(), workingElements(primitive, step, inferred.meta.sizes)))
     return {};
-  const Tensor value = call(targetOf(primitive), std::move(args)).toTensor();
+  const Tensor value = call(step.target, std::move(step.args)).toTensor();
   return value.sizes() == sizes ? value : prim::expand(value, sizes);
 }
 
@@ -164,7 +168,7 @@ std::optional<Scalar> fillValue(const Arg& arg, DType dtype, const Effects& effe
     const Node& node = *source->toNode();
     const auto primitive = effects.purePrimitive(node);
     if (!primitive || (primitive != Primitive::Full && !isView(*primitive))) return std::nullopt;
-    source = &node.args[primitive == Primitive::Full ? 1 : 0];
+    source = &argument(node, primitive == Primitive::Full ? "value" : "self");
   }
   const Scalar number = source->toScalar();
   if (number.isSymbolic()) return std::nullopt;

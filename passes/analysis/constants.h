@@ -21,7 +21,8 @@ class Constants {
 
  private:
   Tensor compute(const Node& node) const;
-  Tensor computePrimitive(Primitive primitive, Args args, const Shape& sizes) const;
+  /// The arguments of `step` are values.
+  Tensor computePrimitive(Primitive primitive, Node step, const Shape& sizes) const;
   bool isAffordable(const Args& args, const Sym& resultElements, const Sym& working = 0) const;
 
   const Effects* effects_;

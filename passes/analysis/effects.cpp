@@ -7,6 +7,7 @@
 #include "ir/replay/replay.h"
 #include "ir/replay/tracer.h"
 #include "ir/support/error.h"
+#include "passes/analysis/arguments.h"
 
 namespace ingot {
 namespace {
@@ -66,13 +67,11 @@ class MetaRun {
     const std::vector<Storage*> arguments = storagesOf(node, false);
     std::vector<uint64_t> versions;
     for (const Storage* storage : arguments) versions.push_back(storage->version);
-    const uint64_t symbols = HandlerScope::symbolsNamed();
-    const uint64_t draws = metaHandler().generator().storage()->version;
+    const HandlerScope scope(metaHandler());
     const std::optional<Arg> result = tryCall(node);
     values_[&node] = result ? *result : standIn(node.annotation);
     if (!result) return assumeTheWorst(node, time);
-    bool writes =
-        HandlerScope::symbolsNamed() != symbols || metaHandler().generator().storage()->version != draws;
+    bool writes = scope.namedSymbol() || scope.drew();
     for (size_t i = 0; i < arguments.size(); ++i) {
       if (arguments[i]->version == versions[i]) continue;
       writeTimes.write(arguments[i], time);
@@ -164,7 +163,6 @@ Effects::Effects(const Graph& graph)
 }
 
 void Effects::followWrites(const Graph& graph) {
-  const HandlerScope scope(metaHandler());
   MetaRun run(graph);
   size_t time = 0;
   for (const auto& node : graph.nodes()) {
@@ -190,6 +188,21 @@ std::optional<Primitive> Effects::purePrimitive(const Node& node) const {
     return std::nullopt;
   }
   return primitiveFromTarget(node.target);
+}
+
+std::string_view familyOf(const Node& node) {
+  const std::string_view name = std::string_view(node.target).substr(node.target.find('.') + 1);
+  return node.kind == Node::Kind::CallFunction ? name.substr(0, name.find('.')) : "";
+}
+
+bool isWriting(const Node& call) {
+  const Operator* op = OperatorTable::builtin().find(call.target);
+  return op != nullptr && std::ranges::any_of(op->schema.parameters, &Parameter::written);
+}
+
+bool choosesFormat(const Node& call) {
+  const Arg* format = findArgument(call, "memory_format");
+  return format != nullptr && !format->isNone() && *format != Arg(MemoryFormat::Preserve);
 }
 
 }  // namespace ingot

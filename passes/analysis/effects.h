@@ -35,4 +35,11 @@ class Effects {
   bool ignoresLayout_;
 };
 
+/// "reshape" for aten.reshape.default, and empty for a node that is no call.
+std::string_view familyOf(const Node& node);
+/// Whether the operator's schema marks an argument as written.
+bool isWriting(const Node& call);
+/// Whether the call asks for a memory format other than its operand's.
+bool choosesFormat(const Node& call);
+
 }  // namespace ingot

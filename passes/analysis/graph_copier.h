@@ -16,7 +16,6 @@ class GraphCopier {
   /// Appends `changed`, whose inputs are the source's nodes or the result's, to stand for `original`.
   Node* copy(const Node& original, Node changed);
   Node* copy(const Node& original) { return copy(original, original); }
-  void replace(const Node& original, Node* replacement) { copies_[&original] = replacement; }
   Node* copyOf(Node* node) const { return copies_.contains(node) ? copies_.at(node) : node; }
 
   Graph result;

@@ -7,12 +7,13 @@
 #include <set>
 #include <unordered_map>
 
-#include "ir/dispatch/operator.h"
 #include "ir/formats/json/json.h"
 #include "ir/primitives/shape_rules.h"
 #include "ir/replay/expansion.h"
 #include "ir/replay/replay.h"
 #include "ir/support/error.h"
+#include "passes/analysis/arguments.h"
+#include "passes/analysis/effects.h"
 
 namespace ingot {
 namespace {
@@ -21,23 +22,13 @@ using Inputs = std::set<const Node*>;
 
 constexpr size_t kAfterTheCall = std::numeric_limits<size_t>::max();
 
-/// "reshape" for aten.reshape.default.
-std::string_view familyOf(const Node& node) {
-  const std::string_view name = std::string_view(node.target).substr(node.target.find('.') + 1);
-  return node.kind == Node::Kind::CallFunction ? name.substr(0, name.find('.')) : "";
-}
-
 bool isAmong(const Node& node, std::initializer_list<std::string_view> families) {
   return std::ranges::count(families, familyOf(node)) > 0;
 }
 
-/// None if the operator has no such parameter.
-Arg argumentOf(const Node& node, std::string_view name) {
-  const Operator* op = OperatorTable::builtin().find(node.target);
-  if (op == nullptr) return {};
-  const auto found = std::ranges::find(op->schema.parameters, name, &Parameter::name);
-  if (found == op->schema.parameters.end()) return {};
-  return op->schema.bind(node.args, node.keywords)[found - op->schema.parameters.begin()];
+bool isGiven(const Node& node, std::string_view name) {
+  const Arg* found = findArgument(node, name);
+  return found != nullptr && !found->isNone();
 }
 
 const Node* firstOperand(const Node& node) {
@@ -48,16 +39,11 @@ const Node* firstOperand(const Node& node) {
 
 bool readsStrides(const Node& node) {
   return familyOf(node).starts_with("as_strided") || isAmong(node, {"sym_stride", "sym_storage_offset"}) ||
-         (familyOf(node) == "_assert_tensor_metadata" && !argumentOf(node, "stride").isNone());
+         (familyOf(node) == "_assert_tensor_metadata" && isGiven(node, "stride"));
 }
 
 bool readsOffset(const Node& node) {
-  return familyOf(node) == "sym_storage_offset" || !argumentOf(node, "storage_offset").isNone();
-}
-
-bool choosesFormat(const Node& node) {
-  const Arg format = argumentOf(node, "memory_format");
-  return format.is<MemoryFormat>() && format.toMemoryFormat() != MemoryFormat::Preserve;
+  return familyOf(node) == "sym_storage_offset" || isGiven(node, "storage_offset");
 }
 
 bool mergesDimensions(const Shape& from, const Shape& to) {
@@ -80,11 +66,6 @@ bool isUncertainCopy(const Node& node) {
     return false;
   if (reshapes(node)) return mergesDimensions(source->meta().sizes, node.meta().sizes);
   return familyOf(node) != "to" || (choosesFormat(node) && source->meta().dtype == node.meta().dtype);
-}
-
-bool writes(const Node& node) {
-  const Operator* op = OperatorTable::builtin().find(node.target);
-  return op != nullptr && std::ranges::any_of(op->schema.parameters, &Parameter::written);
 }
 
 int64_t countExtents(const Node& node) {
@@ -213,13 +194,13 @@ bool mayDependOnStrides(const Graph& graph) {
   bool hasUncertainCopy = false;
   return std::ranges::any_of(graph.nodes(), [&](const auto& node) {
     hasUncertainCopy = hasUncertainCopy || isUncertainCopy(*node);
-    return readsStrides(*node) || (hasUncertainCopy && writes(*node));
+    return readsStrides(*node) || (hasUncertainCopy && isWriting(*node));
   });
 }
 
 bool hasWritesOrReadsStrides(const Graph& graph) {
   return std::ranges::any_of(graph.nodes(),
-                             [](const auto& node) { return writes(*node) || readsStrides(*node); }) ||
+                             [](const auto& node) { return isWriting(*node) || readsStrides(*node); }) ||
          std::ranges::any_of(graph.subgraphs,
                              [](const auto& named) { return hasWritesOrReadsStrides(*named.second); });
 }

@@ -15,7 +15,6 @@ Graph recompose(const Graph& graph);
 /// might write, or if a result would stop sharing memory with an input or a buffer.
 Graph removeWrites(const Graph& graph);
 Graph removeNoOps(const Graph& graph);
-Graph removeDuplicates(const Graph& graph);
 /// Computes what depends on weights alone, unless that takes much more room than they do.
 Graph foldWeights(const Graph& graph);
 /// Merges an inference batch norm into the convolution or linear layer before it. Rounding changes.

@@ -1,12 +1,15 @@
 #include <array>
 
-#include "ir/replay/replay.h"
+#include "passes/aten/calls.h"
 #include "passes/aten/passes.h"
+#include "passes/optimize/passes.h"
 
 namespace ingot::aten {
 namespace {
 
 Graph inlineAndInfer(const Graph& graph) { return recompose(rewrite(graph, nullptr)); }
+
+Graph removeDuplicates(const Graph& graph) { return mergeCommonCallsExcept(graph, escapingRoots(graph)); }
 
 }  // namespace
 

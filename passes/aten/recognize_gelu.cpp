@@ -5,7 +5,6 @@
 #include <numbers>
 
 #include "ir/dispatch/functions.h"
-#include "ir/dispatch/operator.h"
 #include "passes/aten/calls.h"
 #include "passes/aten/passes.h"
 
@@ -27,67 +26,53 @@ Polynomial times(const Polynomial& a, const Polynomial& b) {
   return result;
 }
 
-class GeluFinder {
- public:
-  GeluFinder(Calls& calls, Node* input, Node* curve) : calls_(calls), input_(input), curve_(curve) {}
+const Graph& arithmetic() {
+  static const Graph pattern = parsePattern("add(a, addend) | mul(a, factor) | a / divisor | a ** exponent");
+  return pattern;
+}
 
-  bool equals(const Arg& value, const Polynomial& wanted) {
-    const double tolerance = input_->meta().dtype == DType::F64 ? 1e-10 : 1e-5;
+struct Evaluator {
+  Matcher& matcher;
+  Node* input;
+  Node* curve;
+
+  bool equals(const Arg& value, const Polynomial& wanted) const {
+    const double tolerance = input->meta().dtype == DType::F64 ? 1e-10 : 1e-5;
     const auto found = evaluate(value, 0);
     return found && std::ranges::equal(*found, wanted, [&](const auto& a, const auto& b) {
              return a.first == b.first && std::abs(a.second - b.second) <= tolerance * b.second;
            });
   }
 
-  /// The value, computed from `from`, that is `x * (1 + curve) / 2`.
-  const Node* findResult(Node* from, int steps) {
-    if (equals(from, {{{1, 0}, 0.5}, {{1, 1}, 0.5}})) return from;
-    for (Node* user : calls_.usersOf(*from)) {
-      const Node* found = steps < kMostSteps && evaluate(user, 0) ? findResult(user, steps + 1) : nullptr;
-      if (found != nullptr) return found;
-    }
-    return nullptr;
-  }
-
- private:
-  std::optional<Polynomial> evaluate(const Arg& value, int steps) {
-    if (value == Arg(input_)) return Polynomial{{{1, 0}, 1}};
-    if (value == Arg(curve_)) return Polynomial{{{0, 1}, 1}};
-    if (const auto number = calls_.number(value))
+  std::optional<Polynomial> evaluate(const Arg& value, int steps) const {
+    if (value == Arg(input)) return Polynomial{{{1, 0}, 1}};
+    if (value == Arg(curve)) return Polynomial{{{0, 1}, 1}};
+    if (const auto number = matcher.number(value))
       return *number > 0 ? std::optional(Polynomial{{{0, 0}, *number}}) : std::nullopt;
-    if (steps == kMostSteps || !isLike(value, input_)) return std::nullopt;
-
-    const Args sum = calls_.sum(value);
-    if (const Args operands = sum.empty() ? calls_.product(value) : sum; !operands.empty()) {
-      auto left = evaluate(operands[0], steps + 1);
-      const auto right = left ? evaluate(operands[1], steps + 1) : std::nullopt;
-      if (!right) return std::nullopt;
-      if (sum.empty()) return times(*left, *right);
-      for (const auto& [powers, coefficient] : *right) (*left)[powers] += coefficient;
-      return left;
-    }
-    const Args power = calls_.argumentsOf(value, {"pow.Tensor_Scalar"});
-    const Args operands = power.empty() ? calls_.quotient(value) : power;
-    const double number = operands.empty() ? 0 : calls_.number(operands[1]).value_or(0);
-    const auto base = number > 0 ? evaluate(operands[0], steps + 1) : std::nullopt;
-    if (!base) return std::nullopt;
-    if (power.empty()) return times(*base, {{{0, 0}, 1 / number}});
-    if (number == 2) return times(*base, *base);
-    return number == 3 ? std::optional(times(*base, times(*base, *base))) : std::nullopt;
+    const auto step =
+        steps < kMostSteps && isLike(value, input) ? matcher.match(arithmetic(), value) : std::nullopt;
+    auto left = step ? evaluate((*step)["a"], steps + 1) : std::nullopt;
+    if (!left) return std::nullopt;
+    if (const double divisor = matcher.number((*step)["divisor"]).value_or(0);
+        divisor > 0 && std::isfinite(divisor))
+      return times(*left, {{{0, 0}, 1 / divisor}});
+    if (const auto exponent = matcher.number((*step)["exponent"]); exponent == 2 || exponent == 3)
+      return times(*left, exponent == 2 ? *left : times(*left, *left));
+    if (const auto factor = evaluate((*step)["factor"], steps + 1)) return times(*left, *factor);
+    const auto addend = evaluate((*step)["addend"], steps + 1);
+    if (!addend) return std::nullopt;
+    for (const auto& [powers, coefficient] : *addend) (*left)[powers] += coefficient;
+    return left;
   }
-
-  Calls& calls_;
-  Node* input_;
-  Node* curve_;
 };
 
-/// The values shortly before `curve` that could be the input.
-std::vector<Node*> candidatesFor(Node* curve) {
+/// `last` and the values of its dtype and sizes shortly before it.
+std::vector<Node*> leadingUpTo(Node* last) {
   constexpr size_t kMostCandidates = 16;
-  std::vector<Node*> found = {curve};
+  std::vector<Node*> found = {last};
   for (size_t i = 0; i < found.size() && i < kMostCandidates; ++i) {
     found[i]->forEachInput([&](Node* input) {
-      if (isLike(input, curve) && std::ranges::count(found, input) == 0) found.push_back(input);
+      if (isLike(input, last) && std::ranges::count(found, input) == 0) found.push_back(input);
     });
   }
   return found;
@@ -98,32 +83,31 @@ std::vector<Node*> candidatesFor(Node* curve) {
 Tensor faithfulGelu(const Tensor& x, bool isTanh) {
   const Tensor fused = gelu(x, isTanh);
   if (isTanh || x.dtype() != DType::F32) return fused;
-  return where(call("aten.gt.Scalar", {x, 10}).toTensor(), x, fused);
+  return where(op("gt.Scalar", {x, 10}), x, fused);
+}
+
+Replacement fused(Matcher& matcher, const Match& last) {
+  static const Graph curves = parsePattern("aten.erf.default(inner) | aten.tanh.default(inner)");
+  const double slope = std::sqrt(2 / std::numbers::pi);
+  if (!isWideFloat(&last.root())) return nullptr;
+  for (Node* curve : leadingUpTo(&last.root())) {
+    const auto match = matcher.match(curves, curve);
+    if (!match) continue;
+    const bool isTanh = curve->target == "aten.tanh.default";
+    const Polynomial inner = isTanh ? Polynomial{{{1, 0}, slope}, {{3, 0}, slope * 0.044715}}
+                                    : Polynomial{{{1, 0}, 1 / std::numbers::sqrt2}};
+    for (Node* input : leadingUpTo(curve)) {
+      const Evaluator evaluator{matcher, input, curve};
+      if (evaluator.equals((*match)["inner"], inner) &&
+          evaluator.equals(&last.root(), {{{1, 0}, 0.5}, {{1, 1}, 0.5}}))
+        return [=](const Builder& traced) { return faithfulGelu(traced(input), isTanh); };
+    }
+  }
+  return nullptr;
 }
 
 }  // namespace
 
-Graph recognizeGelu(const Graph& graph) {
-  const double slope = std::sqrt(2 / std::numbers::pi);
-  const Polynomial exact = {{{1, 0}, 1 / std::numbers::sqrt2}};
-  const Polynomial approximate = {{{1, 0}, slope}, {{3, 0}, slope * 0.044715}};
-  Calls calls(graph);
-  Replacements replacements;
-  for (const auto& curve : graph.nodes()) {
-    const Args args = calls.argumentsOf(curve.get(), {"erf.default", "tanh.default"});
-    if (args.empty() || !isWideFloat(curve.get())) continue;
-    const bool isTanh = curve->target == "aten.tanh.default";
-    for (Node* input : candidatesFor(curve.get())) {
-      GeluFinder finder(calls, input, curve.get());
-      const Node* result =
-          finder.equals(args[0], isTanh ? approximate : exact) ? finder.findResult(curve.get(), 0) : nullptr;
-      if (result != nullptr)
-        replacements[result] = [=](const Resolver& resolve) {
-          return faithfulGelu(resolve(input).toTensor(), isTanh);
-        };
-    }
-  }
-  return replaceCalls(graph, replacements);
-}
+Graph recognizeGelu(const Graph& graph) { return replaceCalls(graph, {{arithmetic(), fused}}); }
 
 }  // namespace ingot::aten

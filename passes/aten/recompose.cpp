@@ -14,17 +14,16 @@
 namespace ingot::aten {
 namespace {
 
-Tensor aten(std::string_view name, Args args, const Keywords& keywords = {}) {
-  return call(fmt::format("aten.{}{}", name, name.find('.') == std::string_view::npos ? ".default" : ""),
-              std::move(args), keywords)
-      .toTensor();
-}
+/// A primitive's call, whose arguments are values.
+struct Call : Node {
+  const Arg& operator[](std::string_view parameter) const { return argument(*this, parameter); }
+  Tensor tensor(std::string_view parameter) const { return (*this)[parameter].toTensor(); }
+};
 
 Tensor full(const Shape& sizes, const Arg& value, DType dtype, const Device& device) {
-  return aten("full", {sizes, value}, {{"dtype", dtype}, {"device", device}});
+  return op("full", {sizes, value}, {{"dtype", dtype}, {"device", device}});
 }
 Tensor converted(const Tensor& x, DType dtype) { return x.dtype() == dtype ? x : cast(x, dtype); }
-Tensor reshaped(const Tensor& x, const Shape& sizes) { return x.sizes() == sizes ? x : reshape(x, sizes); }
 Tensor permuted(const Tensor& x, const Dims& dims) {
   return std::ranges::is_sorted(dims) ? x : permute(x, dims);
 }
@@ -46,22 +45,23 @@ std::string atenNameOf(ScalarOp op) {
   return names.contains(op) ? names.at(op) : std::string(name(op)) + (arity(op) == 2 ? ".Tensor" : "");
 }
 
-Tensor map(const Args& args, const TensorMeta& result) {
-  const ScalarOp op = toScalarOp(args[0]);
-  const DType dtype = args[2].toDType();
-  Args operands = args[1].toList();
+Tensor map(const Call& call, const TensorMeta& result) {
+  const ScalarOp function = toScalarOp(call["function"]);
+  const DType dtype = call["dtype"].toDType();
+  Args operands = call["operands"].toList();
   for (size_t i = 0; i < operands.size(); ++i) {
     if (!operands[i].is<Tensor>())
-      operands[i] = full({}, operands[i], op == ScalarOp::Where && i == 0 ? DType::Bool : mathType(dtype),
-                         result.device);
+      operands[i] =
+          full({}, operands[i], function == ScalarOp::Where && i == 0 ? DType::Bool : mathType(dtype),
+               result.device);
   }
   const Tensor first = operands[0].toTensor();
-  if (op == ScalarOp::Cast) return aten("_to_copy", {first}, {{"dtype", dtype}});
-  if (op == ScalarOp::Bitcast) return aten("view.dtype", {clone(first), dtype});
-  if (op == ScalarOp::Fma) return first * operands[1].toTensor() + operands[2].toTensor();
-  if (op == ScalarOp::Div && !isFloat(dtype))
-    return aten("div.Tensor_mode", operands, {{"rounding_mode", "trunc"}});
-  return aten(atenNameOf(op), operands);
+  if (function == ScalarOp::Cast) return op("_to_copy", {first}, {{"dtype", dtype}});
+  if (function == ScalarOp::Bitcast) return op("view.dtype", {clone(first), dtype});
+  if (function == ScalarOp::Fma) return first * operands[1].toTensor() + operands[2].toTensor();
+  if (function == ScalarOp::Div && !isFloat(dtype))
+    return op("div.Tensor_mode", operands, {{"rounding_mode", "trunc"}});
+  return op(atenNameOf(function), operands);
 }
 
 Tensor reduce(Tensor x, Combiner combiner, const Dims& dims, const TensorMeta& result) {
@@ -72,7 +72,7 @@ Tensor reduce(Tensor x, Combiner combiner, const Dims& dims, const TensorMeta& r
   if (combiner == Combiner::Min) return amin(x, dims, true);
   for (size_t i = 0; i < dims.size(); ++i) x = moveDim(x, dims[i] - static_cast<int64_t>(i), -1);
   x = flatten(x.dtype() == DType::Bool ? cast(x, DType::U8) : x, x.rank() - std::ssize(dims));
-  return reshape(aten(findsPosition ? name(combiner) : "prod.dim_int", {x, -1}), result.sizes);
+  return reshape(op(findsPosition ? name(combiner) : "prod.dim_int", {x, -1}), result.sizes);
 }
 
 Tensor scan(const Tensor& x, Combiner combiner, int64_t dim) {
@@ -121,7 +121,7 @@ class Slicing {
       if (isWhole(self, d)) continue;
       Args args = boundsOf(d);
       args.insert(args.begin(), {regions[d], value});
-      value = aten("slice_scatter", args);
+      value = op("slice_scatter", args);
     }
     return value.storage() == source.storage() ? clone(value) : value;
   }
@@ -139,7 +139,7 @@ class Slicing {
   Tensor sliced(const Tensor& x, size_t d) const {
     Args args = boundsOf(d);
     args.insert(args.begin(), x);
-    return isWhole(x, d) ? x : aten("slice.Tensor", args);
+    return isWhole(x, d) ? x : op("slice.Tensor", args);
   }
   /// The source's dimensions as the view orders them. Those of one element stay where they are.
   Dims order() const {
@@ -179,7 +179,7 @@ Tensor view(const Tensor& x, const AffineMap& map, bool mustAlias) {
   if (const Slicing slicing(map); slicing.isPossible && product(map.sizes) != 0) return slicing.read(x);
   if (mustAlias) fail("ATen has no such view; run functionalize first");
   if (product(map.sizes) == 0) return full(map.sizes, 0, x.dtype(), x.device());
-  return aten("index.Tensor", {x, indicesOf(map, x.device())});
+  return op("index.Tensor", {x, indicesOf(map, x.device())});
 }
 
 Tensor scatter(const Tensor& self, const std::vector<Tensor>& indices, const Tensor& source,
@@ -188,87 +188,91 @@ Tensor scatter(const Tensor& self, const std::vector<Tensor>& indices, const Ten
   if (combiner.isNone() && !indices.empty()) {
     std::vector<Tensor> whole = indices;
     whole[0] = expand(whole[0], source.sizes());
-    return aten("index_put", {self, whole, source});
+    return op("index_put", {self, whole, source});
   }
   const Tensor positions = reshape(arange(self.numel(), self.device()), self.sizes());
-  const Tensor index = flatten(
-      expand(indices.empty() ? positions : aten("index.Tensor", {positions, indices}), source.sizes()));
+  const Tensor index =
+      flatten(expand(indices.empty() ? positions : op("index.Tensor", {positions, indices}), source.sizes()));
   Args args = {flatten(self), 0, index, flatten(source)};
-  if (combiner.isNone()) return reshape(aten("scatter.src", args), self.sizes());
+  if (combiner.isNone()) return reshape(op("scatter.src", args), self.sizes());
   const std::string& how = combiner.toString();
   args.emplace_back(how == "max" || how == "min" ? "a" + how : how);
-  return reshape(aten("scatter_reduce.two", args), self.sizes());
+  return reshape(op("scatter_reduce.two", args), self.sizes());
 }
 
-Tensor overwrite(const Args& args) {
-  const Tensor self = args[0].toTensor();
-  const Tensor source = args[1].toTensor();
-  const AffineMap map = overwrittenRegion(args);
+Tensor overwrite(const Call& call) {
+  const Tensor self = call.tensor("self");
+  const Tensor source = call.tensor("source");
+  const AffineMap map = overwrittenRegion(call.args);
   if (const Slicing slicing(map); slicing.isPossible && !slicing.broadcasts && source.numel() != 0)
     return slicing.write(self, source);
   return scatter(self, indicesOf(map, self.device()), source, {});
 }
 
-Tensor attention(const Args& args) {
+Tensor attention(const Call& call) {
   constexpr double kLowest = -std::numeric_limits<double>::infinity();
-  const Tensor query = args[0].toTensor();
+  const Tensor query = call.tensor("query");
   const auto repeated = [&](const Tensor& x) {
     if (x.size(1) == query.size(1)) return x;
     return flatten(expand(unsqueeze(x, 2), {-1, -1, floorDiv(query.size(1), x.size(1)), -1, -1}), 1, 2);
   };
-  Tensor scores = matmul(query, transpose(repeated(args[1].toTensor()), -2, -1)) * args[4].toDouble();
-  if (const Tensor bias = args[3].toTensor(); bias.defined())
-    scores = args[6].isNone() ? scores + bias : where(args[6].toTensor(), scores + bias, bias);
-  if (args[5].toBool()) {
+  Tensor scores = matmul(query, transpose(repeated(call.tensor("key")), -2, -1)) * call["scale"].toDouble();
+  if (const Tensor bias = call.tensor("bias"); bias.defined())
+    scores = call["kept"].isNone() ? scores + bias : where(call.tensor("kept"), scores + bias, bias);
+  if (call["causal"].toBool()) {
     const Tensor later =
         gt(arange(scores.size(-1), query.device()), unsqueeze(arange(scores.size(-2), query.device()), 1));
-    scores = aten("masked_fill.Scalar", {scores, later, kLowest});
+    scores = op("masked_fill.Scalar", {scores, later, kLowest});
   }
-  return matmul(args[7].toBool() ? aten("_safe_softmax", {scores, -1}) : softmax(scores, -1),
-                repeated(args[2].toTensor()));
+  return matmul(call["safe"].toBool() ? op("_safe_softmax", {scores, -1}) : softmax(scores, -1),
+                repeated(call.tensor("value")));
 }
 
-Tensor pad(const Args& args) {
+Tensor pad(const Call& call) {
   Shape amounts;
-  for (size_t dim = args[1].toList().size(); dim-- > 0;)
-    amounts.insert(amounts.end(), {args[1].toList()[dim].toSym(), args[2].toList()[dim].toSym()});
-  return aten("constant_pad_nd", {args[0], amounts, args[3]});
+  for (size_t dim = call["before"].toList().size(); dim-- > 0;)
+    amounts.insert(amounts.end(),
+                   {call["before"].toList()[dim].toSym(), call["after"].toList()[dim].toSym()});
+  return op("constant_pad_nd", {call["self"], amounts, call["value"]});
 }
 
-Tensor spell(Primitive primitive, const Args& args, const TensorMeta& result, bool viewsMustAlias) {
+Tensor spell(Primitive primitive, const Call& call, const TensorMeta& result, bool viewsMustAlias) {
   using enum Primitive;
-  const Tensor self = args[0].is<Tensor>() ? args[0].toTensor() : Tensor();
+  const Tensor self = findArgument(call, "self") != nullptr ? call.tensor("self") : Tensor();
   switch (primitive) {
-    case Full: return full(result.sizes, args[1], result.dtype, result.device);
-    case Iota: return arange(args[0].toSym(), result.device);
-    case Map: return map(args, result);
-    case Reduce: return reduce(self, toCombiner(args[1]), args[2].toDims(), result);
-    case Scan: return scan(self, toCombiner(args[1]), args[2].toInt());
+    case Full: return full(result.sizes, call["value"], result.dtype, result.device);
+    case Iota: return arange(call["size"].toSym(), result.device);
+    case Map: return map(call, result);
+    case Reduce: return reduce(self, toCombiner(call["combiner"]), call["dims"].toDims(), result);
+    case Scan: return scan(self, toCombiner(call["combiner"]), call["dim"].toInt());
     case Sort:
-      return call("aten.sort.stable", {self}, {{"stable", true}, {"dim", args[1]}, {"descending", args[2]}})
+      return ingot::call("aten.sort.stable", {self},
+                         {{"stable", true}, {"dim", call["dim"]}, {"descending", call["descending"]}})
           .toList()[1]
           .toTensor();
     case Copy:
-      return result.isContiguous() ? aten("clone", {self}, {{"memory_format", MemoryFormat::Contiguous}})
+      return result.isContiguous() ? op("clone", {self}, {{"memory_format", MemoryFormat::Contiguous}})
                                    : clone(self);
-    case Write: return aten("copy_", args);
+    case Write: return op("copy_", call.args);
     case Reshape: return reshape(self, result.sizes);
-    case Permute: return permute(self, args[1].toDims());
+    case Permute: return permute(self, call["dims"].toDims());
     case Expand: return expand(self, result.sizes);
     case Slice:
-    case Affine: return view(self, affineMapOf(primitive, self.sizes(), args), viewsMustAlias);
-    case Overwrite: return overwrite(args);
-    case Pad: return pad(args);
-    case Concat: return cat(args[0].toTensors(), args[1].toInt());
-    case Gather: return args[1].toList().empty() ? clone(self) : aten("index.Tensor", {self, args[1]});
-    case Scatter: return scatter(self, args[1].toTensors(), args[2].toTensor(), args[3]);
-    case Matmul: return matmul(self, args[1].toTensor());
+    case Affine: return view(self, affineMapOf(primitive, self.sizes(), call.args), viewsMustAlias);
+    case Overwrite: return overwrite(call);
+    case Pad: return pad(call);
+    case Concat: return cat(call["tensors"].toTensors(), call["dim"].toInt());
+    case Gather:
+      return call["indices"].toList().empty() ? clone(self) : op("index.Tensor", {self, call["indices"]});
+    case Scatter: return scatter(self, call["indices"].toTensors(), call.tensor("source"), call["combiner"]);
+    case Matmul: return matmul(self, call.tensor("other"));
     case Convolution: {
-      const Dims zeros(args[2].toList().size(), 0);
-      return aten("convolution", {self, args[1], Arg(), args[2], zeros, args[3], false, zeros, args[4]});
+      const Dims zeros(call["stride"].toList().size(), 0);
+      return op("convolution", {call["input"], call["weight"], Arg(), call["stride"], zeros, call["dilation"],
+                                false, zeros, call["groups"]});
     }
-    case Attention: return attention(args);
-    case Assert: call("aten._assert_async.msg", args); return clone(self);
+    case Attention: return attention(call);
+    case Assert: ingot::call("aten._assert_async.msg", call.args); return clone(call.tensor("condition"));
     default: fail("ATen has no call for this primitive");
   }
 }
@@ -285,9 +289,9 @@ bool holdsFloat(const Node& node) {
 
 /// PyTorch takes a number for a `Tensor` parameter only in arithmetic, and Ingot's operators anywhere.
 std::optional<Arg> withTensorsForNumbers(const Node& node, const Resolver& resolve) {
-  const Operator* op = OperatorTable::builtin().find(node.target);
+  const Operator* known = OperatorTable::builtin().find(node.target);
   const auto isOf = [&](const char* prefix) { return node.target.starts_with(prefix); };
-  if (op == nullptr || !isOf("aten.") || node.annotation.kind != Annotation::Kind::Tensor ||
+  if (known == nullptr || !isOf("aten.") || node.annotation.kind != Annotation::Kind::Tensor ||
       std::ranges::any_of(std::array{"aten.add", "aten.sub", "aten.mul", "aten.div", "aten.copy"}, isOf)) {
     return std::nullopt;
   }
@@ -295,16 +299,17 @@ std::optional<Arg> withTensorsForNumbers(const Node& node, const Resolver& resol
   changed.annotation = {};
   for (size_t i = 0; i < changed.args.size(); ++i) {
     Arg& arg = changed.args[i];
-    if (op->schema.parameters[i].type == "Tensor" && !arg.is<Node*>())
+    if (known->schema.parameters[i].type == "Tensor" && !arg.is<Node*>())
       arg = full({}, resolve(arg), arg.toScalar().dtype(), node.meta().device);
   }
   if (changed.args == node.args) return std::nullopt;
   return converted(callNode(changed, resolve).toTensor(), node.meta().dtype);
 }
 
-Tensor spellStorageView(std::string_view target, const Args& args) {
-  if (target == kRetypeTarget) return aten("view.dtype", args);
-  return aten("as_strided", {args[0], args[1], args[2], args[0].toTensor().meta().offset + args[3].toSym()});
+Tensor spellStorageView(const Call& call) {
+  if (call.target == kRetypeTarget) return op("view.dtype", call.args);
+  const Tensor self = call.tensor("self");
+  return op("as_strided", {self, call["size"], call["stride"], self.meta().offset + call["shift"].toSym()});
 }
 
 }  // namespace
@@ -326,14 +331,15 @@ Graph recompose(const Graph& graph) {
                : std::nullopt;
   });
   return rewrite(inlined, [&](const Node& node, const Resolver& resolve) -> std::optional<Arg> {
-    if (isStorageView(node.target)) return spellStorageView(node.target, resolve(node.args).toList());
     const auto primitive = primitiveFromTarget(node.target);
-    if (!primitive) return hasFloats ? withTensorsForNumbers(node, resolve) : std::nullopt;
-    const Args args = resolve(node.args).toList();
-    const PrimitiveResult result = inferResult(*primitive, args);
-    const Tensor value = converted(spell(*primitive, args, result.meta, hasWrites), result.meta.dtype);
-    return result.isView && value.storage() == args[0].toTensor().storage() ? value
-                                                                            : inLayoutOf(value, result.meta);
+    if (!primitive && !isStorageView(node.target))
+      return hasFloats ? withTensorsForNumbers(node, resolve) : std::nullopt;
+    const Call call{{.target = node.target, .args = resolve(node.args).toList()}};
+    if (!primitive) return spellStorageView(call);
+    const PrimitiveResult result = inferResult(*primitive, call.args);
+    const Tensor value = converted(spell(*primitive, call, result.meta, hasWrites), result.meta.dtype);
+    return result.isView && value.storage() == call.tensor("self").storage() ? value
+                                                                             : inLayoutOf(value, result.meta);
   });
 }
 

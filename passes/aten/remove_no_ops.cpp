@@ -1,12 +1,10 @@
 #include <algorithm>
 
-#include "ir/dispatch/operator.h"
 #include "ir/primitives/shape_rules.h"
 #include "ir/replay/expansion.h"
 #include "passes/aten/calls.h"
 #include "passes/aten/passes.h"
-#include "passes/optimize/dce.h"
-#include "passes/optimize/simplify.h"
+#include "passes/optimize/passes.h"
 
 namespace ingot::aten {
 namespace {
@@ -22,12 +20,7 @@ bool hasSameLayout(const Node& a, const Node& b) {
 
 /// These matter in PyTorch: to autograd, or when a caller passes other strides than the example had.
 bool mattersToPyTorch(const Node& node) {
-  const auto choosesFormat = [](const Arg& arg) {
-    return arg.is<MemoryFormat>() && arg.toMemoryFormat() != MemoryFormat::Preserve;
-  };
-  return node.target == "aten.detach.default" || node.target == "aten.contiguous.default" ||
-         std::ranges::any_of(node.args, choosesFormat) ||
-         std::ranges::any_of(node.keywords, choosesFormat, &Keyword::value);
+  return node.target == "aten.detach.default" || choosesFormat(node);
 }
 
 /// The earlier node that a chain of views leads back to, if the chain changes nothing.
@@ -65,19 +58,15 @@ Graph removeNoOps(const Graph& graph) {
   // call.
   result.eraseIf([](const Node& node) {
     return node.target == "aten._assert_tensor_metadata.default" && expand(node).has_value() &&
-           OperatorTable::builtin().find(node.target)->schema.bind(node.args, node.keywords)[2].isNone();
+           argument(node, "stride").isNone();
   });
   const Effects effects(result);
   const NodeSet escaping = escapingRoots(result);
-  std::unordered_map<const Node*, const Node*> sources;
-  for (const auto& node : result.nodes()) {
-    node->replaceInputs(
-        [&](Node* input) { return sources.contains(input) ? const_cast<Node*>(sources[input]) : input; });
-    if (!effects.isPure(*node) || metaOf(node.get()) == nullptr || escaping.contains(node.get())) continue;
-    const Node* source = sameView(*node);
-    if (source == nullptr) source = sameValue(*node);
-    if (source != nullptr) sources.emplace(node.get(), source);
-  }
+  redirectUses(result, [&](Node& node) -> Node* {
+    if (!effects.isPure(node) || metaOf(&node) == nullptr || escaping.contains(&node)) return nullptr;
+    const Node* view = sameView(node);
+    return const_cast<Node*>(view != nullptr ? view : sameValue(node));
+  });
   return removeDeadCode(result);
 }
 

@@ -7,8 +7,8 @@
 #include "ir/support/error.h"
 #include "passes/aten/calls.h"
 #include "passes/aten/passes.h"
-#include "passes/normalize/functionalize.h"
-#include "passes/optimize/dce.h"
+#include "passes/normalize/passes.h"
+#include "passes/optimize/passes.h"
 
 namespace ingot::aten {
 namespace {
@@ -37,25 +37,29 @@ const Operator* pureFormOf(const Node& node) {
 }
 
 bool writes(const Node& node) {
-  const Operator* op = OperatorTable::builtin().find(node.target);
-  const auto expansion = op != nullptr ? expand(node) : std::nullopt;
+  const auto expansion = expand(node);
   return expansion && !expansion->written.empty();
+}
+
+/// The call that computes what an in-place call stores, if it gives a fresh result.
+std::optional<Node> pureCallFor(const Node& node) {
+  const Operator* pure = pureFormOf(node);
+  if (pure == nullptr || node.args.empty() || !isLike(node.args.front(), const_cast<Node*>(&node)) ||
+      !writes(node))
+    return std::nullopt;
+  Node changed{.target = pure->schema.target, .args = node.args, .keywords = node.keywords};
+  const auto expansion = expand(changed);
+  if (!expansion || !expansion->aliased.empty()) return std::nullopt;
+  return changed;
 }
 
 /// Functionalizing would reduce an in-place call to primitives, but keeps the name of a pure one.
 Graph separateWrites(const Graph& graph) {
   return rewrite(graph, [](const Node& node, const Resolver& resolve) -> std::optional<Arg> {
-    const Operator* pure = pureFormOf(node);
-    if (pure == nullptr || node.args.empty() || !isLike(node.args[0], const_cast<Node*>(&node)) ||
-        !writes(node))
-      return std::nullopt;
-    Node changed = node;
-    changed.target = pure->schema.target;
-    changed.annotation = {};
-    const auto expansion = expand(changed);
-    if (!expansion || !expansion->aliased.empty()) return std::nullopt;
-    const Tensor self = resolve(node.args[0]).toTensor();
-    const Tensor value = callNode(changed, resolve).toTensor();
+    const auto pure = pureCallFor(node);
+    if (!pure) return std::nullopt;
+    const Tensor self = resolve(node.args.front()).toTensor();
+    const Tensor value = callNode(*pure, resolve).toTensor();
     return prim::write(self, value.dtype() == self.dtype() ? value : cast(value, self.dtype()));
   });
 }
@@ -88,21 +92,14 @@ std::vector<std::string> aliasesOfResults(const Graph& graph) {
 /// Changes only the in-place calls on fresh results that nothing else uses, whose writes no one can see.
 Graph removePrivateWrites(const Graph& graph) {
   Graph result = graph.clone();
-  Calls calls(result);
+  const Users users(result);
   for (const auto& node : result.nodes()) {
-    const Operator* pure = pureFormOf(*node);
-    if (pure == nullptr || node->args.empty() || !isLike(node->args[0], node.get()) || !writes(*node))
-      continue;
-    const Node& self = *node->args[0].toNode();
-    if (self.target == kGetItem || !expand(self) || rootOf(self) != &self || calls.soleUser(self) == nullptr)
-      continue;
-    Node changed = *node;
-    changed.target = pure->schema.target;
-    changed.annotation = {};
-    const auto expansion = expand(changed);
-    if (expansion && expansion->aliased.empty() &&
-        expansion->primitives.output().args[0].toNode()->meta() == self.meta())
-      node->target = changed.target;
+    const auto pure = pureCallFor(*node);
+    if (!pure) continue;
+    const Node& self = *node->args.front().toNode();
+    if (self.target != kGetItem && expand(self) && rootOf(self) == &self && users.sole(self) != nullptr &&
+        *metaOf(expand(*pure)->primitives.output().args.front()) == self.meta())
+      node->target = pure->target;
   }
   return result;
 }

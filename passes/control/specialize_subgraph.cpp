@@ -1,12 +1,8 @@
 #include "passes/control/specialize_subgraph.h"
 
-#include <unordered_map>
-
 #include "ir/dispatch/generator.h"
-#include "ir/replay/retrace.h"
 #include "ir/support/error.h"
-#include "passes/normalize/functionalize.h"
-#include "passes/normalize/tensor_outputs.h"
+#include "passes/normalize/passes.h"
 
 namespace ingot {
 namespace {

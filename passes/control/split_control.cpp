@@ -10,6 +10,7 @@
 #include "ir/primitives/primitive_rules.h"
 #include "ir/replay/replay.h"
 #include "ir/support/error.h"
+#include "passes/analysis/arguments.h"
 #include "passes/control/specialize_subgraph.h"
 
 namespace ingot {
@@ -108,8 +109,7 @@ class Splitter {
   void take(const Node& node) {
     if (node.kind == Node::Kind::GetAttr && graph_.subgraphs.contains(node.target)) return;
     if (node.target == kGetItem) {
-      const size_t value = items_.at(node.args[0].toNode()).at(node.args[1].toInt());
-      values_[&node] = value;
+      values_[&node] = items_.at(node.args.front().toNode()).at(node.args.back().toInt());
     } else if (isControlFlow(node)) {
       try {
         follow(node);
@@ -118,7 +118,8 @@ class Splitter {
       }
     } else {
       add(node);
-      if (bindsSize(node)) unread_.push_back({valueOf(&node), node.name, Annotation::of(node.args[1])});
+      if (bindsSize(node))
+        unread_.push_back({valueOf(&node), node.name, Annotation::of(argument(node, "symbol"))});
     }
   }
 
@@ -349,7 +350,7 @@ class Splitter {
     for (const Node* node : own) {
       Node copy = *node;
       copy.replaceInputs([&](const Node* input) { return copies.at(input); });
-      copies[node] = bindsSize(copy) ? copy.args[0].toNode() : graph.append(std::move(copy));
+      copies[node] = bindsSize(copy) ? &input(copy, "self") : graph.append(std::move(copy));
     }
     Node output{.kind = Node::Kind::Output};
     for (const Export& item : part.exports) {

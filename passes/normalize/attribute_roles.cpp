@@ -4,8 +4,7 @@
 #include <set>
 
 #include "ir/support/error.h"
-#include "passes/normalize/decompose.h"
-#include "passes/normalize/functionalize.h"
+#include "passes/normalize/passes.h"
 
 namespace ingot {
 namespace {

@@ -1,5 +1,3 @@
-#include "passes/normalize/check_supported.h"
-
 #include <algorithm>
 #include <map>
 
@@ -8,6 +6,7 @@
 #include "ir/replay/replay.h"
 #include "ir/support/error.h"
 #include "ir/support/error_context.h"
+#include "passes/normalize/passes.h"
 
 namespace ingot {
 namespace {

@@ -1,10 +1,11 @@
-#include "passes/normalize/default_dtype.h"
-
 #include <algorithm>
 #include <array>
 
 #include "ir/dispatch/operator.h"
+#include "passes/analysis/arguments.h"
+#include "passes/analysis/effects.h"
 #include "passes/analysis/graph_copier.h"
+#include "passes/normalize/passes.h"
 
 namespace ingot {
 namespace {
@@ -27,8 +28,7 @@ bool comparesAsFloats(const Node& node, const Args& args) {
   static constexpr auto kComparisons = std::to_array<std::string_view>(
       {"eq", "ne", "lt", "le", "gt", "ge", "not_equal", "less", "less_equal", "greater", "greater_equal",
        "isin", "bucketize", "searchsorted", "isclose"});
-  std::string_view name = std::string_view(node.target).substr(node.target.find('.') + 1);
-  name = name.substr(0, name.find('.'));
+  std::string_view name = familyOf(node);
   if (name.ends_with('_')) name.remove_suffix(1);
   return std::ranges::count(kComparisons, name) > 0 && std::ranges::any_of(args, isFloatNumber);
 }
@@ -50,27 +50,16 @@ class Speller {
     if (op == nullptr || !node.target.starts_with("aten.") || !isTensor(node) || takesFloatTensor(node))
       return node;
     const std::vector<Parameter>& parameters = op->schema.parameters;
-    Args args = op->schema.bind(node.args, node.keywords);
+    const Args args = op->schema.bind(node.args, node.keywords);
     const bool compares = comparesAsFloats(node, args);
     if (!compares && node.meta().dtype != dtype_) return node;
     if (compares && parameters.front().written) return inPlaceComparison(node, args);
-
-    if (const auto own = std::ranges::find(parameters, "dtype", &Parameter::name); own != parameters.end()) {
-      args[own - parameters.begin()] = dtype_;
-    } else {
-      for (size_t i = 0; i < args.size(); ++i) {
-        if (parameters[i].name != "condition" && parameters[i].name != "sorter")
-          args[i] = cast(args[i], node);
-      }
-    }
-    Node changed{
-        .name = node.name, .target = node.target, .annotation = node.annotation, .source = node.source};
-    for (size_t i = 0; i < args.size(); ++i) {
-      if (parameters[i].keywordOnly) {
-        changed.keywords.push_back({parameters[i].name, args[i]});
-      } else {
-        changed.args.push_back(args[i]);
-      }
+    Node changed = node;
+    const bool takesDType = findArgument(node, "dtype") != nullptr;
+    if (takesDType) setArgument(changed, "dtype", dtype_);
+    for (size_t i = 0; !takesDType && i < args.size(); ++i) {
+      const std::string& name = parameters[i].name;
+      if (name != "condition" && name != "sorter") setArgument(changed, name, cast(args[i], node));
     }
     return changed;
   }
@@ -78,11 +67,11 @@ class Speller {
   /// `x.gt_(1.5)` as `x.copy_(x.to(dtype).gt_(1.5))`.
   Node inPlaceComparison(const Node& node, const Args& args) {
     Node comparison{.target = node.target, .args = args, .source = node.source};
-    comparison.args[0] = cast(args[0], node);
-    comparison.annotation = comparison.args[0].toNode()->annotation;
+    setArgument(comparison, "self", cast(argument(node, "self"), node));
+    comparison.annotation = input(comparison, "self").annotation;
     Node store = node;
     store.target = "aten.copy_.default";
-    store.args = {args[0], copier_.copy(node, std::move(comparison))};
+    store.args = {argument(node, "self"), copier_.copy(node, std::move(comparison))};
     store.keywords.clear();
     return store;
   }

@@ -1,5 +1,3 @@
-#include "passes/normalize/functionalize.h"
-
 #include <algorithm>
 #include <map>
 
@@ -8,9 +6,9 @@
 #include "ir/dispatch/subclass_handler.h"
 #include "ir/primitives/primitive_rules.h"
 #include "ir/primitives/shape_rules.h"
-#include "ir/replay/retrace.h"
 #include "ir/support/error.h"
 #include "passes/analysis/effects.h"
+#include "passes/normalize/passes.h"
 
 namespace ingot {
 namespace {
@@ -32,10 +30,8 @@ bool overlapsPartly(const TensorMeta& a, const TensorMeta& b) {
 Arg* writtenArgument(Node& node) {
   const auto out = std::ranges::find(node.keywords, "out", &Keyword::name);
   if (out != node.keywords.end()) return &out->value;
-  const std::string_view name =
-      std::string_view(node.target).substr(0, node.target.find('.', node.target.find('.') + 1));
-  const bool inPlace =
-      name.ends_with("__") ? name.find(".__i") != std::string_view::npos : name.ends_with('_');
+  const std::string_view name = familyOf(node);
+  const bool inPlace = name.ends_with("__") ? name.starts_with("__i") : name.ends_with('_');
   return inPlace && !node.args.empty() ? &node.args.front() : nullptr;
 }
 

@@ -1,7 +1,6 @@
-#include "passes/normalize/tensor_outputs.h"
-
 #include "ir/primitives/primitives.h"
 #include "ir/support/error.h"
+#include "passes/normalize/passes.h"
 
 namespace ingot {
 

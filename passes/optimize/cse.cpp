@@ -1,9 +1,8 @@
-#include "passes/optimize/cse.h"
-
-#include <unordered_map>
 #include <unordered_set>
 
 #include "passes/analysis/effects.h"
+#include "passes/analysis/users.h"
+#include "passes/optimize/passes.h"
 
 namespace ingot {
 namespace {
@@ -28,19 +27,17 @@ struct SameCall {
 
 Graph mergeCommonCalls(const Graph& graph) { return mergeCommonCallsExcept(graph, {}); }
 
-Graph mergeCommonCallsExcept(const Graph& graph, const std::set<std::string>& kept) {
+Graph mergeCommonCallsExcept(const Graph& graph, const NodeSet& kept) {
   Graph result = graph.clone();
   const Effects effects(result);
   std::unordered_set<Node*, CallHash, SameCall> seen;
-  std::unordered_map<const Node*, Node*> replacements;
-  for (const auto& node : result.nodes()) {
-    node->replaceInputs(
-        [&](Node* input) { return replacements.contains(input) ? replacements[input] : input; });
-    if (node->kind != Node::Kind::GetAttr && !effects.isPure(*node)) continue;
-    const auto [first, isNew] = seen.insert(node.get());
-    if (!isNew && !kept.contains(node->name)) replacements.emplace(node.get(), *first);
-  }
-  result.eraseIf([&](const Node& node) { return replacements.contains(&node); });
+  auto original = graph.nodes().begin();
+  redirectUses(result, [&](Node& node) -> Node* {
+    const bool isKept = kept.contains((original++)->get()) && node.kind == Node::Kind::CallFunction;
+    if (node.kind != Node::Kind::GetAttr && !effects.isPure(node)) return nullptr;
+    const auto [first, isNew] = seen.insert(&node);
+    return isNew || isKept ? nullptr : *first;
+  });
   return result;
 }
 

@@ -1,8 +1,7 @@
-#include "passes/optimize/dce.h"
-
 #include <unordered_set>
 
 #include "passes/analysis/effects.h"
+#include "passes/optimize/passes.h"
 
 namespace ingot {
 

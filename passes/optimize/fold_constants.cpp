@@ -1,11 +1,10 @@
-#include "passes/optimize/fold_constants.h"
-
 #include <unordered_set>
 
 #include "ir/primitives/primitive_rules.h"
 #include "ir/replay/replay.h"
+#include "passes/analysis/arguments.h"
 #include "passes/analysis/constants.h"
-#include "passes/optimize/dce.h"
+#include "passes/optimize/passes.h"
 
 namespace ingot {
 namespace {
@@ -13,7 +12,7 @@ namespace {
 constexpr int64_t kElementLimit = 1 << 18;
 
 bool isIndexArithmetic(const Node& map) {
-  const ScalarOp op = toScalarOp(map.args[0]);
+  const ScalarOp op = toScalarOp(argument(map, "function"));
   return map.meta().dtype == DType::I64 &&
          (op == ScalarOp::Add || op == ScalarOp::Sub || op == ScalarOp::Mul);
 }

@@ -1,14 +1,11 @@
-#include "passes/optimize/simplify.h"
-
 #include <algorithm>
 #include <cmath>
-#include <unordered_map>
 
 #include "ir/primitives/primitive_rules.h"
 #include "ir/primitives/shape_rules.h"
 #include "ir/replay/replay.h"
-#include "passes/analysis/constants.h"
-#include "passes/optimize/dce.h"
+#include "passes/analysis/matcher.h"
+#include "passes/optimize/passes.h"
 
 namespace ingot {
 namespace {
@@ -39,32 +36,30 @@ class Simplifier {
  public:
   explicit Simplifier(const Graph& graph) : effects_(graph) {}
 
-  /// Gives the node that stands for `node` from now on.
+  /// Gives the node that stands for `node` from now on, if that is another.
   Node* simplified(Node& node) const {
-    if (!effects_.purePrimitive(node)) return &node;
+    if (!effects_.purePrimitive(node)) return nullptr;
     if (effects_.purePrimitive(node) == Primitive::Map && effects_.ignoresLayout()) {
       dropExpands(node);
       selectOperand(node);
     }
     mergeWithSource(node);
     const Arg* same = unchangedArgument(node);
-    if (same == nullptr || !same->is<Node*>()) return &node;
+    if (same == nullptr || !same->is<Node*>()) return nullptr;
     const TensorMeta& source = same->toNode()->meta();
     const bool sameLayout = hasStrides(node.meta(), source.strides) && node.meta().offset == source.offset;
     return source.sizes == node.meta().sizes && (sameLayout || effects_.ignoresLayout()) ? same->toNode()
-                                                                                         : &node;
+                                                                                         : nullptr;
   }
 
  private:
   /// The operand that a map gives back unchanged, apart from broadcasting.
   const Arg* passedOperand(const Node& node) const {
-    const ScalarOp op = toScalarOp(node.args[0]);
-    const Args& operands = node.args[1].toList();
-    const DType dtype = node.args[2].toDType();
-    if (op == ScalarOp::Cast) {
-      return operands[0].is<Node*>() && operands[0].toNode()->meta().dtype == dtype ? operands.data()
-                                                                                    : nullptr;
-    }
+    const ScalarOp op = toScalarOp(argument(node, "function"));
+    const Args& operands = argument(node, "operands").toList();
+    const DType dtype = argument(node, "dtype").toDType();
+    if (op == ScalarOp::Cast)
+      return operands[0].is<Node*>() && metaOf(operands[0])->dtype == dtype ? operands.data() : nullptr;
     if (op == ScalarOp::Where) {
       const auto condition = fillValue(operands[0], DType::Bool, effects_);
       return condition ? &operands[condition->is(0) ? 2 : 1] : nullptr;
@@ -84,9 +79,10 @@ class Simplifier {
     const auto setsSizes = [&](const Arg& operand) {
       return operand.is<Node*>() && !isExpand(operand) && operand.toNode()->meta().sizes == node.meta().sizes;
     };
-    if (std::ranges::none_of(node.args[1].toList(), setsSizes)) return;
-    node.args[1] = node.args[1].mapLeaves(
-        [&](const Arg& operand) { return isExpand(operand) ? operand.toNode()->args[0] : operand; });
+    if (std::ranges::none_of(argument(node, "operands").toList(), setsSizes)) return;
+    setArgument(node, "operands", argument(node, "operands").mapLeaves([&](const Arg& operand) {
+      return isExpand(operand) ? argument(*operand.toNode(), "self") : operand;
+    }));
   }
 
   /// A map that only broadcasts one operand becomes an expand or a fill.
@@ -103,46 +99,46 @@ class Simplifier {
   void mergeWithSource(Node& node) const {
     const Primitive view = *effects_.purePrimitive(node);
     if (view != Primitive::Reshape && view != Primitive::Permute && view != Primitive::Expand) return;
-    const Node& source = *node.args[0].toNode();
+    const Node& source = input(node, "self");
     if (effects_.purePrimitive(source) != view) return;
     if (view == Primitive::Reshape && !effects_.ignoresLayout() &&
-        !source.args[0].toNode()->meta().isContiguous())
+        !input(source, "self").meta().isContiguous())
       return;
     if (view == Primitive::Permute) {
-      const Dims first = source.args[1].toDims();
-      Dims both = node.args[1].toDims();
+      const Dims first = argument(source, "dims").toDims();
+      Dims both = argument(node, "dims").toDims();
       for (int64_t& dim : both) dim = first[dim];
-      node.args[1] = both;
+      setArgument(node, "dims", both);
     }
-    node.args[0] = source.args[0];
+    setArgument(node, "self", argument(source, "self"));
   }
 
   /// The argument that the call gives back as it is, provided that it has the result's sizes.
   const Arg* unchangedArgument(const Node& node) const {
     using enum Primitive;
     const Primitive primitive = *effects_.purePrimitive(node);
-    const Args& args = node.args;
+    const Arg* self = findArgument(node, "self");
     const Shape& sizes = node.meta().sizes;
     switch (primitive) {
       case Map: return passedOperand(node);
       case Copy:
       case Reshape:
-      case Expand: return args.data();
-      case Pad: return allZero(args[1]) && allZero(args[2]) ? args.data() : nullptr;
+      case Expand: return self;
+      case Pad: return allZero(argument(node, "before")) && allZero(argument(node, "after")) ? self : nullptr;
       case Permute:
       case Slice:
       case Affine: {
-        const Shape& source = args[0].toNode()->meta().sizes;
-        return isIdentity(affineMapOf(primitive, source, args), source) ? args.data() : nullptr;
+        const Shape& source = metaOf(*self)->sizes;
+        return isIdentity(affineMapOf(primitive, source, node.args), source) ? self : nullptr;
       }
       case Overwrite: {
-        const AffineMap region{.sizes = args[1].toNode()->meta().sizes,
-                               .offsets = args[2].toShape(),
-                               .steps = args[3].toShape()};
-        return isIdentity(region, sizes) ? &args[1] : nullptr;
+        const AffineMap region{.sizes = input(node, "source").meta().sizes,
+                               .offsets = argument(node, "offsets").toShape(),
+                               .steps = argument(node, "steps").toShape()};
+        return isIdentity(region, sizes) ? &argument(node, "source") : nullptr;
       }
       case Concat: {
-        const Args& parts = args[0].toList();
+        const Args& parts = argument(node, "tensors").toList();
         const auto whole = std::ranges::find_if(
             parts, [&](const Arg& part) { return part.toNode()->meta().sizes == sizes; });
         return whole == parts.end() ? nullptr : &*whole;
@@ -157,13 +153,9 @@ class Simplifier {
 }  // namespace
 
 Graph simplify(const Graph& graph) {
-  const Graph result = rewrite(graph, nullptr);
+  Graph result = rewrite(graph, nullptr);
   const Simplifier simplifier(result);
-  std::unordered_map<const Node*, Node*> replacements;
-  for (const auto& node : result.nodes()) {
-    node->replaceInputs([&](const Node* input) { return replacements.at(input); });
-    replacements.emplace(node.get(), simplifier.simplified(*node));
-  }
+  redirectUses(result, [&](Node& node) { return simplifier.simplified(node); });
   // Without a copy, what follows has other strides than its annotation says, until it is traced again.
   return rewrite(removeDeadCode(result), nullptr);
 }

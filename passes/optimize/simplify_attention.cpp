@@ -1,11 +1,8 @@
-#include "passes/optimize/simplify_attention.h"
-
 #include <limits>
 
 #include "ir/kernels/elements.h"
-#include "ir/replay/replay.h"
-#include "passes/analysis/constants.h"
-#include "passes/optimize/dce.h"
+#include "passes/optimize/passes.h"
+#include "passes/optimize/rules.h"
 
 namespace ingot {
 namespace {
@@ -42,97 +39,77 @@ bool isCausalMask(const Tensor& bias, const Sym& queries, const Sym& keys, bool 
   return true;
 }
 
-class AttentionSimplifier {
- public:
-  explicit AttentionSimplifier(const Graph& graph)
-      : effects_(graph), constants_(graph, effects_, kElementLimit) {}
+/// For a reshape of [B, G, 1, S, E] expanded to [B, G, R, S, E] into [B, G * R, S, E], the expand.
+const Node* repeatOfHeads(Matcher& matcher, const Arg& heads) {
+  static const Graph pattern = parsePattern("prim.reshape(expand & prim.expand(source, _), _)");
+  const auto match = matcher.match(pattern, heads);
+  if (!match) return nullptr;
+  const Shape& source = match->node("source").meta().sizes;
+  const Shape& sizes = match->node("expand").meta().sizes;
+  if (source.size() != 5 || sizes.size() != 5 || source[2] != 1) return nullptr;
+  return metaOf(heads)->sizes == Shape{sizes[0], sizes[1] * sizes[2], sizes[3], sizes[4]}
+             ? &match->node("expand")
+             : nullptr;
+}
 
-  std::optional<Arg> rewritten(const Node& node, const Resolver& resolve) {
-    if (effects_.purePrimitive(node) != Primitive::Attention) return std::nullopt;
-    const Tensor query = resolve(node.args[0]).toTensor();
-    Tensor key = resolve(node.args[1]).toTensor();
-    Tensor value = resolve(node.args[2]).toTensor();
-    const Node* keyRepeat = repeatOfHeads(*node.args[1].toNode());
-    const Node* valueRepeat = repeatOfHeads(*node.args[2].toNode());
-    if (keyRepeat != nullptr && valueRepeat != nullptr &&
-        keyRepeat->meta().sizes[2] == valueRepeat->meta().sizes[2]) {
-      key = distinctHeads(*keyRepeat, resolve);
-      value = distinctHeads(*valueRepeat, resolve);
+Tensor distinctHeads(const Node& expand, const Builder& traced) {
+  const auto withoutRepeats = [](const Shape& sizes) {
+    return Shape{sizes[0], sizes[1], sizes[3], sizes[4]};
+  };
+  const Tensor source = traced(argument(expand, "self"));
+  const Tensor heads = prim::reshape(source, withoutRepeats(source.sizes()));
+  const Shape sizes = withoutRepeats(expand.meta().sizes);
+  return heads.sizes() == sizes ? heads : prim::expand(heads, sizes);
+}
+
+bool isZero(Matcher& matcher, const Arg& bias) {
+  std::optional<Scalar> element = fillValue(bias, metaOf(bias)->dtype, matcher.effects);
+  if (!element && matcher.constant(bias).defined()) element = commonElement(matcher.constant(bias));
+  return element && element->is(0);
+}
+
+/// Attention broadcasts its bias by itself.
+Tensor smallestForm(const Effects& effects, Node* bias, const Builder& traced) {
+  while (effects.purePrimitive(*bias) == Primitive::Expand) bias = &input(*bias, "self");
+  const Tensor tensor = traced(bias);
+  return tensor.rank() < 4 ? prim::reshape(tensor, paddedTo(4, tensor.sizes())) : tensor;
+}
+
+Tensor simplified(Matcher& matcher, const Match& call, const Builder& traced) {
+  const Node* keyRepeat = repeatOfHeads(matcher, call["key"]);
+  const Node* valueRepeat = repeatOfHeads(matcher, call["value"]);
+  const bool isGrouped = keyRepeat != nullptr && valueRepeat != nullptr &&
+                         keyRepeat->meta().sizes[2] == valueRepeat->meta().sizes[2];
+  const Tensor query = traced(call["query"]);
+  const Tensor key = isGrouped ? distinctHeads(*keyRepeat, traced) : traced(call["key"]);
+  const Tensor value = isGrouped ? distinctHeads(*valueRepeat, traced) : traced(call["value"]);
+  const Tensor kept = traced(call["kept"]);
+  const bool safe = call["safe"].toBool();
+  bool causal = call["causal"].toBool();
+  Tensor bias;
+  if (!call["bias"].isNone() && (kept.defined() || !isZero(matcher, call["bias"]))) {
+    // A causal kernel never sees a NaN among the later keys, which an ordinary softmax would spread.
+    const Tensor constant = safe && !kept.defined() ? matcher.constant(call["bias"]) : Tensor();
+    if (constant.defined() && isCausalMask(constant, query.size(2), key.size(2), causal)) {
+      causal = true;
+    } else {
+      bias = smallestForm(matcher.effects, &call.node("bias"), traced);
     }
-    bool causal = node.args[5].toBool();
-    const Tensor kept = resolve(node.args[6]).toTensor();
-    const bool safe = node.args[7].toBool();
-    Tensor bias;
-    if (kept.defined()) {
-      bias = smallestForm(*node.args[3].toNode(), resolve);
-    } else if (!node.args[3].isNone() && !isZero(node.args[3], query.dtype())) {
-      const Tensor constant = constants_.valueOf(*node.args[3].toNode());
-      // A causal kernel never sees a NaN among the later keys, which an ordinary softmax would spread.
-      if (safe && constant.defined() && isCausalMask(constant, query.size(2), key.size(2), causal)) {
-        causal = true;
-      } else {
-        bias = smallestForm(*node.args[3].toNode(), resolve);
-      }
-    }
-    return prim::attention(query, key, value, bias, node.args[4].toDouble(), causal, kept, safe);
   }
-
- private:
-  /// For a reshape of [B, G, 1, S, E] expanded to [B, G, R, S, E] into [B, G * R, S, E], the expand.
-  const Node* repeatOfHeads(const Node& heads) const {
-    if (effects_.purePrimitive(heads) != Primitive::Reshape) return nullptr;
-    const Node* expand = heads.args[0].toNode();
-    if (effects_.purePrimitive(*expand) != Primitive::Expand) return nullptr;
-    const Shape& source = expand->args[0].toNode()->meta().sizes;
-    const Shape& sizes = expand->meta().sizes;
-    if (source.size() != 5 || sizes.size() != 5 || source[2] != 1) return nullptr;
-    return heads.meta().sizes == Shape{sizes[0], sizes[1] * sizes[2], sizes[3], sizes[4]} ? expand : nullptr;
-  }
-
-  static Tensor distinctHeads(const Node& expand, const Resolver& resolve) {
-    const auto withoutRepeats = [](const Shape& sizes) {
-      return Shape{sizes[0], sizes[1], sizes[3], sizes[4]};
-    };
-    const Tensor source = resolve(expand.args[0]).toTensor();
-    const Tensor heads = prim::reshape(source, withoutRepeats(source.sizes()));
-    const Shape sizes = withoutRepeats(expand.meta().sizes);
-    return heads.sizes() == sizes ? heads : prim::expand(heads, sizes);
-  }
-
-  bool isZero(const Arg& bias, DType dtype) {
-    std::optional<Scalar> element = fillValue(bias, dtype, effects_);
-    if (!element) {
-      const Tensor constant = constants_.valueOf(*bias.toNode());
-      if (constant.defined()) element = commonElement(constant);
-    }
-    return element && element->is(0);
-  }
-
-  /// Attention broadcasts its bias by itself.
-  Tensor smallestForm(Node& bias, const Resolver& resolve) const {
-    Node* source = &bias;
-    while (effects_.purePrimitive(*source) == Primitive::Expand) source = source->args[0].toNode();
-    Tensor tensor = resolve(source).toTensor();
-    if (tensor.rank() < 4) {
-      Shape sizes = tensor.sizes();
-      sizes.insert(sizes.begin(), 4 - sizes.size(), 1);
-      tensor = prim::reshape(tensor, sizes);
-    }
-    return tensor;
-  }
-
-  Effects effects_;
-  Constants constants_;
-};
+  return prim::attention(query, key, value, bias, call["scale"].toDouble(), causal, kept, safe);
+}
 
 }  // namespace
 
 Graph simplifyAttention(const Graph& graph) {
+  static const Graph pattern =
+      parsePattern("prim.attention(query, key, value, bias, scale, causal, kept, safe)");
+  const auto propose = [](Matcher& matcher, const Match& call) -> Replacement {
+    return std::bind_front(simplified, std::ref(matcher), call);
+  };
   const Graph checked = rewrite(graph, nullptr);
-  AttentionSimplifier simplifier(checked);
-  return removeDeadCode(rewrite(checked, [&](const Node& node, const Resolver& resolve) {
-    return simplifier.rewritten(node, resolve);
-  }));
+  const auto result = applyRules(checked, {{pattern, propose}}, kElementLimit);
+  return removeDeadCode(result ? *result : checked);
 }
 
 }  // namespace ingot

@@ -4,16 +4,8 @@
 
 #include <algorithm>
 #include "passes/control/split_control.h"
-#include "passes/normalize/check_supported.h"
-#include "passes/normalize/decompose.h"
-#include "passes/normalize/functionalize.h"
-#include "passes/normalize/tensor_outputs.h"
-#include "passes/optimize/cse.h"
-#include "passes/optimize/dce.h"
-#include "passes/optimize/fold_constants.h"
-#include "passes/optimize/fuse_attention.h"
-#include "passes/optimize/simplify.h"
-#include "passes/optimize/simplify_attention.h"
+#include "passes/normalize/passes.h"
+#include "passes/optimize/passes.h"
 
 namespace ingot {
 

@@ -5,7 +5,7 @@
 
 #include "ir/dispatch/subclass_handler.h"
 #include "ir/reference/interpreter.h"
-#include "passes/normalize/functionalize.h"
+#include "passes/normalize/passes.h"
 #include "tests/ir/tensors.h"
 
 namespace ingot::test {

@@ -1,7 +1,7 @@
 #include "examples/subclasses/int8_weight.h"
 #include "ir/dispatch/functionalizer.h"
 #include "ir/replay/verifier.h"
-#include "passes/normalize/check_supported.h"
+#include "passes/normalize/passes.h"
 #include "tests/api/api.h"
 
 namespace ingot::test {

@@ -1,11 +1,10 @@
-#include "passes/normalize/functionalize.h"
-
 #include <algorithm>
 #include <random>
 
 #include "ir/primitives/shape_rules.h"
 #include "ir/reference/interpreter.h"
 #include "passes/analysis/effects.h"
+#include "passes/normalize/passes.h"
 #include "passes/pipeline/graph_pipeline.h"
 #include "tests/ir/tensors.h"
 

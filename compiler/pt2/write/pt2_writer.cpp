@@ -157,7 +157,7 @@ class ProgramWriter {
   /// PyTorch stores write-backs one by one and tells them apart by their nodes, so a value that another one
   /// overwrites or repeats needs a copy.
   std::string outputValue(const Arg& value, bool isWrite) {
-    if (aten::metaOf(value) == nullptr) return writer_.result(value);
+    if (metaOf(value) == nullptr) return writer_.result(value);
     const Node* root = aten::rootOf(*value.toNode());
     const bool isOverwritten =
         root->kind != Node::Kind::CallFunction &&

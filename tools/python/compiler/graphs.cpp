@@ -15,7 +15,7 @@
 #include "ir/replay/verifier.h"
 #include "ir/support/error.h"
 #include "ir/support/interruption.h"
-#include "passes/normalize/default_dtype.h"
+#include "passes/normalize/passes.h"
 #include "passes/pipeline/graph_pipeline.h"
 #include "passes/pipeline/shared_state.h"
 #include "tools/python/compiler/bindings.h"

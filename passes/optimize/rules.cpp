@@ -1,0 +1,41 @@
+#include "passes/optimize/rules.h"
+
+namespace ingot {
+namespace {
+
+using Replacements = std::unordered_map<const Node*, Replacement>;
+
+class Replacing : public Retrace {
+ public:
+  Replacing(const Graph& graph, const Replacements& replacements)
+      : Retrace(graph, Tracer::Level::Operators,
+                [&](const Node& node, const Resolver& resolve) -> std::optional<Arg> {
+                  if (!replacements.contains(&node)) return std::nullopt;
+                  return replacements.at(&node)({tracer(), resolve});
+                }) {}
+};
+
+}  // namespace
+
+std::optional<Graph> applyRules(const Graph& graph, const std::vector<Rule>& rules, int64_t elementLimit) {
+  const HandlerScope scope(denseHandler());
+  Matcher matcher(graph, elementLimit);
+  Replacements replacements;
+  for (const auto& node : graph.nodes()) {
+    if (node->kind != Node::Kind::CallFunction || metaOf(node.get()) == nullptr) continue;
+    Replacement found;
+    for (auto rule = rules.begin(); !found && rule != rules.end(); ++rule)
+      matcher.match(rule->pattern, node.get(),
+                    [&](const Match& match) { return (found = rule->propose(matcher, match)) != nullptr; });
+    if (found) replacements.emplace(node.get(), std::move(found));
+  }
+  if (replacements.empty()) return std::nullopt;
+  return Replacing(graph, replacements).trace();
+}
+
+Shape paddedTo(int64_t rank, Shape sizes) {
+  sizes.insert(sizes.begin(), std::max<int64_t>(rank - std::ssize(sizes), 0), 1);
+  return sizes;
+}
+
+}  // namespace ingot
