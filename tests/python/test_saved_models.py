@@ -3,6 +3,7 @@
 import copy
 import multiprocessing
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -180,6 +181,32 @@ def test_only_a_chosen_seed_passes_to_a_forked_process(noise):
     assert len({draw_in_child(noise), draw_in_child(noise), draw(noise)}) == 3
     noise.seed(1)
     assert draw_in_child(noise) == draw(noise)
+
+
+def test_a_process_forked_during_a_call_refuses_the_unfinished_state() -> None:
+    inside, forked = threading.Event(), threading.Event()
+
+    def wait(x: np.ndarray) -> np.ndarray:
+        inside.set()
+        forked.wait()
+        return x
+
+    def call_in_child() -> None:
+        with pytest.raises(ingot.Error, match="forked while another thread"):
+            model(X.numpy())
+
+    pause = ingot.Operator("test::pause(Tensor x) -> Tensor", shape=lambda x: x, kernel=wait)
+    module = Counting()
+    model = ingot.compile(lambda x: pause(module(x)), X)
+    caller = threading.Thread(target=model, args=[X])
+    caller.start()
+    inside.wait()
+    child = multiprocessing.get_context("fork").Process(target=call_in_child, daemon=True)
+    child.start()
+    forked.set()
+    caller.join()
+    child.join(60)
+    assert child.exitcode == 0
 
 
 def test_the_command_repeats_its_numbers_only_with_a_seed(tmp_path, mode):

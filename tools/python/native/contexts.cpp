@@ -1,11 +1,16 @@
 #include "tools/python/native/contexts.h"
 
 #include <nanobind/nanobind.h>
+#include <pthread.h>
 
 #include "tools/python/native/signals.h"
 
 namespace ingot::python {
 namespace {
+
+/// How many forks lie between the first process and this one.
+size_t forks = 0;
+[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { ++forks; });
 
 /// What a handler raises, as for Ctrl-C, stays set for the caller to find.
 int runSignalHandlers(void* /*user*/) {
@@ -54,6 +59,12 @@ Contexts::Lease::Lease(Contexts& owner) : owner_(owner), turn_(owner.stateMutex_
         "a model with state cannot be used from inside its own call, as by a signal handler");
   }
   if (!owner.program_.states().empty() && !turn_.try_lock()) {
+    if (owner.holderForks_ != forks) {
+      throw runtime::Error(
+          INGOT_ERROR_ARGUMENT,
+          "this process was forked while another thread was calling the model, so its state is "
+          "half updated; load the model again, or fork between calls");
+    }
     // The thread whose turn it is needs the GIL to finish.
     const nanobind::gil_scoped_release release;
     turn_.lock();
@@ -64,7 +75,10 @@ Contexts::Lease::Lease(Contexts& owner) : owner_(owner), turn_(owner.stateMutex_
     context_ = std::move(owner.idle_.back());
     owner.idle_.pop_back();
   }
-  if (turn_.owns_lock()) owner.holder_ = std::this_thread::get_id();
+  if (turn_.owns_lock()) {
+    owner.holder_ = std::this_thread::get_id();
+    owner.holderForks_ = forks;
+  }
   owner.dropUnneeded();
 }
 

@@ -43,6 +43,8 @@ class Contexts {
   std::mutex stateMutex_;
   /// The thread whose turn it is.
   std::thread::id holder_;
+  /// Tells whether the latest turn was taken in this process. A parent's thread never ends its turn here.
+  size_t holderForks_ = 0;
   /// Since `dropUnneeded` last dropped, the leases and the fewest contexts that were idle.
   size_t leases_ = 0;
   size_t fewestIdle_ = 0;
