@@ -57,6 +57,19 @@ Arg resolveArgument(const Arg& arg, const Node& user, const Resolver& resolve) {
   return isWide ? value : Arg(prim::map(ScalarOp::Cast, {value.toTensor()}, DType::F32));
 }
 
+/// Whether the call works in place on an attribute, or on what other such calls returned.
+bool changesAttribute(const Operator& op, const Node& node) {
+  const Node* changed = &node;
+  for (const Operator* each = &op; each != nullptr; each = OperatorTable::builtin().find(changed->target)) {
+    if (changed->args.empty() || !changed->args[0].is<Node*>() || each->schema.parameters.empty() ||
+        !each->schema.parameters[0].written)
+      return false;
+    changed = changed->args[0].toNode();
+    if (changed->kind != Node::Kind::CallFunction) return changed->kind == Node::Kind::GetAttr;
+  }
+  return false;
+}
+
 Args boundArguments(const Schema& schema, const Node& node, const Resolver& resolve) {
   Args args;
   for (const Arg& arg : node.args) args.push_back(resolveArgument(arg, node, resolve));
@@ -201,7 +214,15 @@ Arg callNode(const Operator& op, const Node& node, const Resolver& resolve) {
   if (isRecorded && computesNumber(node) && !node.target.starts_with("aten.") &&
       std::ranges::any_of(args, [](const Arg& arg) { return arg.is<Tensor>() || arg.is<double>(); }))
     return resolve(node.annotation.scalar);
-  return Conformer(resolve, args, !op.primitive).conform(dispatch(op, args), node.annotation);
+  const Arg result = dispatch(op, args);
+  // The next call would have to see the new layout.
+  if (changesAttribute(op, node) && result.is<Tensor>() && args[0].is<Tensor>() &&
+      (result.toTensor().sizes() != args[0].toTensor().sizes() ||
+       result.toTensor().strides() != args[0].toTensor().strides()))
+    fail(
+        "a graph cannot change the sizes or strides of a buffer or a parameter; use a view, such as t() for "
+        "t_()");
+  return Conformer(resolve, args, !op.primitive).conform(result, node.annotation);
 }
 
 Arg inlineNode(const Operator& op, const Node& node, const Resolver& resolve) {

@@ -1,5 +1,7 @@
 """What a graph cannot hold must give eager PyTorch's result or a refusal, and leave the model as it was."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pytest
 import torch
@@ -169,3 +171,14 @@ def test_a_refusal_names_autocast():
         graph = ingot.capture(nn.Linear(1, 1), ONE)
     with pytest.raises(ingot.Error, match=r"captured under torch\.autocast"):
         ingot.compile(graph)
+
+
+@pytest.mark.parametrize(
+    "change", [torch.Tensor.t_, lambda x: x.add_(1).unsqueeze_(0)], ids=["t", "unsqueeze"]
+)
+def test_reshaping_a_buffer_in_place_is_refused(change: Callable[[torch.Tensor], torch.Tensor]) -> None:
+    module = nn.Module()
+    module.register_buffer("table", torch.arange(4.0).view(2, 2).clone())
+    with pytest.raises(ingot.Error, match="cannot change the sizes or strides of a buffer"):
+        ingot.compile(lambda x: change(module.table) * x, torch.ones(1))
+    assert module.table.tolist() == [[0, 1], [2, 3]]
