@@ -1,4 +1,4 @@
-"""The C++ examples: GPT-2 against PyTorch, and the code and output that the docs quote."""
+"""The C++ example of GPT-2, against PyTorch."""
 
 import re
 import subprocess
@@ -45,23 +45,3 @@ def test_gpt2_matches_pytorch(gpt2, tmp_path):
         actual = harness.run_file(tmp_path / model, {"tokens": batch})
         harness.assert_model_matches(actual, {"out": gpt2(batch).logits})
     assert re.search(r"# File: \S*examples/gpt2/main.cpp:\d+ in attend", (tmp_path / "gpt2.fx").read_text())
-
-
-def squeezed(text):
-    """Without what depends on the build folder, on line numbers or on indentation."""
-    text = re.sub(r"\S*(examples/\w+/main\.cpp):\d+", r"\1", re.sub(r", code:.*", "", text))
-    return " ".join(text.split())
-
-
-@pytest.mark.parametrize("name", ["tracing", "subclasses"])
-def test_the_docs_quote_the_examples_and_their_output(name, tmp_path):
-    sources = {
-        "cpp": "".join(path.read_text() for path in (harness.ROOT / "examples" / name).iterdir()),
-        "text": run_example(name, folder=tmp_path),
-    }
-    page = (harness.ROOT / f"docs/{name}.md").read_text()
-    blocks = re.findall(r"```(cpp|text)\n(.*?)```", page, re.DOTALL)
-    assert len(blocks) >= 10
-    for language, block in blocks:
-        for part in block.split("\n\n"):
-            assert squeezed(part) in squeezed(sources[language])

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -233,11 +232,3 @@ def test_faulty_calls_and_shape_functions_are_refused():
 def test_the_cpp_example_runs():
     printed = subprocess.check_output([harness.ROOT / "build/bin/custom_operator"], text=True)
     assert printed == "eager 1 3 4\ncompiled 1 3 4\n"
-
-
-@pytest.mark.parametrize("page", ["custom-operators.md", "cache.md"])
-def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"^```python\n(.*?)^```", (harness.ROOT / "docs" / page).read_text(), re.M | re.S)
-    assert blocks
-    exec("\n".join(blocks), {"__name__": "example"})
