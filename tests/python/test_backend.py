@@ -14,7 +14,7 @@ from torch import nn
 from torch.testing import assert_close
 
 import harness
-from ingot import _packing
+from ingot._dynamo import packing
 
 pytestmark = pytest.mark.filterwarnings("error:.*in PyTorch")
 
@@ -31,12 +31,12 @@ def compiles(monkeypatch):
     """The input names of each model that the backend makes."""
     made = []
 
-    class Recorded(_packing.Model):
+    class Recorded(packing.Model):
         def __init__(self, *args):
             super().__init__(*args)
             made.append([port.name for port in self.inputs])
 
-    monkeypatch.setattr(_packing, "Model", Recorded)
+    monkeypatch.setattr(packing, "Model", Recorded)
     return made
 
 

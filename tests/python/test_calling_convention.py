@@ -2,7 +2,7 @@
 
 import pytest
 
-from ingot._results import make_builder, tree_from_names
+from ingot._serve.results import make_builder, tree_from_names
 
 
 @pytest.mark.parametrize(

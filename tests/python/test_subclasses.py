@@ -17,7 +17,7 @@ from torchao.quantization import Int8WeightOnlyConfig, PerGroup, quantize_
 
 import harness
 import ingot
-from ingot import _details
+from ingot._fx import details
 
 pytestmark = pytest.mark.filterwarnings("error:.*in PyTorch")
 
@@ -74,7 +74,7 @@ def test_subclasses_print_and_parameters_stay_bare():
 
 @pytest.mark.parametrize("name", ["graph.fx", "graph.json"])
 def test_names_and_details_survive_saving(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(_details, "_registered", {})
+    monkeypatch.setattr(details, "_registered", {})
     ingot.register_detail(TwoTensor, lambda tensor: f'rank="{tensor.a.ndim}"\\ # (\n')
     graph = ingot.capture(lambda x: (x + 1).split(2), two(4))
     verbose = graph.text(verbose=True)

@@ -34,11 +34,12 @@ if(INGOT_BUILD_COMPILER)
 endif()
 
 # Links, so that an edit to the Python source needs no build.
-file(GLOB files CONFIGURE_DEPENDS ingot/*.py ingot/*.pyi ingot/py.typed)
-file(MAKE_DIRECTORY ${package})
+set(source ${CMAKE_CURRENT_SOURCE_DIR}/ingot)
+file(GLOB_RECURSE files RELATIVE ${source} CONFIGURE_DEPENDS ingot/*.py ingot/*.pyi ingot/py.typed)
 foreach(file IN LISTS files)
-  cmake_path(GET file FILENAME name)
-  file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC COPY_ON_ERROR)
+  cmake_path(GET file PARENT_PATH room)
+  file(MAKE_DIRECTORY ${package}/${room})
+  file(CREATE_LINK ${source}/${file} ${package}/${file} SYMBOLIC COPY_ON_ERROR)
 endforeach()
 
 # Shows PyTorch the entry point that pyproject.toml declares, as installing a wheel would.
@@ -46,5 +47,5 @@ if(NOT SKBUILD)
   file(WRITE ${PROJECT_BINARY_DIR}/python/ingot.dist-info/METADATA
     "Metadata-Version: 2.1\nName: ingot\nVersion: ${PROJECT_VERSION}\n")
   file(WRITE ${PROJECT_BINARY_DIR}/python/ingot.dist-info/entry_points.txt
-    "[torch_dynamo_backends]\ningot = ingot._backend:backend\n")
+    "[torch_dynamo_backends]\ningot = ingot._dynamo.backend:backend\n")
 endif()

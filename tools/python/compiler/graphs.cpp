@@ -40,7 +40,7 @@ struct Interruptible {
 
 /// Verifies the graph, and has the operators that Python defined call their kernels.
 Graph withKernels(const Graph& graph) {
-  const nb::object schemas = nb::module_::import_("ingot._operators").attr("kernel_schemas")();
+  const nb::object schemas = nb::module_::import_("ingot._custom.operators").attr("kernel_schemas")();
   verifyStructure(graph);
   return callKernels(graph, nb::cast<std::vector<std::string>>(schemas));
 }

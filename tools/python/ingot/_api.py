@@ -6,10 +6,10 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from ._keywords import refusing_ambiguous_keywords
-from ._model import Model, check_threads, encode_path
+from ._capture.keywords import refusing_ambiguous_keywords
 from ._native import Error
-from ._trees import Wrappers
+from ._serve.model import Model, check_threads, encode_path
+from ._serve.trees import Wrappers
 
 if TYPE_CHECKING:
     from . import _compiler
@@ -71,7 +71,7 @@ def _capture(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_
                 f"the model is a {type(model).__name__}, but must be a module, a function, a graph, an "
                 "ExportedProgram or a path"
             )
-        from ._capture import capture_call
+        from ._capture.export import capture_call
 
         return capture_call(model, args, kwargs, dynamic_shapes)
     if args or kwargs or dynamic_shapes is not None:
@@ -79,7 +79,7 @@ def _capture(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_
     if isinstance(model, Graph):
         return model
     if is_program:
-        from ._capture import capture_program
+        from ._capture.export import capture_program
 
         return capture_program(model)
     from . import _compiler

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 from ray.data.extensions import ArrowTensorArray
 
-from ._arrays import view_input, widen_bf16
-from ._conversion import Array, Converter, automatic_conversion, comes_in_rows
-from ._model import Model, load
 from ._native import Error
+from ._serve.arrays import view_input, widen_bf16
+from ._serve.conversion import Array, Converter, automatic_conversion, comes_in_rows
+from ._serve.model import Model, load
 
 __all__ = ["Predictor"]
 

@@ -1,0 +1,1 @@
+"""From a module or a function to a graph."""

@@ -1,0 +1,157 @@
+"""Captures a call with torch.export, or with Dynamo where a subclass defeats export."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from torch.export import ExportedProgram, ShapesCollection
+from torch.export.graph_signature import InputKind
+from torch.utils import _pytree as pytree
+
+from .._api import Graph
+from .._custom.torch_operators import decompose
+from .._fx.program import Nesting, Program, Weight, is_subclass, read
+from .._native import Error
+from .._serve.arrays import refuse_torch_function
+from . import carried, dynamo_graph, unwrap
+from .isolation import UnownedStateError, adopting, as_module, isolating, restoring
+from .strides import RecordingStrideUse, drop_needless_copies
+
+_WEIGHT_KINDS = {
+    InputKind.PARAMETER: "parameter",
+    InputKind.BUFFER: "buffer",
+    InputKind.CONSTANT_TENSOR: "tensor_constant",
+}
+
+
+def _unusual_settings() -> str:
+    """Names what makes PyTorch choose other dtypes than a graph's operators imply, and the way forward."""
+    if torch.is_autocast_enabled("cpu"):
+        return "torch.autocast, which a graph does not record; capture outside it, and cast the model instead"
+    if (dtype := torch.get_default_dtype()) != torch.float32:
+        return f"the default dtype {dtype}; if a dtype above is at fault, state it in the model"
+    return ""
+
+
+def _check_subclasses(values: Iterable[Any]) -> None:
+    for value in values:
+        if not is_subclass(value):
+            refuse_torch_function(value, "an argument or a weight")
+
+
+def capture_program(exported: ExportedProgram, may_decompose: bool = True) -> Graph:
+    tensors: dict[Any, Any] = {**exported.constants, **exported.state_dict}
+    call = exported.module_call_graph[0].signature
+    assert call is not None
+    program = Program(
+        exported.graph_module,
+        Nesting(call.in_spec),
+        Nesting(call.out_spec),
+        weights={
+            spec.arg.name: Weight(_WEIGHT_KINDS[spec.kind], str(spec.target), tensors[spec.target])
+            for spec in exported.graph_signature.input_specs
+            if spec.kind in _WEIGHT_KINDS
+        },
+        names=call.forward_arg_names or (),
+        ranges=exported.range_constraints,
+        # Those on the inside of a nested tensor name no argument.
+        guards=[guard for guard in exported._guards_code if "<ephemeral" not in guard],
+        signature=exported.graph_signature,
+    )
+    reader = functools.partial(
+        read, program.describe(), list(program.weights.values()), program.default_dtype
+    )
+    examples = pytree.tree_leaves(exported.example_inputs) if exported.example_inputs else []
+    _check_subclasses([*examples, *tensors.values()])
+    settings = _unusual_settings()
+    # `torch.export.load` leaves this mark.
+    is_live = "treespec_namedtuple_fields" not in exported.graph_module.meta
+    values = [node.meta.get("val") for node in exported.graph.nodes]
+    if not any(map(is_subclass, [*examples, *values, *tensors.values()])):
+        decomposed = decompose(exported) if may_decompose else None
+        if decomposed is None:
+            return Graph(reader, settings=settings, is_live=is_live)
+        return capture_program(decomposed, may_decompose=False)
+    return Graph(
+        reader, functools.partial(unwrap.unwrap_program, program, examples), settings, is_live=is_live
+    )
+
+
+def distinct_tensors(arguments: Any) -> Any:
+    """Turns arrays into tensors, and tensors into new objects.
+
+    Export knows tensors by identity. It would take an example for any other argument, buffer or global that
+    is the same object.
+    """
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return torch.from_numpy(value.astype(value.dtype.newbyteorder("="), order="C"))
+        refuse_torch_function(None if is_subclass(value) else value, "an argument or a weight")
+        alias = value.detach().requires_grad_(value.requires_grad and not value.is_inference())
+        vars(alias).update(vars(value) | vars(alias))
+        return alias
+
+    return pytree.tree_map_only((np.ndarray, torch.Tensor), convert, arguments)
+
+
+def capture_call(
+    model: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any
+) -> Graph:
+    module = as_module(model)
+    if isinstance(dynamic_shapes, ShapesCollection):
+        # It knows the examples by their identity.
+        dynamic_shapes = dynamic_shapes.dynamic_shapes(module, args, kwargs)  # type: ignore[no-untyped-call]
+    args, kwargs = distinct_tensors((args, kwargs))
+    try:
+        return _capture_module(module, args, kwargs, dynamic_shapes)
+    except UnownedStateError as error:
+        module = adopting(module, error.modules)
+    return _capture_module(module, args, kwargs, dynamic_shapes)
+
+
+def _export_strictly(module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any) -> ExportedProgram:
+    with restoring(module, args, kwargs):
+        return torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=True)
+
+
+def _export(module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any) -> ExportedProgram:
+    def export() -> tuple[ExportedProgram, carried.Changes]:
+        with isolating(module, args, kwargs), carried.watching(module) as changes, RecordingStrideUse():
+            exported = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=False)
+        return exported, changes
+
+    exported, changes = export()
+    if changes.contents:
+        carried.check_second_call(module, exported, changes, export)
+    drop_needless_copies(exported)
+    return exported
+
+
+def _capture_module(
+    module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any
+) -> Graph:
+    tensors = [*pytree.tree_leaves((args, kwargs)), *module.parameters(), *module.buffers()]
+    _check_subclasses(tensors)
+    subclassed = [tensor for tensor in tensors if is_subclass(tensor)]
+    # Only strict export takes nested tensors. It follows writes by itself.
+    strict = any(tensor.is_nested for tensor in subclassed)
+    try:
+        exported = (_export_strictly if strict else _export)(module, args, kwargs, dynamic_shapes)
+    except Error:
+        raise
+    except Exception as error:
+        fallback = (
+            dynamo_graph.capture(module, args, kwargs) if subclassed and dynamic_shapes is None else None
+        )
+        if fallback is None:
+            raise Error(f"PyTorch could not trace the model: {type(error).__name__}: {error}") from error
+        return Graph(
+            functools.partial(read, fallback, ()),
+            functools.partial(unwrap.unwrap_call, module, args, kwargs),
+            _unusual_settings(),
+            is_live=True,
+        )
+    return capture_program(exported)

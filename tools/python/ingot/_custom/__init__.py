@@ -1,0 +1,1 @@
+"""User-defined operators (docs/custom-operators.md)."""

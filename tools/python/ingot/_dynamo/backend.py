@@ -1,0 +1,135 @@
+"""The backend of `torch.compile(model, backend="ingot")`."""
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch._aot_autograd.descriptors import PlainAOTInput, SubclassGetAttrAOTInput
+from torch._functorch._aot_autograd.utils import make_boxed_func
+from torch._guards import TracingContext
+from torch.fx import GraphModule, Node
+
+from .._custom.torch_operators import decompositions
+from .._fx.memory import overlapping
+from .._native import Error
+from .packing import Packer
+from .partition import Partition
+from .segment import Segment, is_tensor
+
+_OVERLAP = "an input that the call changes may overlap another, so this call runs in PyTorch"
+
+_warned: set[object] = set()
+
+
+def backend(module: GraphModule, example_inputs: Sequence[Any], **settings: Any) -> Callable[..., Any]:
+    if settings:
+        raise Error(f'the backend "ingot" takes no {" or ".join(settings)}')
+    written = {
+        index
+        for index, node in enumerate(module.graph.find_nodes(op="placeholder"))
+        if isinstance(fake := node.meta.get("example_value"), torch.Tensor)
+        and not fake.is_inference()
+        and fake._version
+    }
+    if written and written & overlapping(example_inputs):
+        # AOTAutograd would build this call's offsets into the graph, and Dynamo does not guard them.
+        _warn(_OVERLAP, module.graph.nodes)
+        return module.forward
+    # Not buffers, which calls often change.
+    parameters = {i for i, example in enumerate(example_inputs) if isinstance(example, torch.nn.Parameter)}
+    compiled: Callable[..., Any] = aot_autograd(
+        inference_compiler=functools.partial(_compile, parameters),
+        fw_compiler=_leave_for_gradients,
+        bw_compiler=_leave,
+        decompositions=decompositions(),
+    )(module, example_inputs)
+    return _unless_overlapping(compiled, module, written) if written else compiled
+
+
+# `torch.compiler.reset` calls this.
+vars(backend)["reset"] = _warned.clear
+
+
+def _leave(module: GraphModule, _: Any) -> Any:
+    return make_boxed_func(module.forward)
+
+
+def _warn(message: str, nodes: Iterable[Node]) -> None:
+    """Warns once for the same lines of the model, however often new sizes make Dynamo compile them."""
+    key = (message, frozenset(node.stack_trace for node in nodes if node.op == "call_function"))
+    if key not in _warned:
+        warnings.warn(message, stacklevel=1)
+        _warned.add(key)
+
+
+def _leave_for_gradients(module: GraphModule, examples: Any) -> Any:
+    message = "Ingot computes no gradients, so this call runs in PyTorch; use torch.no_grad() for inference"
+    _warn(message, module.graph.nodes)
+    return _leave(module, examples)
+
+
+def _unless_overlapping(
+    compiled: Callable[..., Any], module: GraphModule, written: set[int]
+) -> Callable[..., Any]:
+    """The functional graph assumes that a write to one input changes no other, and Dynamo does not check."""
+
+    def call(*args: Any) -> Any:
+        if written.isdisjoint(overlapping(args)):
+            return compiled(*args)
+        _warn(_OVERLAP, module.graph.nodes)
+        return module.forward(*args)
+
+    disable: Callable[[Callable[..., Any]], Callable[..., Any]] = torch.compiler.disable
+    return disable(call)
+
+
+def _argument_of(placeholder: Node) -> int | None:
+    """Returns the position, among Dynamo's inputs, of the tensor or of the subclass that it is inside."""
+    origin = placeholder.meta.get("desc")
+    while isinstance(origin, SubclassGetAttrAOTInput):
+        origin = origin.base
+    return origin.idx if isinstance(origin, PlainAOTInput) else None
+
+
+def _is_collective(node: Node) -> bool:
+    """These are PyTorch's to run, so they deserve no warning."""
+    return getattr(node.target, "namespace", "") in (
+        "_c10d_functional",
+        "c10d_functional",
+        "c10d",
+        "_dtensor",
+    )
+
+
+def _compile(parameters: Collection[int], module: GraphModule, _: Any) -> Any:
+    weights = {node for node in module.graph.find_nodes(op="placeholder") if _argument_of(node) in parameters}
+    context: Any = TracingContext.get()
+    environment = context.fake_mode.shape_env
+    # Looking at sizes must not make Dynamo compile again for others.
+    with environment.suppress_guards() if environment else contextlib.nullcontext():
+        partition = Partition(module.graph)
+        graph = partition.rewrite(functools.partial(_make_runner, weights))
+    if lacking := [node for node in partition.lacking if not _is_collective(node)]:
+        names = ", ".join(sorted({str(node.target) for node in lacking}))
+        message = f"Ingot lacks these operators, or these uses of them, so they run in PyTorch: {names}"
+        _warn(message, lacking)
+    return _leave(GraphModule(module, graph), None)
+
+
+def _make_runner(weights: Collection[Node], segment: Segment) -> Callable[..., Any]:
+    packer = Packer(
+        segment, [index for index, node in enumerate(segment.inputs) if node in weights and is_tensor(node)]
+    )
+    sizes = [index for index, node in enumerate(segment.inputs) if not is_tensor(node)]
+
+    def run_segment(*args: Any) -> Any:
+        values = list(args)
+        for index in sizes:
+            values[index] = torch.empty((values[index], 0), dtype=torch.uint8, device="cpu")
+        return packer.run(values)
+
+    return run_segment

@@ -1,0 +1,1 @@
+"""From FX graphs to the compiler, and from there to a model."""
