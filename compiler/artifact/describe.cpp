@@ -21,31 +21,16 @@ Description::Value describePort(const rt::Manifest& m, const format::Port& port)
   return value;
 }
 
-Description::Value describeData(const rt::Manifest& m, const format::Data& data) {
-  Description::Value value = describePort(m, m.ports[data.port]);
-  value.bytes = data.bytes;
-  return value;
-}
-
 Description::Entry describeEntry(const rt::Manifest& m, const format::Entry& record) {
-  Description::Entry entry = {.name = m.text(record.name),
-                              .arenaBytes = m.text(record.arenaFormula),
-                              .inputTree = m.text(record.inputTree),
-                              .outputTree = m.text(record.outputTree)};
+  Description::Entry entry = {.name = m.text(record.name), .arenaBytes = m.text(record.arenaFormula)};
   for (const format::Port& port : part(m.ports, record.inputs)) entry.inputs.push_back(describePort(m, port));
   for (const format::Port& port : part(m.ports, record.outputs))
     entry.outputs.push_back(describePort(m, port));
   for (const format::Guard& guard : part(m.guards, record.guards))
     entry.guards.emplace_back(m.text(guard.message));
-  const auto addSteps = [&](const format::Entry& straight) {
-    for (const format::Step& step : part(m.steps, straight.steps)) {
-      entry.steps.push_back(
-          {.label = m.text(step.label), .kernel = m.kernelName(step), .tiles = m.text(step.tilesFormula)});
-    }
-  };
-  if (!record.controls()) addSteps(record);
+  if (!record.controls()) entry.steps = record.steps.count;
   for (const format::Step& step : part(m.steps, record.steps)) {
-    if (step.kind == format::Step::Kind::Call) addSteps(m.entries[step.kernel]);
+    if (step.kind == format::Step::Kind::Call) entry.steps += m.entries[step.kernel].steps.count;
   }
   if (record.controls()) entry.arenaBytes = "(depends on the data)";
   return entry;
@@ -56,7 +41,6 @@ Description::Variant describeVariant(const rt::Manifest& m, const format::Varian
       .architecture = m.text(record.architecture),
       .cpu = m.text(record.cpu),
       .codeBytes = record.imageBytes,
-      .scratchBytes = record.scratchBytes,
       .runsHere = m.isForCuda() ? rt::cuda::runsHere(m, record) : rt::missingFor(m, record).empty()};
   for (const format::Text feature : part(m.texts, record.features))
     variant.features.emplace_back(m.text(feature));
@@ -92,8 +76,8 @@ Description describe(std::span<const std::byte> bytes, bool checkWeights) {
   for (const format::Variant& variant : m.variants) all.variants.push_back(describeVariant(m, variant));
   for (const format::Kernel& kernel : m.kernels) all.kernels.emplace_back(m.text(kernel.name));
   for (const char* name : m.hostKernels()) all.hostKernels.emplace_back(name);
-  for (const format::Data& weight : m.weights) all.weights.push_back(describeData(m, weight));
-  for (const format::Data& state : m.states) all.states.push_back(describeData(m, state));
+  for (const format::Data& weight : m.weights) all.weights.push_back(describePort(m, m.ports[weight.port]));
+  for (const format::Data& state : m.states) all.states.push_back(describePort(m, m.ports[state.port]));
   return all;
 }
 

@@ -24,14 +24,6 @@ struct Description {
     DType dtype = DType::F32;
     std::vector<Size> sizes;
     bool written = false;
-    /// Of a weight or state tensor.
-    uint64_t bytes = 0;
-  };
-  struct Step {
-    std::string label;
-    std::string kernel;
-    /// A formula.
-    std::string tiles;
   };
   struct Entry {
     std::string name;
@@ -41,16 +33,13 @@ struct Description {
     std::vector<std::string> guards;
     /// A formula.
     std::string arenaBytes;
-    std::vector<Step> steps;
-    std::string inputTree;
-    std::string outputTree;
+    size_t steps = 0;
   };
   struct Variant {
     std::string architecture;
     std::string cpu;
     std::vector<std::string> features;
     uint64_t codeBytes = 0;
-    uint64_t scratchBytes = 0;
     bool runsHere = false;
   };
 

@@ -13,11 +13,6 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-std::vector<double> valuesOf(const Tensor& tensor) {
-  if (!isComputable(tensor.dtype())) fail("cannot read values of the dtype {}", torchName(tensor.dtype()));
-  return kernels::readAll<double>(tensor);
-}
-
 bool areAlike(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
 
 /// What the differences of a tensor's elements are measured against.
@@ -76,6 +71,11 @@ double relativeError(const Tensor& actual, const Tensor& expected) {
 }
 
 }  // namespace
+
+std::vector<double> valuesOf(const Tensor& tensor) {
+  if (!isComputable(tensor.dtype())) fail("cannot read values of the dtype {}", torchName(tensor.dtype()));
+  return kernels::readAll<double>(tensor);
+}
 
 std::vector<Comparison> compare(const NamedTensors& actual, const NamedTensors& expected,
                                 std::optional<double> tolerance) {

@@ -25,6 +25,8 @@ bool allPass(const std::vector<Comparison>& comparisons);
 /// The root mean square of the difference, as a share of that of `expected`. The sizes must be equal.
 double relativeNoise(const Tensor& actual, const Tensor& expected);
 int64_t countNans(const Tensor& tensor);
+/// The elements in row-major order.
+std::vector<double> valuesOf(const Tensor& tensor);
 
 /// Contiguous, and in memory of its own.
 Tensor copyOf(const Tensor& tensor);

@@ -57,10 +57,6 @@ void OutputFile::write(std::span<const std::byte> bytes) {
   writing(name_, [&] { writeAll(replaced_ ? replaced_->descriptor() : direct_, bytes); });
 }
 
-void OutputFile::padTo(uint64_t alignment) {
-  write(std::string((alignment - size_ % alignment) % alignment, '\0'));
-}
-
 void OutputFile::commit() {
   InputFile::requireAllIntact();
   writing(name_,

@@ -25,8 +25,6 @@ class OutputFile {
 
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
-  /// Writes zeros up to the next multiple of `alignment`.
-  void padTo(uint64_t alignment);
   /// The number of bytes written so far.
   uint64_t size() const { return size_; }
   /// False for standard output, devices and pipes.

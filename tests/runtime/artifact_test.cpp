@@ -146,10 +146,10 @@ TEST(Artifact, DescribesItself) {
   EXPECT_EQ(all.formatVersion, 1);
   EXPECT_THAT(all.devices, ElementsAre("cpu"));
   EXPECT_EQ(all.entries[0].arenaBytes, "8*s0 + 64");
-  EXPECT_EQ(all.entries[0].steps[1].tiles, "s0");
+  EXPECT_EQ(all.entries[0].steps, addTwice().entryPoints[0].steps.size());
   EXPECT_EQ(all.entries[0].outputs[0].sizes[0].range.max, 100000);
   EXPECT_EQ(all.weights[1].name, "second");
-  EXPECT_EQ(all.weights[1].bytes, 8);
+  EXPECT_EQ(all.weights[1].sizes[0].formula, "2");
   EXPECT_TRUE(all.variants[0].runsHere);
   EXPECT_THROW(artifact::describe(Bytes(100)), Error);
 }

@@ -128,11 +128,7 @@ void benchCommand(const BenchOptions& options) {
     text += "\n" + formatProfile(steps);
     std::ranges::copy(profileAsJson(steps), std::back_inserter(report));
   }
-  if (options.json) {
-    printResult(report);
-  } else {
-    printResult(text);
-  }
+  options.json ? printResult(report) : printResult(text);
 }
 
 }  // namespace

@@ -20,17 +20,6 @@ void checkTarget(const Options& options) {
   if (isCuda && !options.cpus.empty()) throw UsageError("--cpu needs --target cpu; --arch chooses GPUs");
 }
 
-std::optional<EmitStage> stageNamed(const std::string& name) {
-  if (name.empty() || name == "static") return std::nullopt;
-  if (name == "loops") return EmitStage::Loops;
-  if (name == "mlir") return EmitStage::Mlir;
-  if (name == "llvm") return EmitStage::Llvm;
-  if (name == "asm") return EmitStage::Asm;
-  if (name == "cuda") return EmitStage::Cuda;
-  if (name == "ptx") return EmitStage::Ptx;
-  fail("--emit {} is not available in this version of Ingot", name);
-}
-
 std::string outputPath(const Options& options) {
   if (!options.output.empty()) return options.output;
   if (options.emit == "static" && options.file != "-") {

@@ -10,7 +10,6 @@
 #include "compiler/artifact/writer.h"
 #include "ir/dispatch/dispatcher.h"
 #include "ir/dispatch/generator.h"
-#include "ir/kernels/elements.h"
 #include "ir/reference/interpreter.h"
 #include "ir/support/error_context.h"
 #include "ir/support/suggestion.h"
@@ -149,11 +148,6 @@ NamedTensors Call::run() {
         {changedInputName(port->name), std::ranges::find(inputs_, port->name, &NamedTensor::name)->tensor});
   }
   return results;
-}
-
-std::vector<double> elementsOf(const Tensor& tensor) {
-  if (!isComputable(tensor.dtype())) fail("cannot read values of the dtype {}", torchName(tensor.dtype()));
-  return kernels::readAll<double>(tensor);
 }
 
 }  // namespace ingot::cli

@@ -35,7 +35,4 @@ class Call {
   NamedTensors inputs_;
 };
 
-/// The elements of a dense tensor of a computable dtype, in row-major order.
-std::vector<double> elementsOf(const Tensor& tensor);
-
 }  // namespace ingot::cli

@@ -22,12 +22,6 @@ struct Report {
   JsonMembers members;
 };
 
-std::string jsonStrings(const std::vector<std::string>& strings) {
-  std::vector<std::string> items;
-  for (const std::string& text : strings) items.push_back(jsonString(text));
-  return jsonArray(items);
-}
-
 std::string formatRange(const std::string& formula, Range range) {
   return range.max == kUnbounded ? fmt::format("{} >= {}", formula, range.min)
                                  : fmt::format("{} <= {} <= {}", range.min, formula, range.max);
@@ -64,13 +58,13 @@ std::string addValues(Table& rows, const std::string& role, const std::vector<De
 }
 
 std::string addEntry(Table& rows, const Description::Entry& entry) {
-  rows.push_back({"entry", fmt::format("{}: {} steps, an arena of {} bytes", entry.name, entry.steps.size(),
+  rows.push_back({"entry", fmt::format("{}: {} steps, an arena of {} bytes", entry.name, entry.steps,
                                        entry.arenaBytes)});
   const JsonMembers members = {{"name", jsonString(entry.name)},
                                {"inputs", addValues(rows, "input", entry.inputs)},
                                {"outputs", addValues(rows, "output", entry.outputs)},
                                {"guards", jsonStrings(entry.guards)},
-                               {"steps", std::to_string(entry.steps.size())},
+                               {"steps", std::to_string(entry.steps)},
                                {"arena_bytes", jsonString(entry.arenaBytes)}};
   for (const std::string& guard : entry.guards) rows.push_back({"guard", guard});
   return jsonObjectBlock(members);
@@ -216,11 +210,7 @@ Report describeFile(const InputFile& file, bool checkWeights) {
 
 void inspectCommand(const Options& options) {
   const Report report = describeFile(InputFile::open(options.file), options.check);
-  if (options.json) {
-    printResult(report.members);
-  } else {
-    printResult(formatTable(report.rows));
-  }
+  options.json ? printResult(report.members) : printResult(formatTable(report.rows));
 }
 
 }  // namespace

@@ -52,6 +52,16 @@ CompileOptions compileOptionsOf(const Options& options) {
           .quantization = options.quantize.empty() ? Quantization::None : bits};
 }
 
+std::optional<EmitStage> stageNamed(const std::string& name) {
+  if (name == "loops") return EmitStage::Loops;
+  if (name == "mlir") return EmitStage::Mlir;
+  if (name == "llvm") return EmitStage::Llvm;
+  if (name == "asm") return EmitStage::Asm;
+  if (name == "cuda") return EmitStage::Cuda;
+  if (name == "ptx") return EmitStage::Ptx;
+  return std::nullopt;
+}
+
 CompileResult compileModels(std::span<const Model> models, const Options& options) {
   std::vector<EntryGraph> entries;
   std::vector<std::string> names;

@@ -20,6 +20,7 @@ struct Model {
 Model openModel(const InputFile& file, const Options& options);
 
 CompileOptions compileOptionsOf(const Options& options);
+std::optional<EmitStage> stageNamed(const std::string& name);
 
 /// These report progress, and their errors name the model.
 CompileResult compileModels(std::span<const Model> models, const Options& options);

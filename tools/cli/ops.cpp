@@ -12,11 +12,8 @@ void opsCommand(const Options& options) {
     rows.push_back({name, op.schema.text});
     items.push_back(jsonObject({{"name", jsonString(name)}, {"schema", jsonString(op.schema.text)}}));
   }
-  if (options.json) {
-    printResult(JsonMembers{{"operators", jsonArrayBlock(items)}});
-  } else {
-    printResult(formatTable(rows));
-  }
+  options.json ? printResult(JsonMembers{{"operators", jsonArrayBlock(items)}})
+               : printResult(formatTable(rows));
 }
 
 }  // namespace

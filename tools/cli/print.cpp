@@ -132,12 +132,9 @@ std::string printKernels(const KernelListing& listing, const ViewOptions& option
 
 std::string printHtml(const Model& model, const Graph& shown, const ViewOptions& options) {
   PageContents contents{.title = std::filesystem::path(model.name).filename()};
-  const std::map<std::string, EmitStage> stages = {{"none", EmitStage::Loops},
-                                                   {"mlir", EmitStage::Mlir},
-                                                   {"llvm", EmitStage::Llvm},
-                                                   {"asm", EmitStage::Asm}};
   try {
-    contents.kernels = kernelsOf(model.graph, shown, options, stages.at(options.code));
+    contents.kernels =
+        kernelsOf(model.graph, shown, options, stageNamed(options.code).value_or(EmitStage::Loops));
   } catch (const Error& error) {
     if (!options.profileFile.empty()) fail("{}: {}", model.name, error.what());
     contents.whyNoKernels = fmt::format("The graph does not compile: {}", error.what());

@@ -39,6 +39,12 @@ std::string formatType(DType dtype, const Shape& sizes) {
   return fmt::format("{}{}", shortName(dtype), toString(sizes));
 }
 
+std::string jsonStrings(const std::vector<std::string>& strings) {
+  std::vector<std::string> items;
+  for (const std::string& text : strings) items.push_back(jsonString(text));
+  return jsonArray(items);
+}
+
 void printResult(std::string_view text) { writeFile("-", text); }
 
 void printResult(const JsonMembers& report) { printResult(jsonObjectBlock(report) + "\n"); }

@@ -19,6 +19,7 @@ std::string formatTable(const Table& rows);
 std::string formatBytes(uint64_t bytes);
 /// "f32[1, 128]".
 std::string formatType(DType dtype, const Shape& sizes);
+std::string jsonStrings(const std::vector<std::string>& strings);
 
 /// To standard output. Throws Error if that fails.
 void printResult(std::string_view text);

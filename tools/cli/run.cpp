@@ -5,6 +5,7 @@
 #include <limits>
 #include <random>
 
+#include "compiler/debug/comparison.h"
 #include "tools/cli/execution.h"
 #include "tools/cli/report.h"
 #include "tools/cli/shared_flags.h"
@@ -24,7 +25,7 @@ struct Summary {
 
 Summary summarize(const Tensor& tensor) {
   constexpr size_t kShown = 6;
-  const std::vector<double> values = elementsOf(tensor);
+  const std::vector<double> values = debug::valuesOf(tensor);
   Summary summary{.hasMore = values.size() > kShown};
   double sum = 0;
   for (const double value : values) {

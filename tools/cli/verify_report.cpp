@@ -125,12 +125,10 @@ JsonMembers VerifyReport::asJson() const {
   if (closeCall) addPlace("close_call", *closeCall, {});
   if (firstNan) addPlace("first_nan", firstNan->first, {{"count", std::to_string(firstNan->second)}});
   if (divergence) {
-    std::vector<std::string> others;
-    for (const std::string& kernel : divergence->otherKernels) others.push_back(jsonString(kernel));
     addPlace("divergence", Place::of(divergence->node),
              {{"pass", jsonString(divergence->pass)},
               {"kernel", jsonString(divergence->kernel)},
-              {"other_kernels", jsonArray(others)},
+              {"other_kernels", jsonStrings(divergence->otherKernels)},
               {"step", jsonString(divergence->step)},
               {"calls", std::to_string(divergence->calls)},
               {"reproducer", jsonString(printText(divergence->reproducer))}});
