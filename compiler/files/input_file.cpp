@@ -112,11 +112,7 @@ InputFile InputFile::fromText(std::string name, std::string_view text) {
 }
 
 InputFile InputFile::slice(uint64_t offset, uint64_t size) const {
-  if (offset > bytes_.size() || size > bytes_.size() - offset) {
-    fail("the file is cut short: {} bytes are needed at offset {}, but it ends at {}", size, offset,
-         bytes_.size());
-  }
-  return {name_, bytes_.subspan(offset, size), owner_};
+  return {name_, limits::partOf(bytes_, offset, size), owner_};
 }
 
 std::shared_ptr<Storage> InputFile::toStorage(int64_t alignment) const {

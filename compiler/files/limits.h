@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "ir/support/error.h"
 
@@ -27,6 +28,14 @@ inline constexpr uint64_t kRank = 64;
 /// `unit` is plural: "the header" "has 70000" "bytes".
 inline void check(uint64_t count, uint64_t limit, std::string_view subject, std::string_view unit) {
   if (count > limit) fail("{} has {} {}, but the limit is {}", subject, count, unit, limit);
+}
+
+template <typename Byte>
+std::span<Byte> partOf(std::span<Byte> file, uint64_t offset, uint64_t size) {
+  if (offset > file.size() || size > file.size() - offset)
+    fail("the file is cut short: {} bytes are needed at offset {}, but it ends at {}", size, offset,
+         file.size());
+  return file.subspan(offset, size);
 }
 
 }  // namespace ingot::limits

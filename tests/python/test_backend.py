@@ -31,12 +31,12 @@ def compiles(monkeypatch):
     """The input names of each model that the backend makes."""
     made = []
 
-    class Recorded(packing.Model):
-        def __init__(self, *args):
-            super().__init__(*args)
-            made.append([port.name for port in self.inputs])
+    def build(*args, original=packing.build):
+        model = original(*args)
+        made.append([port.name for port in model.inputs])
+        return model
 
-    monkeypatch.setattr(packing, "Model", Recorded)
+    monkeypatch.setattr(packing, "build", build)
     return made
 
 

@@ -28,6 +28,15 @@ def test_it_is_the_same_in_cpp_and_in_a_process_without_torch_or_llvm():
     assert printed == ["4a3e5d9c1dbafc42d82a7cd0dc92435d", "False", "False"]
 
 
+def test_it_keeps_the_values_that_caches_hold():
+    array = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+    tensor = torch.from_numpy(array)
+    assert digest(array[::-1, :, ::2]) == "8f8fd8d9ef44cd2bc158ce20b43d64d7"
+    assert digest(np.arange(700).astype(np.uint8).view(bool)) == "8fcf2acbd061ec9b18900b291006a882"
+    assert digest(np.ma.masked_less(array, 4)) == "037398df1fb6ab070ce8e7ac81c56464"
+    assert digest(TwoTensor(tensor, tensor + 1)) == "9ad511ad31fc6c7d043eaa2965de7c6b"
+
+
 def test_it_ignores_how_values_are_stored():
     x = torch.arange(300 * 400, dtype=torch.float32).view(300, 400)
     array = x.clone().numpy()

@@ -16,7 +16,7 @@ MODELS = sorted(
 
 
 def tensors_beside(path, kind):
-    return safetensors.torch.load_file(path.with_suffix(f".{kind}.safetensors"))
+    return safetensors.torch.load_file(path.with_name(f"{path.name.partition('.')[0]}.{kind}.safetensors"))
 
 
 def assert_matches_outputs(results, path):

@@ -10,6 +10,7 @@ import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
+from torch.testing._internal.two_tensor import TwoTensor
 
 import harness
 import ingot
@@ -84,6 +85,12 @@ def test_earlier_pickles_open(name):
     model = pickle.loads((harness.ROOT / f"tests/fixtures/pickles/{name}.pickle").read_bytes())
     assert model(X).tolist() == [[14, 28]]
     assert pickle.loads(pickle.dumps(model))(X).tolist() == [[15, 29]]
+
+
+def test_an_earlier_pickle_of_a_model_of_subclasses_opens():
+    model = pickle.loads((harness.ROOT / "tests/fixtures/pickles/subclass.pickle").read_bytes())
+    result = model(TwoTensor(torch.ones(2), torch.zeros(2)))["y"]
+    assert (result.a.tolist(), result.b.tolist()) == ([2, 2], [1, 1])
 
 
 class Stack(nn.Module):

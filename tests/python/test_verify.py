@@ -214,3 +214,11 @@ def test_python_takes_any_nesting():
     assert report.ok, report
     assert [each.name for each in report.results][:2] == ["out.z.low", "out.2.0.best"]
     assert len(report.results) == 4
+
+
+def test_a_model_that_reads_strides_after_a_decision_agrees():
+    def function(x):
+        rounded = (x * 3).round()
+        return rounded * rounded.stride(0)
+
+    assert ingot.verify(function, torch.randn(3, 4, generator=torch.Generator().manual_seed(0)).t())

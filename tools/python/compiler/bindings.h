@@ -3,10 +3,17 @@
 
 #include <nanobind/nanobind.h>
 
+#include "compiler/schedule/options.h"
+
 namespace ingot::python {
 
 namespace nb = nanobind;
 
+struct Options : CompileOptions {
+  bool usesCache = true;
+};
+
+void defineOptions(nb::module_& module);
 /// Binds `ingot::Tensor` as `Tensor`.
 void defineTensors(nb::module_& module);
 /// Binds `ingot::Graph` as `Graph`.

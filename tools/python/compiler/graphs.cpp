@@ -40,7 +40,7 @@ struct Interruptible {
 
 /// Verifies the graph, and has the operators that Python defined call their kernels.
 Graph withKernels(const Graph& graph) {
-  const nb::object schemas = nb::module_::import_("ingot._custom.operators").attr("kernel_schemas")();
+  const nb::object schemas = nb::module_::import_("ingot._serve.definitions").attr("kernel_schemas")();
   verifyStructure(graph);
   return callKernels(graph, nb::cast<std::vector<std::string>>(schemas));
 }
@@ -70,22 +70,13 @@ std::vector<Graph> withStatesNamedByMemory(const std::vector<std::pair<std::stri
 }
 
 ArtifactBytes compileGraphs(const std::vector<std::pair<std::string, const Graph*>>& named,
-                            const std::string& quantize, bool externalWeights,
-                            const std::vector<std::string>& cpus, bool useCache,
-                            const std::vector<std::string>& gpus, bool allowsTf32) {
+                            const Options& options) {
   std::deque<Graph> expanded;
   std::vector<EntryGraph> entries;
   for (const auto& [name, graph] : named)
     entries.push_back({name, &expanded.emplace_back(withKernels(*graph))});
-  CompileOptions options{.cpus = cpus,
-                         .device = gpus.empty() ? DeviceKind::Cpu : DeviceKind::Cuda,
-                         .architectures = gpus,
-                         .allowsTf32 = allowsTf32,
-                         .externalWeights = externalWeights};
-  if (!quantize.empty())
-    options.quantization = quantize == "int8" ? loop::Quantization::Int8 : loop::Quantization::Int4;
   // The GIL keeps Python from changing the environment meanwhile.
-  const auto cache = useCache ? CacheFolder::fromEnvironment() : std::nullopt;
+  const auto cache = options.usesCache ? CacheFolder::fromEnvironment() : std::nullopt;
   std::shared_ptr<rt::Memory> memory;
   {
     const nb::gil_scoped_release release;
@@ -97,8 +88,7 @@ ArtifactBytes compileGraphs(const std::vector<std::pair<std::string, const Graph
 }  // namespace
 
 void defineGraphs(nb::module_& module) {
-  module.def("compile", compileGraphs, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg("gpus") = nb::tuple(), nb::arg("tf32") = false, nb::call_guard<Interruptible>());
+  module.def("compile", compileGraphs, nb::call_guard<Interruptible>());
   module.def("with_states_named_by_memory", withStatesNamedByMemory);
   nb::class_<Graph>(module, "Graph")
       .def_static(

@@ -1,15 +1,15 @@
 """Compiles PyTorch models to native code, and runs them. Loading and running need only NumPy."""
 
-from ._api import Graph, capture, compile
+from . import _stored_names as _stored_names
+from ._api import capture, compile, digest, verify
 from ._custom.operators import Operator
 from ._fx.details import register_detail
+from ._fx.graph import Graph
 from ._native import Error
 from ._native import version as _version
 from ._serve.conversion import automatic_conversion
-from ._serve.digests import digest
 from ._serve.model import EntryPoint, Model, load
 from ._serve.ports import Port
-from ._verify.comparison import verify
 
 __version__: str = _version
 __all__ = [

@@ -1,54 +1,27 @@
-"""Capturing and compiling. PyTorch and the compiler are imported only once they are needed."""
+"""The functions that take a model. PyTorch and the compiler are imported only once they are needed."""
 
 import importlib.util
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
-from ._capture.keywords import refusing_ambiguous_keywords
-from ._native import Error
+from ._capture.keywords import may_take, refusing_ambiguous_keywords
+from ._fx.graph import Graph
+from ._native import Error, digest_fields
+from ._serve.digests import digest_of_data
 from ._serve.model import Model, check_threads, encode_path
-from ._serve.trees import Wrappers
-
-if TYPE_CHECKING:
-    from . import _compiler
-
-Reader: TypeAlias = Callable[[], "_compiler.Graph"]
-Unwrapper: TypeAlias = Callable[[], tuple["_compiler.Graph", Wrappers]]
-
-
-class Graph:
-    """A captured graph, made by `capture`. It shares the model's weights."""
-
-    def __init__(
-        self, read: Reader, unwrap: Unwrapper | None = None, settings: str = "", *, is_live: bool = False
-    ) -> None:
-        # Read anew for each use, because PyTorch may have moved a weight's memory since the last.
-        self._read = read
-        self._unwrap = unwrap
-        self._settings = settings
-        # Whether the weights are the module's own tensors, and not copies from a file.
-        self._is_live = is_live
-
-    def __str__(self) -> str:
-        return self.text()
-
-    def text(self, *, verbose: bool = False) -> str:
-        """Returns the graph text. `verbose` adds what each tensor subclass says of itself."""
-        return self._read().text(verbose)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes JSON if the path ends in .json and text otherwise, and the weights in a file beside it."""
-        encoded = encode_path(path)
-        if encoded.endswith((b".pt2", b".ingot")):
-            raise Error(f"{os.fspath(path)}: a graph is saved as text (.fx) or JSON (.json)")
-        self._read().save(encoded, encoded.endswith(b".json"))
+from ._verify.report import Report
 
 
 def _require_compiler() -> None:
     if importlib.util.find_spec("._compiler", __package__) is None:
         raise Error("this ingot package was built without its compiler, so it only loads and runs artifacts")
+
+
+def _is_program(model: Any) -> bool:
+    export = sys.modules.get("torch.export")
+    return export is not None and isinstance(model, export.ExportedProgram)
 
 
 @refusing_ambiguous_keywords
@@ -63,9 +36,7 @@ def capture(model: Any, /, *args: Any, dynamic_shapes: Any = None, **kwargs: Any
 
 def _capture(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any) -> Graph:
     _require_compiler()
-    export = sys.modules.get("torch.export")
-    is_program = export is not None and isinstance(model, export.ExportedProgram)
-    if not is_program and not isinstance(model, Graph | str | os.PathLike):
+    if not _is_program(model) and not isinstance(model, Graph | str | os.PathLike):
         if not callable(model) or isinstance(model, Model):
             raise Error(
                 f"the model is a {type(model).__name__}, but must be a module, a function, a graph, an "
@@ -73,21 +44,22 @@ def _capture(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_
             )
         from ._capture.export import capture_call
 
-        return capture_call(model, args, kwargs, dynamic_shapes)
+        return capture_call(model, args, kwargs, dynamic_shapes).graph
     if args or kwargs or dynamic_shapes is not None:
         raise Error("the model is captured already, so it takes no example arguments or dynamic_shapes")
     if isinstance(model, Graph):
         return model
-    if is_program:
+    if _is_program(model):
         from ._capture.export import capture_program
 
         return capture_program(model)
     from . import _compiler
+    from ._fx.compiling import in_default_dtype
 
     graph = _compiler.Graph.load(encode_path(model))
     # A file records no default dtype, so PyTorch would run it under this process's.
-    if (torch := sys.modules.get("torch")) and (dtype := torch.get_default_dtype()) != torch.float32:
-        graph = graph.with_default_dtype(str(dtype).removeprefix("torch."))
+    if torch := sys.modules.get("torch"):
+        graph = in_default_dtype(graph, torch.get_default_dtype())
     return Graph(lambda: graph)
 
 
@@ -113,38 +85,48 @@ def compile(
     and `cpus` are the command's `--quantize`, `--external-weights` and `--cpu`. `gpus`, such as `["sm_90"]`,
     compiles for CUDA and loads the result on the GPU; `tf32` is then `--tf32`.
     """
+    given = locals()
     _require_compiler()
-    from . import _compiler
+    from ._compiler import Options
+    from ._fx.compiling import build
 
     check_threads(threads)
-    if quantize not in (None, "int8", "int4"):
-        raise Error(f"quantize is {quantize!r}, but must be 'int8', 'int4' or None")
-    if tf32 and not gpus:
-        raise Error("tf32 needs gpus")
+    options = Options(**{name: given[name] for name in Options.names})
     models = model if isinstance(model, Mapping) else {"forward": model}
     graphs = {name: _capture(each, args, kwargs, dynamic_shapes) for name, each in models.items()}
-    entries, wrappers = [], dict[str, Any]()
-    try:
-        for name, graph in graphs.items():
-            plain, own = graph._unwrap() if graph._unwrap else (graph._read(), {})
-            entries.append((name, plain))
-            wrappers.update(own)
-        if len(live := [entry for entry in entries if graphs[entry[0]]._is_live]) > 1:
-            renamed = dict(zip(dict(live), _compiler.with_states_named_by_memory(live), strict=True))
-            entries = list((dict(entries) | renamed).items())
-        processors = [cpus] if isinstance(cpus, str) else list(cpus)
-        architectures = [gpus] if isinstance(gpus, str) else list(gpus)
-        artifact = _compiler.compile(
-            entries,
-            quantize or "",
-            bool(external_weights),
-            processors,
-            bool(compile_cache),
-            architectures,
-            bool(tf32),
-        )
-    except Error as error:
-        if not (settings := next((graph._settings for graph in graphs.values() if graph._settings), "")):
-            raise
-        raise Error(f"{error}\nThe model was captured under {settings}.") from None
-    return Model(artifact, threads, wrappers)
+    return build(graphs, options, threads)
+
+
+@refusing_ambiguous_keywords
+def verify(model: Any, /, *args: Any, tolerance: float | None = None, **kwargs: Any) -> Report:
+    """Compiles a module or a function, and compares its results and intermediate values with eager PyTorch's.
+
+    `tolerance` is the error allowed in floats, as a share of a value's largest element. Options of `compile`,
+    such as `quantize`, apply unless the model takes an argument of that name. Neither the arguments nor the
+    module's state change.
+    """
+    if not callable(model) or _is_program(model):
+        raise Error("verify needs a module or a function to run eagerly; for a file, use `ingot verify`")
+    _require_compiler()
+    from ._compiler import Options
+    from ._fx.compiling import options_for_running
+    from ._verify.comparison import compare_with_eager
+
+    names = [name for name in Options.names if name in kwargs and not may_take(model, len(args), name)]
+    options = options_for_running({name: kwargs.pop(name) for name in names})
+    return compare_with_eager(model, args, kwargs, options, tolerance)
+
+
+def digest(value: Any) -> str:
+    """Returns 32 hexadecimal digits for a tensor, an array, a graph or a compiled model.
+
+    A tensor's cover its subclass's name, its dtype, shape and values, and neither strides nor addresses.
+    """
+    if isinstance(value, Model):
+        return value._digest()
+    if not isinstance(value, Graph):
+        return digest_of_data(value)
+    # What a subclass holds shows only once it is unwrapped.
+    unwrapped = [value._unwrap()[0].digest()] if value._unwrap else []
+    printed = value._read().digest()
+    return digest_fields([printed, *unwrapped]) if unwrapped else printed

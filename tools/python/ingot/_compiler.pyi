@@ -1,7 +1,7 @@
 """The compiler. It loads LLVM, so import it only inside the functions that need it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from numpy.typing import NDArray
 
@@ -46,14 +46,11 @@ def decisions(graph: Graph, /) -> list[str]:
 def with_states_named_by_memory(entries: Sequence[tuple[str, Graph]], /) -> list[Graph]:
     """Gives each tensor that an entry point writes one name in all of them, which no other tensor has."""
 
-def compile(
-    entries: Sequence[tuple[str, Graph]],
-    quantize: str,
-    external_weights: bool,
-    cpus: Sequence[str],
-    use_cache: bool,
-    /,
-    gpus: Sequence[str] = (),
-    tf32: bool = False,
-) -> NDArray[Any]:
+class Options:
+    """Takes the keywords of `ingot.compile` that `names` lists, and raises `ingot.Error` for a wrong one."""
+
+    names: ClassVar[list[str]]
+    def __init__(self, **options: Any) -> None: ...
+
+def compile(entries: Sequence[tuple[str, Graph]], options: Options, /) -> NDArray[Any]:
     """Returns the bytes of an artifact with these entry points."""

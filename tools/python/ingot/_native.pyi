@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any, TypeAlias, overload
 
 from numpy.typing import NDArray
@@ -9,8 +10,14 @@ _Port: TypeAlias = tuple[str, str, tuple[int | str, ...], bool]
 class Error(Exception):
     """A refused file or argument, or a failed check. The message names the cause."""
 
-def map_file(path: bytes, /) -> NDArray[Any]:
-    """Returns a file's bytes, read-only. Errors do not name the path."""
+def read_safetensors(path: bytes, /) -> list[tuple[str, str, list[int], NDArray[Any]]]:
+    """Returns each name, dtype ("" if Ingot cannot compute with it), shape and bytes. Errors name no path."""
+
+def digest_fields(fields: Sequence[str], /) -> str: ...
+def digest_elements(
+    subclass: str, dtype: str, address: int, width: int, sizes: Sequence[int], steps: Sequence[int], /
+) -> str:
+    """The digest of a tensor in memory. `width` and `steps` count bytes."""
 
 class Program:
     """A loaded artifact, whose weights have been checked."""
@@ -74,12 +81,3 @@ class Runner:
 
     def _run(self, inputs: tuple[Any, ...], as_torch: bool, /) -> tuple[Any, ...] | None:
         """Returns the outputs, or None without running unless every input can be used where it lies."""
-
-class Hasher:
-    """XXH3, 128 bits, as in ir/support/hasher.h."""
-
-    def add_bytes(self, data: Any, /) -> None:
-        """Takes a contiguous array of uint8."""
-
-    def add_field(self, text: str, /) -> None: ...
-    def finish(self) -> str: ...

@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <ingot/runtime.hpp>
 #include <optional>
+#include <string>
 #include <string_view>
+
+#include "ir/tensor/dtype.h"
 
 namespace ingot::python {
 namespace {
 
-constexpr std::array<const char*, kDTypeCount> kTorchNames = {
-    "bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"};
+/// The runtime numbers its dtypes as the compiler does.
+std::string nameOf(size_t dtype) { return std::string(torchName(static_cast<DType>(dtype))); }
 
 nb::object checked(PyObject* result) {
   if (result == nullptr) nb::raise_python_error();
@@ -57,7 +60,7 @@ NumPy::NumPy() {
   arrayType_ = numpy.attr("ndarray");
   empty_ = numpy.attr("empty");
   for (size_t i = 0; i < kDTypeCount; ++i)
-    dtypes_[i] = numpy.attr("dtype")(i == INGOT_BF16 ? "uint16" : kTorchNames[i]);
+    dtypes_[i] = numpy.attr("dtype")(i == INGOT_BF16 ? "uint16" : nameOf(i).c_str());
 }
 
 bool NumPy::view(nb::handle array, const ingot_port_info& port, View& view) {
@@ -101,7 +104,7 @@ Torch::Torch(nb::handle module)
       isCpu_(intern("is_cpu")),
       isNeg_(intern("is_neg")),
       shape_(intern("shape")) {
-  for (size_t i = 0; i < kDTypeCount; ++i) dtypes_[i] = module.attr(kTorchNames[i]);
+  for (size_t i = 0; i < kDTypeCount; ++i) dtypes_[i] = module.attr(nameOf(i).c_str());
 }
 
 void* Torch::dataOf(nb::handle tensor) const {

@@ -62,7 +62,7 @@ void runWithKernels(runtime::Context& context, const NumPy& numpy) {
   const std::span names = context.program().hostKernels();
   std::vector<Kernel> kernels(names.size());
   for (size_t i = 0; i < names.size(); ++i) {
-    kernels[i].function = nb::module_::import_("ingot._custom.operators").attr("find_kernel")(names[i]);
+    kernels[i].function = nb::module_::import_("ingot._serve.definitions").attr("find_kernel")(names[i]);
     kernels[i].numpy = &numpy;
     context.setKernel(names[i], callKernel, &kernels[i]);
   }

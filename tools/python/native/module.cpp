@@ -7,16 +7,20 @@
 
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 #include <algorithm>
 #include <deque>
 #include "compiler/artifact/snapshot.h"
 #include "compiler/files/replaced_file.h"
+#include "compiler/files/safetensors_index.h"
+#include "ir/support/element_digest.h"
+#include "ir/support/error_context.h"
 #include "ir/support/hasher.h"
 #include "runtime/handles.h"
 #include "tools/python/native/arrays.h"
 #include "tools/python/native/artifact_bytes.h"
 #include "tools/python/native/contexts.h"
-#include "tools/python/native/hashing.h"
+#include "tools/python/native/errors.h"
 #include "tools/python/native/kernels.h"
 
 namespace ingot::python {
@@ -24,9 +28,28 @@ namespace {
 
 using artifact::Snapshot;
 
-ArtifactBytes mapFile(const nb::bytes& path) {
+nb::list listSafetensors(const nb::bytes& path) {
   const auto file = rt::MappedFile::open(path.c_str());
-  return lend(file->bytes(), file);
+  nb::list all;
+  for (const SafetensorsEntry& entry :
+       withContext("not a whole safetensors file", [&] { return readSafetensorsIndex(file->bytes()); })) {
+    const std::string_view dtype = entry.dtype && isComputable(*entry.dtype) ? shortName(*entry.dtype) : "";
+    all.append(nb::make_tuple(entry.name, dtype, entry.sizes, lend(entry.bytes, file)));
+  }
+  return all;
+}
+
+std::string digestFields(const std::vector<std::string>& fields) {
+  Hasher hasher;
+  for (const std::string& field : fields) hasher.addField(field);
+  return hasher.finish();
+}
+
+std::string digestAt(std::string_view subclass, std::string_view dtype, uintptr_t address, int64_t width,
+                     const std::vector<int64_t>& sizes, const std::vector<int64_t>& steps) {
+  const nb::gil_scoped_release release;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): PyTorch and NumPy both give addresses as integers.
+  return digestElements(subclass, dtype, {reinterpret_cast<const std::byte*>(address), width, sizes, steps});
 }
 
 runtime::Program loadProgram(const nb::bytes& path) {
@@ -226,21 +249,6 @@ class Runner {
   bool loneResult_ = false;
 };
 
-/// A message may quote a path that is not UTF-8.
-void translateError(const std::exception_ptr& thrown, void* type) {
-  const auto raise = [&](const char* text) {
-    const nb::object message = nb::steal(PyUnicode_DecodeFSDefault(text));
-    if (message.is_valid()) PyErr_SetObject(static_cast<PyObject*>(type), message.ptr());
-  };
-  try {
-    std::rethrow_exception(thrown);
-  } catch (const runtime::Error& error) {
-    raise(error.what());
-  } catch (const rt::Failure& failure) {
-    raise(failure.what());
-  }
-}
-
 void define(nb::module_& module) {
   const nb::handle error = PyErr_NewExceptionWithDoc(
       "ingot.Error", "A refused file or argument, or a failed check. The message names the cause.", nullptr,
@@ -252,7 +260,9 @@ void define(nb::module_& module) {
   // A daemon thread may still hold a model when the interpreter exits.
   nb::set_leak_warnings(false);
 
-  module.def("map_file", mapFile);
+  module.def("read_safetensors", listSafetensors);
+  module.def("digest_fields", digestFields);
+  module.def("digest_elements", digestAt);
   nb::class_<runtime::Program>(module, "Program")
       .def_static("load", nb::overload_cast<const nb::bytes&>(loadProgram))
       .def_static("from_bytes", nb::overload_cast<const ArtifactBytes&>(loadProgram))
@@ -277,7 +287,6 @@ void define(nb::module_& module) {
       .def("reset", &Runner::reset,
            "Returns the model's state to its first value, and gives back the memory of large calls.")
       .def_prop_ro("threads", &Runner::threads, "The most threads that a call uses.");
-  defineHasher(module);
 }
 
 }  // namespace

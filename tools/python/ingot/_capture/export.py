@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,11 +10,12 @@ from torch.export import ExportedProgram, ShapesCollection
 from torch.export.graph_signature import InputKind
 from torch.utils import _pytree as pytree
 
-from .._api import Graph
-from .._custom.torch_operators import decompose
-from .._fx.program import Nesting, Program, Weight, is_subclass, read
+from .._fx.decompositions import decompose
+from .._fx.graph import Graph
+from .._fx.program import Nesting, Program, Weight, read
 from .._native import Error
 from .._serve.arrays import refuse_torch_function
+from .._serve.subclasses import is_subclass
 from . import carried, dynamo_graph, unwrap
 from .isolation import UnownedStateError, adopting, as_module, isolating, restoring
 from .strides import RecordingStrideUse, drop_needless_copies
@@ -97,9 +98,17 @@ def distinct_tensors(arguments: Any) -> Any:
     return pytree.tree_map_only((np.ndarray, torch.Tensor), convert, arguments)
 
 
+class Capture(NamedTuple):
+    graph: Graph
+    module: torch.nn.Module
+    """What was traced. It owns all the state that the call assigns."""
+    exported: ExportedProgram | None
+    """None where only Dynamo could trace the call."""
+
+
 def capture_call(
     model: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any
-) -> Graph:
+) -> Capture:
     module = as_module(model)
     if isinstance(dynamic_shapes, ShapesCollection):
         # It knows the examples by their identity.
@@ -132,7 +141,7 @@ def _export(module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any
 
 def _capture_module(
     module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any
-) -> Graph:
+) -> Capture:
     tensors = [*pytree.tree_leaves((args, kwargs)), *module.parameters(), *module.buffers()]
     _check_subclasses(tensors)
     subclassed = [tensor for tensor in tensors if is_subclass(tensor)]
@@ -148,10 +157,11 @@ def _capture_module(
         )
         if fallback is None:
             raise Error(f"PyTorch could not trace the model: {type(error).__name__}: {error}") from error
-        return Graph(
+        graph = Graph(
             functools.partial(read, fallback, ()),
             functools.partial(unwrap.unwrap_call, module, args, kwargs),
             _unusual_settings(),
             is_live=True,
         )
-    return capture_program(exported)
+        return Capture(graph, module, None)
+    return Capture(capture_program(exported), module, exported)

@@ -32,7 +32,7 @@ def _mentions(function: Any, name: str) -> bool:
     return code is not None and (name in _signature(function).parameters or name in code.co_consts)
 
 
-def _may_take(model: Any, positional: int, name: str) -> bool:
+def may_take(model: Any, positional: int, name: str) -> bool:
     parameters = list(_signature(model).parameters.values())
     for index, parameter in enumerate(parameters):
         if parameter.name == name and parameter.kind is parameter.KEYWORD_ONLY:
@@ -52,7 +52,7 @@ def refusing_ambiguous_keywords(function: Callable[_Parameters, _Result]) -> Cal
     def checked(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
         models = args[0].values() if args and isinstance(args[0], Mapping) else args[:1]
         for name in options & kwargs.keys():
-            if any(callable(model) and _may_take(model, len(args) - 1, name) for model in models):
+            if any(callable(model) and may_take(model, len(args) - 1, name) for model in models):
                 raise Error(
                     f"{name} is both an option of ingot.{function.__name__} and an argument of the model; "
                     "give the model's by position, or wrap the model in a function that has no such parameter"

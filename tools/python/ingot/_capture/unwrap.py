@@ -23,10 +23,10 @@ from torch.utils import _pytree as pytree
 from torch.utils._sympy.printers import PythonPrinter
 
 from .. import _compiler
-from .._custom.torch_operators import decompositions
-from .._fx.program import Json, Nesting, Program, Weight, container, is_subclass, lift_constants
+from .._fx.decompositions import decompositions
+from .._fx.program import Json, Nesting, Program, Weight, container, lift_constants
 from .._native import Error
-from .._serve.subclasses import Shell
+from .._serve.subclasses import Shell, is_subclass
 from .._serve.trees import SUBCLASS_MARK
 from .isolation import isolating
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import warnings
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -13,7 +13,8 @@ from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch._guards import TracingContext
 from torch.fx import GraphModule, Node
 
-from .._custom.torch_operators import decompositions
+from .._fx.compiling import options_for_running
+from .._fx.decompositions import decompositions
 from .._fx.memory import overlapping
 from .._native import Error
 from .packing import Packer
@@ -25,9 +26,16 @@ _OVERLAP = "an input that the call changes may overlap another, so this call run
 _warned: set[object] = set()
 
 
-def backend(module: GraphModule, example_inputs: Sequence[Any], **settings: Any) -> Callable[..., Any]:
+def backend(
+    module: GraphModule,
+    example_inputs: Sequence[Any],
+    options: Mapping[str, Any] | None = None,
+    **settings: Any,
+) -> Callable[..., Any]:
     if settings:
         raise Error(f'the backend "ingot" takes no {" or ".join(settings)}')
+    # Now, because a segment that fails to compile only falls back on PyTorch.
+    options_for_running(options := dict(options or {}))
     written = {
         index
         for index, node in enumerate(module.graph.find_nodes(op="placeholder"))
@@ -42,7 +50,7 @@ def backend(module: GraphModule, example_inputs: Sequence[Any], **settings: Any)
     # Not buffers, which calls often change.
     parameters = {i for i, example in enumerate(example_inputs) if isinstance(example, torch.nn.Parameter)}
     compiled: Callable[..., Any] = aot_autograd(
-        inference_compiler=functools.partial(_compile, parameters),
+        inference_compiler=functools.partial(_compile, parameters, options),
         fw_compiler=_leave_for_gradients,
         bw_compiler=_leave,
         decompositions=decompositions(),
@@ -105,14 +113,14 @@ def _is_collective(node: Node) -> bool:
     )
 
 
-def _compile(parameters: Collection[int], module: GraphModule, _: Any) -> Any:
+def _compile(parameters: Collection[int], options: dict[str, Any], module: GraphModule, _: Any) -> Any:
     weights = {node for node in module.graph.find_nodes(op="placeholder") if _argument_of(node) in parameters}
     context: Any = TracingContext.get()
     environment = context.fake_mode.shape_env
     # Looking at sizes must not make Dynamo compile again for others.
     with environment.suppress_guards() if environment else contextlib.nullcontext():
         partition = Partition(module.graph)
-        graph = partition.rewrite(functools.partial(_make_runner, weights))
+        graph = partition.rewrite(functools.partial(_make_runner, weights, options))
     if lacking := [node for node in partition.lacking if not _is_collective(node)]:
         names = ", ".join(sorted({str(node.target) for node in lacking}))
         message = f"Ingot lacks these operators, or these uses of them, so they run in PyTorch: {names}"
@@ -120,10 +128,9 @@ def _compile(parameters: Collection[int], module: GraphModule, _: Any) -> Any:
     return _leave(GraphModule(module, graph), None)
 
 
-def _make_runner(weights: Collection[Node], segment: Segment) -> Callable[..., Any]:
-    packer = Packer(
-        segment, [index for index, node in enumerate(segment.inputs) if node in weights and is_tensor(node)]
-    )
+def _make_runner(weights: Collection[Node], options: dict[str, Any], segment: Segment) -> Callable[..., Any]:
+    packed = [index for index, node in enumerate(segment.inputs) if node in weights and is_tensor(node)]
+    packer = Packer(segment, packed, options)
     sizes = [index for index, node in enumerate(segment.inputs) if not is_tensor(node)]
 
     def run_segment(*args: Any) -> Any:

@@ -11,6 +11,8 @@ from typing import Any
 import torch
 
 from .. import _compiler
+from .._fx.compiling import build
+from .._fx.graph import Graph
 from .._fx.memory import span
 from .._native import Error
 from .._serve.model import MOST_THREADS, Model
@@ -45,8 +47,8 @@ class Packer:
     processes and collectives all write without PyTorch counting it.
     """
 
-    def __init__(self, segment: Segment, weights: Sequence[int]) -> None:
-        self._segment = segment
+    def __init__(self, segment: Segment, weights: Sequence[int], options: dict[str, Any]) -> None:
+        self._segment, self._options = segment, options
         self._weights = list(weights)
         self._models: dict[tuple[tuple[int, int], ...], _Packed] = {}
         self._wasted: Counter[int] = Counter()
@@ -82,22 +84,17 @@ class Packer:
 
     def _pack(self, key: Any, fingerprints: list[int], weights: dict[int, torch.Tensor]) -> _Packed | None:
         # An entry in the cache would put the user's weights on disk.
-        use_cache = not weights
+        options = _compiler.Options(**self._options | ({"compile_cache": False} if weights else {}))
         try:
-            artifact = _compiler.compile(
-                [("forward", self._segment.program(weights).read())], "", False, (), use_cache
-            )
+            model = build({"forward": Graph(self._segment.program(weights).read)}, options, self._threads)
         except Error as error:
             warnings.warn(
                 f"part of the graph runs in PyTorch, because Ingot refused it: {error}", stacklevel=1
             )
             self._substitute = self._segment.module
             return None
-        packed = self._models[key] = _Packed(
-            Model(artifact, self._threads, {}),
-            fingerprints,
-            [index for index in range(len(self._segment.inputs)) if index not in weights],
-        )
+        ordinary = [index for index in range(len(self._segment.inputs)) if index not in weights]
+        packed = self._models[key] = _Packed(model, fingerprints, ordinary)
         for index, tensor in weights.items():
             packed.watch(index, tensor)
         return packed

@@ -11,19 +11,16 @@ import sympy
 import torch
 from torch._export.serde import serialize
 from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from .. import _compiler
+from .._serve.subclasses import is_subclass
+from .compiling import in_default_dtype
 from .details import detail
 
 Json: TypeAlias = Any
 
 # PyTorch's own serializer is private and only partly typed.
 _serde: Any = serialize
-
-
-def is_subclass(value: object) -> bool:
-    return is_traceable_wrapper_subclass(value)
 
 
 class Weight(NamedTuple):
@@ -171,9 +168,7 @@ def read(
     """Returns a graph that points into the weights' memory, so use it at once."""
     storages: dict[int, _compiler.Storage] = {}
     lent = {weight.name: lend(weight.tensor, storages) for weight in weights}
-    graph = _compiler.Graph.from_program(description, lent)
-    name = str(default_dtype).removeprefix("torch.")
-    return graph if default_dtype == torch.float32 else graph.with_default_dtype(name)
+    return in_default_dtype(_compiler.Graph.from_program(description, lent), default_dtype)
 
 
 def lift_constants(module: torch.fx.GraphModule) -> dict[str, Weight]:

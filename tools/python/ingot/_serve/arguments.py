@@ -8,7 +8,8 @@ from typing import Any
 
 from .._native import Error
 from .layouts import check_layout
-from .trees import SUBCLASS_MARK, Tree, Wrappers, children, constant
+from .subclasses import Wrappers
+from .trees import SUBCLASS_MARK, Tree, children, constant
 
 
 def _leaves(tree: Tree) -> Iterator[str]:

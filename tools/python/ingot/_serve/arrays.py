@@ -37,10 +37,6 @@ def storage_dtype(dtype: str) -> np.dtype[Any]:
     return np.dtype("uint16" if dtype == "bf16" else TORCH_NAMES[dtype])
 
 
-def _numpy_dtype(port: Port) -> np.dtype[Any]:
-    return storage_dtype(port.dtype)
-
-
 def _wrong_dtype(port: Port, given: str) -> Error:
     return Error(f"input '{port.name}' has dtype {short_name(given)}, but must have dtype {port.dtype}")
 
@@ -83,7 +79,7 @@ def widen_bf16(output: Any) -> Any:
     return wide.view(np.float32)
 
 
-class TensorMemory:
+class _TensorMemory:
     """Shows NumPy a tensor's memory. `Tensor.numpy` would leave the caller's storage unable to resize."""
 
     def __init__(self, tensor: Any, dtype: np.dtype[Any]) -> None:
@@ -108,11 +104,11 @@ def _view_tensor(tensor: Any, port: Port) -> Array:
     if (dtype := str(tensor.dtype).removeprefix("torch.")) != TORCH_NAMES[port.dtype]:
         raise _wrong_dtype(port, dtype)
     if tensor.numel() == 0:
-        return np.empty(tuple(tensor.shape), _numpy_dtype(port))
+        return np.empty(tuple(tensor.shape), storage_dtype(port.dtype))
     if port.written and tensor.is_neg():
         raise Error(f"input '{port.name}' is written by the call, so it cannot be a negated view")
     try:
-        return np.asarray(TensorMemory(tensor.resolve_neg(), _numpy_dtype(port)))
+        return np.asarray(_TensorMemory(tensor.resolve_neg(), storage_dtype(port.dtype)))
     except RuntimeError as error:
         raise Error(f"input '{port.name}' has no data to read: {error}") from error
 
@@ -126,7 +122,7 @@ def view_any_tensor(tensor: Any, name: str) -> Array:
 
 def _convert_numbers(natural: Array, port: Port) -> Array:
     """Python's numbers have no width, so they take the input's, but never lose their kind."""
-    dtype = _numpy_dtype(port)
+    dtype = storage_dtype(port.dtype)
     kinds = {"b": "b", "u": "biu", "i": "biu", "f": "biuf"}[dtype.kind]
     if port.dtype == "bf16" or (natural.size and natural.dtype.kind not in kinds):
         raise _wrong_dtype(port, natural.dtype.name)
@@ -153,7 +149,7 @@ def view_input(value: Any, port: Port) -> Array:
         raise Error(f"{subject} cannot be made into an array: {error}") from error
     if not hasattr(first_leaf(value), "__array__"):
         array = _convert_numbers(array, port)
-    if array.dtype.name != _numpy_dtype(port).name:
+    if array.dtype.name != storage_dtype(port.dtype).name:
         raise _wrong_dtype(port, array.dtype.name)
     return array
 
@@ -187,7 +183,9 @@ def staged(values: Sequence[Any], ports: Sequence[Port]) -> Iterator[tuple[Array
     written = [index for index, port in enumerate(ports) if port.written]
     for index in written:
         _check_writable(index, views, ports)
-    dense = tuple(_make_dense(view, _numpy_dtype(port)) for view, port in zip(views, ports, strict=True))
+    dense = tuple(
+        _make_dense(view, storage_dtype(port.dtype)) for view, port in zip(views, ports, strict=True)
+    )
     yield dense
     for index in written:
         if not np.may_share_memory(dense[index], views[index]):

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from .digests import digest_of_data
+
 
 def ray_cpu_share() -> int | None:
     """Returns the whole CPUs, at least one, that Ray gave this worker. Returns None outside a worker."""
@@ -26,9 +28,7 @@ def ray_cpu_share() -> int | None:
 
 
 def _tensor_bytes(tensor: Any, cache: Any) -> Iterator[bytes]:
-    from .digests import digest
-
-    yield f"torch.Tensor:{digest(tensor)}".encode()
+    yield f"torch.Tensor:{digest_of_data(tensor)}".encode()
 
 
 def _array_bytes(original: Any, array: Any, cache: Any) -> Iterator[bytes]:

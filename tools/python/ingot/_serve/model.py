@@ -16,7 +16,7 @@ from .conversion import Array
 from .engines import ray_cpu_share, teach_pydra
 from .ports import Port
 from .results import make_builder, tree_from_names
-from .trees import Wrappers
+from .subclasses import Wrappers
 from .weights import ReadWeights, Weights, migrate_pickled, read_weights
 
 MOST_THREADS = 512

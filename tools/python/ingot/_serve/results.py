@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, Self
 
-from .trees import Tree, Wrappers, children, constant
+from .subclasses import Wrappers
+from .trees import Tree, children, constant
 
 
 class Record(dict[str, Any]):

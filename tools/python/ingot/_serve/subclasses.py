@@ -1,16 +1,19 @@
 """Takes wrapper subclasses apart into plain tensors, and puts them together again."""
 
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
-
-import torch
-from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+from typing import Any, Self, TypeAlias
 
 from .._native import Error
+from .arrays import is_tensor
 
 _GEOMETRY = "outer_geometry"
 """The key of a wrapper's sizes and strides among its parts, where they vary between calls."""
+
+
+def is_subclass(value: object) -> bool:
+    return bool(sys.modules["torch"].utils._python_dispatch.is_traceable_wrapper_subclass(value))
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,9 @@ class Shell:
         names, context = wrapper.__tensor_flatten__()
         parts = {name: getattr(wrapper, name) for name in names}
         tensors: dict[str, Shell | None] = {
-            name: cls.of(part) if is_traceable_wrapper_subclass(part) else None
+            name: cls.of(part) if is_subclass(part) else None
             for name, part in parts.items()
-            if isinstance(part, torch.Tensor)
+            if is_tensor(part)
         }
         others = {name: part for name, part in parts.items() if name not in tensors}
         geometry = (*wrapper.shape, *wrapper.stride())
@@ -64,6 +67,7 @@ class Shell:
         return self.parts(value)
 
     def wrap(self, parts: Mapping[str, Any]) -> Any:
+        torch = sys.modules["torch"]
         tensors = {
             name: shell.wrap(parts[name]) if shell else torch.as_tensor(parts[name])
             for name, shell in self.tensors.items()
@@ -73,3 +77,7 @@ class Shell:
         return self.subclass.__tensor_unflatten__(
             tensors | self.others, self.context, torch.Size(geometry[:rank]), geometry[rank:]
         )
+
+
+Wrappers: TypeAlias = Mapping[str, Shell]
+"""By the types of the dicts that hold their parts. Only a model that Python compiled has these."""

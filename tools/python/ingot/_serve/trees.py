@@ -1,24 +1,12 @@
 """The JSON trees that say how arguments and results nest (docs/formats.md)."""
 
-from collections.abc import Mapping
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 Tree: TypeAlias = str | dict[str, Any] | None
 """The name of an input or output, a container or a constant, or None for None."""
 
 SUBCLASS_MARK = "subclass "
 """Starts the type of a dict that holds the inner tensors of a tensor subclass."""
-
-
-class Wrapper(Protocol):
-    """Converts between a tensor subclass and that dict. Only a model that Python compiled has these."""
-
-    def unwrap(self, value: Any, path: str) -> Mapping[str, Any]: ...
-    def wrap(self, parts: Mapping[str, Any]) -> Any: ...
-
-
-Wrappers: TypeAlias = Mapping[str, Wrapper]
-"""By the types of the dicts."""
 
 
 def children(container: dict[str, Any]) -> dict[Any, Tree]:

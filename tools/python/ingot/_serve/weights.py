@@ -1,43 +1,18 @@
 """The weights that an artifact takes at load."""
 
-import json
-import math
 import os
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._native import Error, Program, map_file
+from .._native import Error, Program, read_safetensors
 from .arrays import TORCH_NAMES, is_tensor, short_name, storage_dtype, view_any_tensor
 from .conversion import Array
 
 Weights: TypeAlias = Mapping[str, Any] | str | os.PathLike[str]
 ReadWeights: TypeAlias = list[tuple[str, Array | None, str]]
 """The name, dense array and dtype of each. One that Ingot cannot compute with has only its name."""
-
-_HEADER_SIZE_BYTES = 8
-_MOST_HEADER_BYTES = 100_000_000
-_SHORT_NAMES = {name.upper(): name for name in TORCH_NAMES} | {"BOOL": "b8"}
-
-
-def _read_safetensors(path: str | os.PathLike[str]) -> ReadWeights:
-    """Read here, because loading needs only NumPy, and the package's NumPy reader refuses bfloat16."""
-    file = map_file(os.fsencode(path))
-    start = _HEADER_SIZE_BYTES + int.from_bytes(file[:_HEADER_SIZE_BYTES].tobytes(), "little")
-    if start > len(file):
-        raise ValueError("its header is longer than the file")
-    if start - _HEADER_SIZE_BYTES > _MOST_HEADER_BYTES:
-        raise ValueError(f"its header is longer than the limit of {_MOST_HEADER_BYTES} bytes")
-    weights: ReadWeights = []
-    for name, entry in json.loads(file[_HEADER_SIZE_BYTES:start].tobytes()).items():
-        if name != "__metadata__" and (dtype := _SHORT_NAMES.get(entry["dtype"])):
-            offset = start + entry["data_offsets"][0]
-            array = np.frombuffer(file, storage_dtype(dtype), math.prod(entry["shape"]), offset)
-            weights.append((name, np.require(array.reshape(entry["shape"]), requirements="A"), dtype))
-        elif name != "__metadata__":
-            weights.append((name, None, ""))
-    return weights
 
 
 def _view(name: str, value: Any) -> tuple[str, Array | None, str]:
@@ -57,12 +32,14 @@ def _view(name: str, value: Any) -> tuple[str, Array | None, str]:
 def read_weights(weights: Weights) -> ReadWeights:
     if isinstance(weights, Mapping):
         return [_view(name, value) for name, value in weights.items()]
+    read: ReadWeights = []
     try:
-        return _read_safetensors(weights)
-    except Error as error:
+        for name, dtype, shape, data in read_safetensors(os.fsencode(weights)):
+            array = np.require(data.view(storage_dtype(dtype)).reshape(shape), None, "A") if dtype else None
+            read.append((name, array, dtype))
+    except (Error, ValueError) as error:
         raise Error(f"{os.fsdecode(weights)}: {error}") from None
-    except (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError) as error:
-        raise Error(f"{os.fsdecode(weights)}: not a whole safetensors file: {error}") from error
+    return read
 
 
 def migrate_pickled(program: Program, weights: ReadWeights) -> Program:

@@ -1,88 +1,27 @@
 """Comparing compiled code with eager PyTorch, value by value."""
 
-import dataclasses
 import math
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from .. import _api
-from .._capture.keywords import refusing_ambiguous_keywords
+import torch
+from torch.utils import _pytree as pytree
+
+from .. import _compiler
+from .._capture.export import capture_call, capture_program, distinct_tensors
+from .._capture.isolation import isolating
+from .._fx.compiling import build
+from .._fx.memory import dense_parts
+from .._fx.program import lend
 from .._native import Error
-
-if TYPE_CHECKING:
-    import torch
-
-
-@dataclasses.dataclass(frozen=True)
-class Difference:
-    """How far one value is from eager PyTorch's."""
-
-    name: str
-    """A node of the exported graph, or a result such as `out.logits`."""
-    error: float
-    """The largest difference, as a share of the largest value that is no mask. Infinite where NaNs differ."""
-    tolerance: float
-    target: str = ""
-    module: str = ""
-    source: str = ""
-    has_nan: bool = False
-
-    @property
-    def ok(self) -> bool:
-        return self.error <= self.tolerance
-
-    def __str__(self) -> str:
-        place = "".join(f", {part}" for part in (self.target, self.module, self.source) if part)
-        return f"{self.name}{place}: error {self.error:.2g} (limit {self.tolerance:.2g})"
-
-
-@dataclasses.dataclass(frozen=True)
-class Report:
-    """What `verify` found. It is true if every value agrees."""
-
-    values: tuple[Difference, ...]
-    """The intermediate values, in execution order."""
-    results: tuple[Difference, ...]
-
-    @property
-    def first_difference(self) -> Difference | None:
-        return next((each for each in (*self.values, *self.results) if not each.ok), None)
-
-    @property
-    def first_nan(self) -> Difference | None:
-        """The first value in which eager PyTorch has a NaN."""
-        return next((each for each in (*self.values, *self.results) if each.has_nan), None)
-
-    @property
-    def ok(self) -> bool:
-        return self.first_difference is None
-
-    def __bool__(self) -> bool:
-        return self.ok
-
-    def __str__(self) -> str:
-        everything = (*self.values, *self.results)
-        lines = [
-            f"{sum(each.ok for each in everything)} of {len(everything)} values agree with eager PyTorch"
-        ]
-        lines += [str(result) for result in self.results]
-        if self.first_difference:
-            lines.append(f"first difference: {self.first_difference}")
-        if self.first_nan:
-            lines.append(f"first NaN: {self.first_nan}")
-        return "\n".join(lines)
+from .probes import flat_module, run_probed
+from .report import Difference, Report
 
 
 def _compare(
-    name: str, actual: Any, expected: "torch.Tensor", tolerance: float | None, **place: str
+    name: str, actual: Any, expected: torch.Tensor, tolerance: float | None, **place: str
 ) -> Difference:
-    import torch
-
-    from .. import _compiler
-    from .._fx.memory import dense_parts
-    from .._fx.program import lend
-
     def lent(value: Any) -> list[Any]:
         return [lend(part.detach(), {}) for part in dense_parts(value)]
 
@@ -96,7 +35,7 @@ def _compare(
     return Difference(name, error, limit, has_nan=bool(expected.isnan().any()), **place)
 
 
-def _place_of(node: "torch.fx.Node") -> dict[str, str]:
+def _place_of(node: torch.fx.Node) -> dict[str, str]:
     frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
     own = [frame for frame in frames if "/torch/" not in frame[0]] or frames
     modules = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
@@ -117,26 +56,9 @@ def _named_leaves(value: Any, name: str = "out") -> Iterator[tuple[str, Any]]:
         yield name, value
 
 
-@refusing_ambiguous_keywords
-def verify(model: Any, /, *args: Any, tolerance: float | None = None, **kwargs: Any) -> Report:
-    """Compiles a module or a function, and compares its results and intermediate values with eager PyTorch's.
-
-    `tolerance` is the error allowed in floats, as a share of a value's largest element. Neither the arguments
-    nor the module's state change.
-    """
-    import torch
-    from torch.utils import _pytree as pytree
-
-    if isinstance(model, _api.Graph | torch.export.ExportedProgram) or not callable(model):
-        raise Error("verify needs a module or a function to run eagerly; for a file, use `ingot verify`")
-    _api._require_compiler()
-
-    from .. import _compiler
-    from .._capture.export import capture_call, capture_program, distinct_tensors
-    from .._capture.isolation import as_module, isolating
-    from .probes import flat_module, run_probed
-
-    module = as_module(model)
+def compare_with_eager(
+    model: Any, args: Any, kwargs: Any, options: _compiler.Options, tolerance: float | None
+) -> Report:
     given = distinct_tensors((args, kwargs))
 
     def fresh() -> Any:
@@ -150,7 +72,10 @@ def verify(model: Any, /, *args: Any, tolerance: float | None = None, **kwargs: 
         with torch.no_grad():
             return function(*own_args, **own_kwargs)
 
-    named = list(_named_leaves(call(_api.compile(capture_call(model, fresh()[0], fresh()[1], None)))))
+    graph, module, exported = capture_call(model, fresh()[0], fresh()[1], None)
+    if exported is None:
+        raise Error("verify needs a model that torch.export can trace")
+    named = list(_named_leaves(call(build({"forward": graph}, options))))
     actual = [leaf for _, leaf in named]
 
     def compare_results(ours: Sequence[Any], theirs: Sequence[Any]) -> tuple[Difference, ...]:
@@ -164,13 +89,11 @@ def verify(model: Any, /, *args: Any, tolerance: float | None = None, **kwargs: 
         return tuple(_compare(node.name, a, b, tolerance, **_place_of(node)) for node, a, b in values)
 
     with isolating(module, *given):
-        exported = torch.export.export(module, *fresh())
-    with isolating(module, *given):
         expected = pytree.tree_map_only(torch.Tensor, torch.clone, pytree.tree_leaves(call(module)))
     results = compare_results(actual, expected)
     decisions = _compiler.decisions(capture_program(exported, may_decompose=False)._read())
     if decisions and not all(each.ok for each in results):
-        run = run_probed(exported, fresh_leaves, (), decisions)
+        run = run_probed(exported, options, fresh_leaves, (), decisions)
         with torch.no_grad():
             unprobed = flat_module(exported)(*fresh_leaves())
         # Neither exporting nor the probes may be what changed the results.
@@ -181,4 +104,6 @@ def verify(model: Any, /, *args: Any, tolerance: float | None = None, **kwargs: 
     # The probes keep kernels from fusing, so the results above come from the program as it ships.
     calls = [node for node in exported.graph.nodes if node.op == "call_function"]
     names = {node.name for node in calls if isinstance(node.meta.get("val"), torch.Tensor)}
-    return Report(compare_values(run_probed(exported, fresh_leaves, names, decisions).values), results)
+    return Report(
+        compare_values(run_probed(exported, options, fresh_leaves, names, decisions).values), results
+    )

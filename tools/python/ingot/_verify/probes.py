@@ -9,7 +9,9 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule, Interpreter, Node
 from torch.utils import _pytree as pytree
 
-from .. import _api
+from .._capture.export import capture_call
+from .._compiler import Options
+from .._fx.compiling import build
 
 aten: Any = torch.ops.aten
 
@@ -35,6 +37,9 @@ def flat_module(exported: ExportedProgram) -> GraphModule:
     """Has its own state, and takes and returns the leaves of the original's arguments and results."""
     module: GraphModule = copy.deepcopy(exported.module(check_guards=False))
     module._forward_pre_hooks.clear()
+    # A value that is taken from the compiled code has other strides.
+    for node in module.graph.find_nodes(op="call_function", target=aten._assert_tensor_metadata.default):
+        module.graph.erase_node(node)
     module.graph.set_codegen(torch.fx.graph.CodeGen())
     module.recompile()
     return module
@@ -104,6 +109,7 @@ class _Follower(Interpreter):
 
 def run_probed(
     exported: ExportedProgram,
+    options: Options,
     arguments: Callable[[], list[Any]],
     names: Collection[str],
     decisions: Collection[str],
@@ -131,7 +137,8 @@ def run_probed(
     graph.output_node().args = ((tuple(probes), tuple(pytree.tree_leaves(graph.output_node().args))),)
     module.recompile()
 
-    found, compiled_results = _api.compile(module, *arguments())(*arguments())
+    model = build({"forward": capture_call(module, tuple(arguments()), {}, None).graph}, options)
+    found, compiled_results = model(*arguments())
     compiled = dict(zip(probes, map(torch.as_tensor, found), strict=True))
     with torch.no_grad():
         follower = _Follower(

@@ -1,5 +1,0 @@
-"""Stored pickles name this module."""
-
-from ._serve.model import Model
-
-__all__ = ["Model"]
