@@ -207,7 +207,7 @@ Tensor mergeInto(const Tensor& self, const Selection& selection, const Tensor& s
 
 Tensor scatterElements(const Tensor& self, int64_t dim, const Tensor& index, Tensor source,
                        const Merge& merge) {
-  if (index.numel() == 0) return fresh(self);
+  if (index.numel() == 0) return inFormat(fresh(self));
   const Tensor x = withRank(self, 1);
   const Selection selection = elementsOf(x, dim, index);
   if (!source.isNumber()) {
@@ -217,7 +217,7 @@ Tensor scatterElements(const Tensor& self, int64_t dim, const Tensor& index, Ten
       if (source.size(d) != selection.sizes[d]) source = narrow(source, d, 0, selection.sizes[d]);
     }
   }
-  return reshaped(mergeInto(x, selection, source, merge), self.sizes());
+  return inFormat(reshaped(mergeInto(x, selection, source, merge), self.sizes()));
 }
 
 Tensor scatterSlices(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source,
@@ -299,7 +299,7 @@ void addIndexedWrites(OperatorTable& table) {
   table
       .add("aten::index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor",
            [](const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {
-             return scatterSlices(x, dim, index, source, {});
+             return inFormat(scatterSlices(x, dim, index, source, {}));
            })
       .inPlace();
   table
@@ -307,7 +307,7 @@ void addIndexedWrites(OperatorTable& table) {
            [](const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source, const Scalar& alpha) {
              const Tensor scaled =
                  alpha.is(1) ? source : pointwise(ScalarOp::Mul, {source, alpha}, source.dtype());
-             return scatterSlices(x, dim, index, scaled, {.combiner = Combiner::Sum});
+             return inFormat(scatterSlices(x, dim, index, scaled, {.combiner = Combiner::Sum}));
            })
       .inPlace();
   table
@@ -316,7 +316,7 @@ void addIndexedWrites(OperatorTable& table) {
           "include_self=True) -> Tensor",
           [](const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source, const std::string& name,
              bool includeSelf) {
-            return scatterSlices(x, dim, index, source, mergeNamed(name, includeSelf));
+            return inFormat(scatterSlices(x, dim, index, source, mergeNamed(name, includeSelf)));
           })
       .inPlace();
   table

@@ -125,6 +125,17 @@ def test_a_fused_operator_overflows_where_the_written_steps_do(optimize, name):
     assert_same(optimize(function, x), function, x)
 
 
+def test_as_strided_reads_the_same_after_an_indexed_write_is_removed(optimize):
+    def function(x, index):
+        y, z = x.t() + 1, x.t() + 2
+        y.index_copy_(0, index, x[:1])
+        z.scatter_add_(0, index.expand(1, 4), x[:1])
+        return y.as_strided((5,), (3,)) + z.as_strided((5,), (3,))
+
+    x, index = torch.randn(4, 4), torch.tensor([2])
+    assert_same(optimize(function, x, index), function, x, index)
+
+
 @pytest.mark.parametrize("passes", ["cse", "decompose,functionalize,simplify,cse"])
 def test_the_compilers_passes_keep_results_apart(optimize, passes):
     def function(x):

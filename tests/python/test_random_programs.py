@@ -18,6 +18,8 @@ from random_programs import draw_program, graph_text, write_graph
 BATCH = 50
 # Each entry point's rows, and the most that it takes.
 ENTRIES = {"small": (3, 3), "medium": (13, 16), "large": (67, None)}
+# A program is drawn for one number of rows, and may rely on a size being 1 that is not for others.
+SIZE_REFUSAL = "is a view rather than a copy|is a copy rather than a view|do not broadcast|lies in its gaps"
 
 
 def pytest_generate_tests(metafunc):
@@ -69,20 +71,27 @@ def run(programs, path, *options):
     return describe_differences(programs, actual)
 
 
-def assert_all_agree(check, seeds):
+def assert_all_agree(check, seeds, may_refuse=False):
     """`check` describes the differences of some seeds' programs. One that is refused hides no other."""
+
+    refused = []
 
     def failures(seeds):
         try:
             return check(seeds)
         except AssertionError as refusal:
+            if len(seeds) == 1 and may_refuse and re.search(SIZE_REFUSAL, str(refusal)):
+                refused.append(seeds[0])
+                return []
             if len(seeds) == 1:
                 return [f"seed {seeds[0]}: {refusal}"]
-            half = len(seeds) // 2
-            return failures(seeds[:half]) + failures(seeds[half:]) or [f"seeds {seeds} together: {refusal}"]
+            half, known = len(seeds) // 2, len(refused)
+            found = failures(seeds[:half]) + failures(seeds[half:])
+            return found if found or len(refused) > known else [f"seeds {seeds} together: {refusal}"]
 
     if found := failures(seeds):
         pytest.fail("\n".join(found), pytrace=False)
+    assert len(refused) <= BATCH // 10, f"too many programs are refused: {refused}"
 
 
 @pytest.fixture(autouse=True)
@@ -131,7 +140,7 @@ def test_entry_points_with_different_ranges_agree_with_pytorch(entries_seeds, fo
             text for name, programs in batches.items() for text in run(programs, artifact, "--entry", name)
         ]
 
-    assert_all_agree(check, entries_seeds)
+    assert_all_agree(check, entries_seeds, may_refuse=True)
 
 
 def test_optimized_agrees_in_pytorch(optimized_seeds, folder):

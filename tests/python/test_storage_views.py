@@ -64,7 +64,13 @@ def strided_view_of_the_bits(x):
     return y
 
 
+def bits_of_every_other_element(x):
+    rows = x.repeat(2, 1).flatten()[:40]
+    return (rows[::2] * 2).view(torch.int32).long() & 0xFFFFFFFF, x.view(torch.float16).view(torch.int64)
+
+
 PROGRAMS = [
+    bits_of_every_other_element,
     strided_writes_reach_past_their_slice,
     strided_write_to_an_input,
     strided_view_sees_later_writes,

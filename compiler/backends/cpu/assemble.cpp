@@ -1,6 +1,7 @@
 #include "compiler/backends/cpu/assemble.h"
 
 #include <llvm/ADT/SmallString.h>
+#include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/IR/LLVMContext.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
@@ -43,6 +44,9 @@ std::string assemble(Builder& builder, const Machine& machine, CodeForm form) {
 
   // The emitters have already tiled, unrolled, hoisted and shared, so LLVM's optimizer would only cost time.
   llvm::legacy::PassManager passes;
+  // Otherwise the next pass brings in a description of no processor, and code generation, which keeps that,
+  // splits every masked load, store and gather into branches over single elements.
+  passes.add(llvm::createTargetTransformInfoWrapperPass(generator->getTargetIRAnalysis()));
   passes.add(llvm::createEarlyCSEPass());
   passes.add(llvm::createCFGSimplificationPass());
   llvm::SmallString<0> bytes;
