@@ -14,6 +14,7 @@ import ingot
 from emulation import emulated_gpu  # noqa: F401
 from gpu_bundle import runtime
 from operator_cases import floats
+from test_failed_calls import assert_failed_calls_change_nothing
 
 LIBRARY = harness.ROOT / "build/lib/libingot_runtime.so"
 Pointer, Size = ctypes.c_void_p, ctypes.c_size_t
@@ -343,3 +344,7 @@ def test_options_of_another_target_are_refused(compiled, options, status, cause,
     command = ["compile", compiled[1].with_suffix(".pt2"), "-o", tmp_path / "out", *options.split()]
     assert cause in harness.ingot(*command, status=status).stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_failed_check_lets_no_later_step_write():
+    assert_failed_calls_change_nothing(gpus=["sm_90"])

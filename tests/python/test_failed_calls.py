@@ -9,7 +9,6 @@ from torch.testing import assert_close
 
 import harness
 import ingot
-from emulation import emulated_gpu  # noqa: F401
 
 TABLE = torch.arange(1.0, 9.0)
 SQUARE = torch.eye(128) * 2
@@ -84,8 +83,7 @@ class Case(nn.Module):
         return out * 1 if extra is None else out + extra.sum()
 
 
-@pytest.mark.parametrize("gpus", [(), ["sm_90"]], ids=["cpu", "cuda"])
-def test_a_failed_call_changes_nothing(gpus):
+def assert_failed_calls_change_nothing(gpus):
     """One artifact holds all the cases, since emulating each would be slow."""
     names = {write.__name__: write for write in CASES}
     state = torch.ones(128, 128)
@@ -101,6 +99,10 @@ def test_a_failed_call_changes_nothing(gpus):
                 with pytest.raises(ingot.Error):
                     model.entries[name](BAD, *given)
             assert_close({name: model.entries[name](GOOD, *given)}, {name: Case(write, state.clone())(GOOD)})
+
+
+def test_a_failed_call_changes_nothing():
+    assert_failed_calls_change_nothing(gpus=())
 
 
 def test_a_failed_kernel_changes_nothing():
