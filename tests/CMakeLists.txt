@@ -36,3 +36,5 @@ foreach(case IN LISTS cases)
   add_test(NAME ${case} COMMAND filecheck/run $<TARGET_FILE:ingot> ${FILECHECK} ${case}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 endforeach()
+get_property(tests DIRECTORY PROPERTY TESTS)
+set_tests_properties(${tests} PROPERTIES ENVIRONMENT INGOT_VERIFY_LOOPS=1)

@@ -17,7 +17,7 @@ class BackEnd {
  public:
   virtual ~BackEnd() = default;
 
-  virtual loop::Preferences preferences() const = 0;
+  virtual loop::Target target() const = 0;
   /// Adds the code of every kernel, and the entry points that run it.
   virtual void generate(const KernelTable& table, std::span<const ScheduledEntry> entries,
                         artifact::Contents& contents) const = 0;

@@ -24,8 +24,7 @@ std::unique_ptr<BackEnd> backEndFor(const CompileOptions& options) {
 ScheduledEntry scheduleOne(const Graph& graph, const CompileOptions& options, const BackEnd& backEnd,
                            KernelTable& table) {
   return std::move(
-      scheduleEntries(std::array{EntryGraph{.graph = &graph}}, options, backEnd.preferences(), table)
-          .front());
+      scheduleEntries(std::array{EntryGraph{.graph = &graph}}, options, backEnd.target(), table).front());
 }
 
 std::vector<std::string> tensorNamesOf(std::span<const EntryGraph> entries) {
@@ -43,8 +42,7 @@ std::vector<std::string> tensorNamesOf(std::span<const EntryGraph> entries) {
 artifact::Contents compile(std::span<const EntryGraph> entries, const CompileOptions& options) {
   const std::unique_ptr<BackEnd> backEnd = backEndFor(options);
   KernelTable table;
-  const std::vector<ScheduledEntry> scheduled =
-      scheduleEntries(entries, options, backEnd->preferences(), table);
+  const std::vector<ScheduledEntry> scheduled = scheduleEntries(entries, options, backEnd->target(), table);
   artifact::Contents contents;
   backEnd->generate(table, scheduled, contents);
   if (options.externalWeights) contents.moduleTensors = tensorNamesOf(entries);
@@ -85,10 +83,9 @@ KernelListing listKernels(const Graph& marked, const CompileOptions& options, Em
     for (size_t i = 0; i < nodes.size(); ++i) {
       const loop::Kernel& kernel = scheduled.program.kernels[i];
       const loop::Nest& first = kernel.nests.front();
-      listing.steps.push_back({.label = first.label,
-                               .kernel = first.form == loop::Nest::Form::HostCall
-                                             ? first.callee
-                                             : table.names()[scheduled.uses[i].kernel],
+      listing.steps.push_back({.label = first.from.label,
+                               .kernel = first.is<loop::HostCall>() ? first.as<loop::HostCall>().callee
+                                                                    : table.names()[scheduled.uses[i].kernel],
                                .nodes = nodes[i],
                                .loops = describe(scheduled.program, kernel)});
     }

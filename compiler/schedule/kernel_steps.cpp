@@ -8,16 +8,16 @@ namespace {
 
 artifact::KernelStep hostCallStep(const loop::Nest& nest, const loop::Program& program,
                                   Placement& placement) {
-  artifact::KernelStep step{.tiles = 1, .label = nest.label};
+  artifact::KernelStep step{.tiles = 1, .label = nest.from.label};
   const auto pass = [&](const loop::Expr& load) {
     const loop::Buffer& buffer = program.buffers[load->buffer];
     INGOT_ASSERT(buffer.strides == contiguousStrides(buffer.sizes));
     step.buffers.push_back(placement.of(load->buffer));
     return artifact::Port{.dtype = buffer.dtype, .sizes = buffer.sizes};
   };
-  artifact::HostCall call{.kernel = nest.callee};
-  for (const loop::Expr& operand : nest.operands)
-    call.inputs.push_back(operand.isLoad() ? std::optional(pass(operand)) : std::nullopt);
+  artifact::HostCall call{.kernel = nest.as<loop::HostCall>().callee};
+  for (const auto& input : nest.as<loop::HostCall>().inputs)
+    call.inputs.push_back(input ? std::optional(pass(*input)) : std::nullopt);
   for (const loop::Store& store : nest.stores) call.outputs.push_back(pass(store.target));
   step.hostCall = std::move(call);
   return step;
@@ -29,7 +29,7 @@ artifact::KernelStep generatedStep(const KernelUse& use, const Sym& tiles, const
   artifact::KernelStep step{.kernel = use.kernel,
                             .tiles = tiles,
                             .sizes = signature.symbols,
-                            .label = signature.kernel.nests.front().label};
+                            .label = signature.kernel.nests.front().from.label};
   for (const loop::BufferId id : signature.buffers) step.buffers.push_back(placement.of(id));
   for (const int fault : signature.faults) step.faults.push_back(program.faults[fault]);
   return step;
@@ -43,11 +43,11 @@ std::vector<artifact::KernelStep> kernelSteps(const ScheduledProgram& scheduled,
   std::vector<artifact::KernelStep> steps;
   for (size_t i = 0; i < uses.size(); ++i) {
     const loop::Nest& nest = program.kernels[i].nests.front();
-    steps.push_back(nest.form == loop::Nest::Form::HostCall
+    steps.push_back(nest.is<loop::HostCall>()
                         ? hostCallStep(nest, program, placement)
                         : generatedStep(uses[i], tiles[uses[i].kernel], program, placement));
     const loop::Work work = loop::workOf(program, program.kernels[i]);
-    steps.back().module = nest.module;
+    steps.back().module = nest.from.module;
     steps.back().flops = work.flops;
     steps.back().bytes = work.bytes;
   }

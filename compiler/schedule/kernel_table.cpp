@@ -8,12 +8,11 @@ std::vector<KernelUse> KernelTable::add(const loop::Program& program) {
   std::vector<KernelUse> uses;
   for (const loop::Kernel& kernel : program.kernels) {
     KernelUse& use = uses.emplace_back(KernelUse{.signature = loop::signatureOf(kernel)});
-    const loop::Nest::Form form = kernel.nests.front().form;
-    if (form == loop::Nest::Form::HostCall) continue;
+    if (kernel.nests.front().is<loop::HostCall>()) continue;
     const auto [entry, isNew] = positions_.try_emplace(loop::Identity(use.signature), kernels_.size());
     use.kernel = entry->second;
     if (!isNew) continue;
-    names_.push_back(fmt::format("{}_{}", name(form), kernels_.size()));
+    names_.push_back(fmt::format("{}_{}", kernel.nests.front().formName(), kernels_.size()));
     kernels_.push_back(use.signature);
   }
   return uses;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "ir/graph/graph.h"
-#include "passes/loop/preferences.h"
+#include "passes/loop/options.h"
 
 namespace ingot {
 

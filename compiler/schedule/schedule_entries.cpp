@@ -55,14 +55,14 @@ void checkSharedStates(std::span<const EntryGraph> entries, std::span<const Sche
 }  // namespace
 
 std::vector<ScheduledEntry> scheduleEntries(std::span<const EntryGraph> entries,
-                                            const CompileOptions& options, loop::Preferences preferences,
+                                            const CompileOptions& options, const loop::Target& target,
                                             KernelTable& table) {
   checkNames(entries);
   const auto inEntry = [&](const std::string& name, const auto& action) {
     entries.size() == 1 ? action() : withContext("entry point " + name, action);
   };
-  preferences.quantization = options.quantization;
-  preferences.alwaysNarrows = entries.size() > 1;
+  const loop::Options loopOptions{
+      .target = target, .quantization = options.quantization, .alwaysNarrows = entries.size() > 1};
 
   // All graphs come this far first, because what one of them writes is no weight for the others.
   options.announce("simplifying the graph");
@@ -81,7 +81,7 @@ std::vector<ScheduledEntry> scheduleEntries(std::span<const EntryGraph> entries,
         markStates(graph, states);
         const Graph optimized = optimizePrimitives(graph);
         options.announce("fusing kernels and packing weights");
-        loop::Program program = loop::schedule(optimized, preferences);
+        loop::Program program = loop::schedule(optimized, loopOptions);
         if (options.changeProgram) options.changeProgram(program);
         entry.preparations.push_back(
             program.preparation ? std::optional(withUses(*program.preparation, table)) : std::nullopt);

@@ -269,6 +269,12 @@ bool dependsOn(const Expr& expr, const Sym& axis) {
   return found;
 }
 
+Expr withoutWidening(const Expr& expr) {
+  const bool widens =
+      expr->kind == Kind::Apply && expr->op == ScalarOp::Cast && isHalf(expr->operands[0]->dtype);
+  return widens ? expr->operands[0] : expr;
+}
+
 std::vector<Expr> loadsOf(std::span<const Expr> roots) {
   std::vector<Expr> loads;
   forEachNode(roots, [&](const Expr& node) {

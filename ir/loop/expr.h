@@ -21,7 +21,8 @@ class Expr {
     Real,
     /// A Sym, as any integer type or Bool.
     Integer,
-    /// The element of `buffer` at `indices`, in which `indirectIndex(k, ...)` stands for operand `k`.
+    /// The element of `buffer` at `indices`, in which `indirectIndex(k, ...)` stands for operand `k`. With a
+    /// dtype wider than the buffer's, the word that starts there.
     Load,
     Apply,
     /// Its operand if that is a valid index below `integer`; otherwise it reports `fault` and gives 0.
@@ -91,6 +92,9 @@ Expr substitute(const Expr& expr, std::span<const Sym> axes, std::span<const Sym
 /// Does so in one node, leaving its operands alone.
 Expr substituteInNode(const Expr& expr, std::span<const Sym> axes, std::span<const Sym> values);
 bool dependsOn(const Expr& expr, const Sym& axis);
+
+/// The half value that `expr` converts to f32, or else `expr` itself.
+Expr withoutWidening(const Expr& expr);
 
 /// The distinct loads, in evaluation order.
 std::vector<Expr> loadsOf(std::span<const Expr> roots);

@@ -29,18 +29,11 @@ class NestPrinter {
   }
 
   std::string print() {
-    text_ = fmt::format("  {} {}", name(nest_.form), axesText(nest_.axes));
+    text_ = fmt::format("  {} {}", nest_.formName(), axesText(nest_.axes));
     if (!nest_.serialAxes.empty()) text_ += " over " + axesText(nest_.serialAxes);
-    if (nest_.form == Nest::Form::Attention)
-      text_ += fmt::format(" scale {}{}{}", nest_.scale, nest_.causal ? " causal" : "",
-                           nest_.safe ? "" : " unsafe");
-    if (nest_.condition) text_ += " where " + inLine(*nest_.condition);
     text_ += "\n";
-    if (!nest_.operands.empty()) {
-      const std::string operands = list(nest_.operands);
-      const std::string_view function = nest_.isTiled() ? "tile" : name(nest_.combiner);
-      text_ += fmt::format("    result = {}({})\n", nest_.callee.empty() ? function : nest_.callee, operands);
-    }
+    const std::string result = std::visit([&](const auto& form) { return resultOf(form); }, nest_.form);
+    if (!result.empty()) text_ += fmt::format("    result = {}\n", result);
     for (const Store& store : nest_.stores) {
       const std::string value = expression(store.value);
       const std::string target = inLine(store.target);
@@ -50,6 +43,38 @@ class NestPrinter {
   }
 
  private:
+  template <typename Form>
+  std::string resultOf(const Form& form) {
+    if constexpr (requires { form.combiner; }) return call(name(form.combiner), {form.element});
+    return "";
+  }
+  std::string resultOf(const Sort& sort) {
+    return call(sort.descending ? "descending" : "ascending", {sort.key});
+  }
+  std::string resultOf(const HostCall& host) { return call(host.callee, nest_.operands()); }
+
+  std::string resultOf(const Contraction& form) {
+    const std::string tile = call("tile", {form.left.value, form.right.value});
+    return fmt::format("{} as {} by {} in {}{}", tile, form.left.format.name, form.right.format.name,
+                       shortName(form.accumulator), clause("where", form.condition));
+  }
+
+  std::string resultOf(const Attention& form) {
+    std::string text = call("tile", {form.query, form.key, form.value});
+    text += fmt::format(" as {} scale {}{}", form.format.name, form.scale, form.safe ? "" : " unsafe");
+    text += clause("bias", form.bias);
+    text += clause("kept", form.kept);
+    return text + clause("keys before", form.keyEnd);
+  }
+
+  std::string call(std::string_view function, const std::vector<Expr>& operands) {
+    return fmt::format("{}({})", function, list(operands));
+  }
+
+  std::string clause(std::string_view words, const std::optional<Expr>& operand) {
+    return operand ? fmt::format(" {} {}", words, expression(*operand)) : "";
+  }
+
   std::string list(const std::vector<Expr>& items) {
     std::string text;
     for (const Expr& item : items) text += (text.empty() ? "" : ", ") + expression(item);
@@ -95,18 +120,13 @@ class NestPrinter {
 
 std::string bufferText(const Buffer& buffer, size_t id) {
   constexpr std::array kRoles = {"temporary", "input", "output", "weight", "state"};
-  return fmt::format("{} b{} {}: {}{}{}\n", kRoles[static_cast<size_t>(buffer.role)], id, buffer.name,
+  return fmt::format("{} b{} {}: {}{}{}{}\n", kRoles[static_cast<size_t>(buffer.role)], id, buffer.name,
                      shortName(buffer.dtype), ingot::toString(buffer.sizes),
-                     buffer.strides ? ingot::toString(*buffer.strides) : "");
+                     buffer.strides ? ingot::toString(*buffer.strides) : "",
+                     buffer.encoding ? fmt::format(" panels of {}", buffer.encoding->format.name) : "");
 }
 
 }  // namespace
-
-std::string_view name(Nest::Form form) {
-  constexpr std::array kNames = {"pointwise", "reduce",      "scan",      "sort",
-                                 "update",    "contraction", "attention", "host_call"};
-  return kNames[static_cast<size_t>(form)];
-}
 
 std::string toString(const Kernel& kernel) {
   std::string text = kernel.sharedAxes > 0 ? fmt::format("  sharing {} axes\n", kernel.sharedAxes) : "";
@@ -132,7 +152,7 @@ std::string toString(const Program& program) {
   std::vector<bool> used(program.buffers.size());
   std::string body;
   for (const Kernel& kernel : kernels) {
-    body += fmt::format("kernel {}\n{}", kernel.nests.front().label, toString(kernel));
+    body += fmt::format("kernel {}\n{}", kernel.nests.front().from.label, toString(kernel));
     for (const Nest& nest : kernel.nests) {
       for (const Expr& load : loadsOf(nest.expressions())) used[load->buffer] = true;
     }

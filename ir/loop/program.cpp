@@ -21,54 +21,6 @@ Sym Buffer::offsetOf(const Shape& indices) const {
   return offset;
 }
 
-std::vector<Expr> Nest::expressions() const {
-  std::vector<Expr> all = operands;
-  for (const Store& store : stores) all.insert(all.end(), {store.target, store.value});
-  if (condition) all.push_back(*condition);
-  return all;
-}
-
-std::vector<Expr> Nest::reads() const {
-  std::vector<Expr> roots = operands;
-  for (const Store& store : stores) {
-    roots.push_back(store.value);
-    roots.insert(roots.end(), store.target->operands.begin(), store.target->operands.end());
-  }
-  if (condition) roots.push_back(*condition);
-  return loadsOf(roots);
-}
-
-void Nest::transform(const std::function<Expr(const Expr&)>& change) {
-  const std::vector<Expr> changed = loop::transform(expressions(), change);
-  auto next = changed.begin();
-  for (Expr& operand : operands) operand = *next++;
-  for (Store& store : stores) {
-    store.target = *next++;
-    store.value = *next++;
-  }
-  if (condition) condition = *next;
-}
-
-void Nest::substitute(std::span<const Sym> from, std::span<const Sym> to) {
-  transform([&](const Expr& node) { return substituteInNode(node, from, to); });
-}
-
-void Nest::renameAxes() {
-  Shape from = axes;
-  from.insert(from.end(), serialAxes.begin(), serialAxes.end());
-  axes = makeAxes("i", extentsOf(axes));
-  serialAxes = makeAxes("r", extentsOf(serialAxes));
-  Shape to = axes;
-  to.insert(to.end(), serialAxes.begin(), serialAxes.end());
-  if (from != to) substitute(from, to);
-}
-
-void Nest::inheritOrigins(const Nest& other) {
-  for (const std::string& origin : other.origins) {
-    if (std::ranges::find(origins, origin) == origins.end()) origins.push_back(origin);
-  }
-}
-
 BufferId Program::add(Buffer buffer) {
   buffers.push_back(std::move(buffer));
   return static_cast<BufferId>(buffers.size()) - 1;
@@ -78,19 +30,25 @@ Expr Program::load(BufferId buffer, Shape indices) const {
   return Expr::load(buffer, buffers[buffer].dtype, std::move(indices));
 }
 
-Shape makeAxes(std::string_view prefix, const Shape& extents) {
-  Shape axes;
-  axes.reserve(extents.size());
-  for (const Sym& extent : extents)
-    axes.push_back(Sym::index(fmt::format("{}{}", prefix, axes.size()), extent));
-  return axes;
+BufferId Program::addWeight(std::string name, const Tensor& data, std::optional<Encoding> encoding) {
+  return add({.role = Buffer::Role::Weight,
+              .name = std::move(name),
+              .dtype = data.dtype(),
+              .sizes = data.sizes(),
+              .strides = contiguousStrides(data.sizes()),
+              .encoding = std::move(encoding),
+              .data = data});
 }
 
-Shape extentsOf(std::span<const Sym> axes) {
-  Shape extents;
-  extents.reserve(axes.size());
-  for (const Sym& axis : axes) extents.push_back(axis.extent());
-  return extents;
+Expr Program::decode(BufferId buffer, const Shape& indices, const std::vector<Expr>& operands) const {
+  const Encoding& encoding = *buffers[buffer].encoding;
+  Expr level =
+      encoding.unpack(Expr::load(buffer, buffers[buffer].dtype, encoding.wordAt(indices), operands), indices);
+  if (!encoding.scales) return level;
+  const Expr scale = Expr::load(*encoding.scales, DType::F32, encoding.scaleAt(indices), operands);
+  const Expr zero = Expr::apply(ScalarOp::Mul, {scale, Expr::constant(-encoding.format.zero, DType::F32)});
+  return encoding.format.zero == 0 ? Expr::apply(ScalarOp::Mul, {level, scale})
+                                   : Expr::apply(ScalarOp::Fma, {level, scale, zero});
 }
 
 Sym flatten(const Shape& indices, const Shape& extents) {
@@ -123,6 +81,6 @@ int64_t estimate(const Sym& size) {
   return ingot::substitute(size, typical).value();
 }
 
-int64_t estimatePoints(std::span<const Sym> axes) { return estimate(product(extentsOf(axes))); }
+int64_t estimatePoints(std::span<const Sym> axes) { return estimate(countOf(axes)); }
 
 }  // namespace ingot::loop

@@ -15,21 +15,19 @@ int64_t floatOperations(std::span<const Expr> roots) {
 }
 
 Sym flopsOf(const Nest& nest) {
-  const Sym points = product(extentsOf(nest.axes));
-  const Sym steps = product(extentsOf(nest.serialAxes));
+  const Sym points = countOf(nest.axes);
+  const Sym steps = countOf(nest.serialAxes);
   std::vector<Expr> values;
   for (const Store& store : nest.stores) values.push_back(store.value);
   const Sym stored = points * floatOperations(values);
-  switch (nest.form) {
-    case Nest::Form::Contraction: return (2 * points * steps) + stored;
-    case Nest::Form::Attention: {
-      const Sym rows = product(extentsOf(std::span(nest.axes).first(3)));
-      return (2 * rows * steps) + (2 * points * nest.serialAxes[0].extent()) + stored;
-    }
-    case Nest::Form::Reduce:
-    case Nest::Form::Scan: return (points * steps * (floatOperations(nest.operands) + 1)) + stored;
-    default: return stored * steps;
+  if (nest.is<Contraction>()) return (2 * points * steps * nest.as<Contraction>().depth()) + stored;
+  if (nest.is<Attention>()) {
+    const AttentionAxes axes(nest);
+    const Sym scores = countOf(Shape{axes.batch, axes.query, axes.head, axes.key});
+    return (2 * scores * (axes.keyFeature.extent() + axes.valueFeature.extent())) + stored;
   }
+  if (nest.is<Reduce, Scan>()) return (points * steps * (floatOperations(nest.operands()) + 1)) + stored;
+  return stored * steps;
 }
 
 }  // namespace
@@ -38,19 +36,19 @@ Work workOf(const Program& program, const Kernel& kernel) {
   Work work;
   std::map<BufferId, Sym> reached;
   for (const Nest& nest : kernel.nests) {
-    if (nest.condition) continue;
+    if (nest.is<Contraction>() && nest.as<Contraction>().condition) continue;
     work.flops += flopsOf(nest);
     for (const Expr& access : loadsOf(nest.expressions())) {
       Sym points = 1;
       for (const Shape* axes : {&nest.axes, &nest.serialAxes}) {
         for (const Sym& axis : *axes) points *= dependsOn(access, axis) ? axis.extent() : 1;
       }
-      reached[access->buffer] += points;
+      reached[access->buffer] += points * byteSize(access->dtype);
     }
   }
   for (const auto& local : kernel.locals) reached.erase(local.first);
-  for (const auto& [id, points] : reached)
-    work.bytes += min(points, product(program.buffers[id].sizes)) * byteSize(program.buffers[id].dtype);
+  for (const auto& [id, bytes] : reached)
+    work.bytes += min(bytes, product(program.buffers[id].sizes) * byteSize(program.buffers[id].dtype));
   return work;
 }
 

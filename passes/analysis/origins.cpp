@@ -36,7 +36,7 @@ class Attribution {
   explicit Attribution(const loop::Program& program) : nodes(program.kernels.size()) {
     for (size_t kernel = 0; kernel < program.kernels.size(); ++kernel) {
       for (const loop::Nest& nest : program.kernels[kernel].nests) {
-        for (const std::string& origin : nest.origins) {
+        for (const std::string& origin : nest.from.origins) {
           std::vector<size_t>& kernels = kernelsOf_[origin];
           if (kernels.empty() || kernels.back() != kernel) kernels.push_back(kernel);
         }

@@ -3,36 +3,34 @@
 
 #include "ir/graph/graph.h"
 #include "ir/loop/program.h"
-#include "passes/loop/preferences.h"
+#include "passes/loop/options.h"
 
 namespace ingot::loop {
 
 /// Takes a graph from `reduceToPrimitives` through every pass below, to a program of kernels.
-Program schedule(const Graph& graph, const Preferences& preferences = {});
+Program schedule(const Graph& graph, const Options& options = {});
 
 /// Gives each computing primitive a nest and a buffer of its own. Views become index arithmetic.
-Program lower(const Graph& graph, const Preferences& preferences);
+Program lower(const Graph& graph, const Options& options);
 /// Computes pointwise values where they are read, unless that would repeat real work.
 void inlineProducers(Program& program);
 /// Splits an axis that is divided by a factor of its extent, which makes accesses through reshapes affine.
 void splitAxes(Program& program);
 /// Moves a pointwise nest into the nest that produces its input, element for element.
 void fuseEpilogues(Program& program);
-/// Where a contraction has a half operand, returns to that type the weights that folding has widened.
-void narrowOperands(Program& program);
 /// Updates buffers, inputs and states in place where no reader could tell, and copies back the rest.
 void reinplace(Program& program);
 /// Keeps a call that fails a check from storing made-up values, or any that follow it, in inputs and states.
 void checkBeforeWriting(Program& program);
 /// Chooses the strides of temporaries, and orders each nest's axes to walk memory forwards.
-void assignLayouts(Program& program, const Preferences& preferences);
+void assignLayouts(Program& program, const Options& options);
 /// Lays out weights for their readers, and perhaps the second operand of each contraction in panels.
-void packWeights(Program& program, const Preferences& preferences);
+void packWeights(Program& program, const Options& options);
 /// Moves the nests that depend on external weights alone into the program's preparation.
 void hoistWeightWork(Program& program);
 
 /// Turns nests into kernels, joining those that work on the same rows, as the stages of a softmax do.
-void groupKernels(Program& program, const Preferences& preferences);
+void groupKernels(Program& program, const Options& options);
 /// Replaces the indices of each access by one offset, and joins axes that are then always walked together.
 void flattenAccesses(Program& program);
 

@@ -1,30 +1,49 @@
+#include <cstdlib>
+
+#include "ir/loop/verify.h"
 #include "passes/loop/passes.h"
 
 namespace ingot::loop {
+namespace {
 
-Program schedule(const Graph& graph, const Preferences& preferences) {
-  Program program = lower(graph, preferences);
+bool verifiesBetweenPasses() {
+#ifdef NDEBUG
+  return std::getenv("INGOT_VERIFY_LOOPS") != nullptr;
+#else
+  return true;
+#endif
+}
+
+template <typename Pass, typename... Arguments>
+void run(std::string_view name, Pass pass, Program& program, const Arguments&... arguments) {
+  pass(program, arguments...);
+  if (verifiesBetweenPasses()) verify(program, name);
+}
+
+}  // namespace
+
+Program schedule(const Graph& graph, const Options& options) {
+  Program program;
+  run("lowering", [&](Program& lowered) { lowered = lower(graph, options); }, program);
   // Needs each producer to store at its plain axes, which splitting ends.
-  inlineProducers(program);
+  run("inlining", inlineProducers, program);
   // Epilogues match, and weights pack, only through affine accesses.
-  splitAxes(program);
-  fuseEpilogues(program);
-  // After fusion, so that a bias is narrowed too.
-  if (!preferences.readsPanels) narrowOperands(program);
+  run("splitting axes", splitAxes, program);
+  run("fusing epilogues", fuseEpilogues, program);
   // After fusion, which moves reads and relies on inputs and states never changing.
-  reinplace(program);
+  run("re-inplacing", reinplace, program);
   // Only now is it known which nests write to inputs and states.
-  checkBeforeWriting(program);
-  assignLayouts(program, preferences);
+  run("moving checks", checkBeforeWriting, program);
+  run("assigning layouts", assignLayouts, program, options);
   // Weights follow the order of the axes that read them.
-  packWeights(program, preferences);
+  run("packing", packWeights, program, options);
   // After packing, which is such work too.
-  hoistWeightWork(program);
+  run("hoisting", hoistWeightWork, program);
   for (Program* part : {&program, program.preparation.get()}) {
     if (part == nullptr) continue;
     // Compares indices dimension by dimension, which flattening ends.
-    groupKernels(*part, preferences);
-    flattenAccesses(*part);
+    run("grouping", groupKernels, *part, options);
+    run("flattening", flattenAccesses, *part);
   }
   return program;
 }

@@ -37,6 +37,13 @@ def _temporary_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
+def _loop_verifier():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("INGOT_VERIFY_LOOPS", "1")
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def _shared_bytecode(tmp_path_factory):
     """Where bytecode is off, each Python process that a test starts would compile PyTorch or Ray anew."""
     with pytest.MonkeyPatch.context() as patch:

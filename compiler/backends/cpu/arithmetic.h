@@ -8,6 +8,9 @@
 
 namespace ingot::cpu {
 
+using loop::kPanelWidth;
+using loop::Target;
+
 /// How a value of this type is held in registers.
 Element elementOf(DType dtype);
 

@@ -15,9 +15,12 @@ class CpuBackEnd : public BackEnd {
     if (machines_.empty()) machines_.push_back(cpu::Machine::named("native"));
   }
 
-  loop::Preferences preferences() const override {
-    return {.multipliesPairs = std::ranges::all_of(
-                machines_, [](const cpu::Machine& machine) { return machine.architecture == "x86_64"; })};
+  /// All processors share one schedule, which may count on an instruction that any of them has.
+  loop::Target target() const override {
+    loop::Target target;
+    for (const cpu::Machine& machine : machines_)
+      std::ranges::copy(machine.target.dotProducts, std::back_inserter(target.dotProducts));
+    return target;
   }
 
   void generate(const KernelTable& table, std::span<const ScheduledEntry> entries,

@@ -34,8 +34,7 @@ enum class Tag : uint8_t {
   Extract,
   Insert,
   Any,
-  WidenPairs,
-  MultiplyPairs,
+  Intrinsic,
   Advance,
   Load
 };
@@ -408,8 +407,10 @@ Value Builder::convert(Value value, Element element, bool isUnsigned) {
 
 Value Builder::bitcast(Value value, Element element) {
   State& s = *state_;
-  return s.pure(Tag::Bitcast, {}, {value}, element, value.lanes, [&]() -> mlir::Value {
-    return s.make<arith::BitcastOp>(s.type(element, value.lanes), unwrap(value));
+  if (value.element == element) return value;
+  const int lanes = value.lanes * bitWidth(value.element) / bitWidth(element);
+  return s.pure(Tag::Bitcast, {}, {value}, element, lanes, [&]() -> mlir::Value {
+    return s.make<mlir::LLVM::BitcastOp>(s.type(element, lanes), unwrap(value));
   });
 }
 
@@ -444,23 +445,15 @@ Value Builder::any(Value mask) {
   });
 }
 
-Value Builder::multiplyPairs(Value wide, Value narrow) {
+Value Builder::intrinsic(std::string_view name, const Values& operands, Element element, int lanes) {
   State& s = *state_;
-  const int lanes = narrow.lanes;
-  const mlir::Type halves = s.type(Element::I16, 2 * lanes);
-  const Value widened = s.pure(Tag::WidenPairs, {}, {narrow}, Element::I16, 2 * lanes, [&]() -> mlir::Value {
-    return s.make<arith::ExtSIOp>(
-        halves, s.make<mlir::LLVM::BitcastOp>(s.type(Element::I8, 2 * lanes), unwrap(narrow)));
-  });
-  const char* wider = lanes == 8 ? "llvm.x86.avx2.pmadd.wd" : "llvm.x86.avx512.pmaddw.d.512";
-  return s.pure(Tag::MultiplyPairs, {}, {wide, widened}, Element::I32, lanes, [&]() -> mlir::Value {
-    const mlir::Value pairs = s.make<mlir::LLVM::BitcastOp>(halves, unwrap(wide));
-    return s
-        .make<mlir::LLVM::CallIntrinsicOp>(s.type(Element::I32, lanes),
-                                           s.ops.getStringAttr(lanes == 4 ? "llvm.x86.sse2.pmadd.wd" : wider),
-                                           mlir::ValueRange{pairs, unwrap(widened)})
-        .getResult(0);
-  });
+  return s.pure(Tag::Intrinsic, {std::bit_cast<int64_t>(name.data())}, operands, element, lanes,
+                [&]() -> mlir::Value {
+                  return s
+                      .make<mlir::LLVM::CallIntrinsicOp>(s.type(element, lanes), s.ops.getStringAttr(name),
+                                                         mlir::ValueRange(unwrap(operands)))
+                      .getResult(0);
+                });
 }
 
 Value Builder::advance(Value pointer, Element element, Value count) {

@@ -105,15 +105,15 @@ class Builder {
   Value broadcast(Value value, int lanes);
   /// Between numeric types; a Bit counts as unsigned. A float that does not fit gives an undefined integer.
   Value convert(Value value, Element element, bool isUnsigned = false);
+  /// A vector keeps its size, and so changes its lanes for an element of another width.
   Value bitcast(Value value, Element element);
   /// Lanes of `b` are numbered after those of `a`.
   Value shuffle(Value a, Value b, std::span<const int64_t> lanes);
   Value extract(Value vector, Value lane);
   Value insert(Value vector, Value lane, Value scalar);
   Value any(Value mask);
-  /// For each lane, the sum of the products of `wide`'s two i16 halves with `narrow`'s two i8 halves. x86
-  /// only.
-  Value multiplyPairs(Value wide, Value narrow);
+  /// An LLVM intrinsic without effects. `name` must outlive the builder.
+  Value intrinsic(std::string_view name, const Values& operands, Element element, int lanes);
 
   /// `count` elements further on. A vector of counts gives a vector of pointers.
   Value advance(Value pointer, Element element, Value count);

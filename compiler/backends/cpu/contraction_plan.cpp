@@ -43,12 +43,12 @@ TileShape chooseTile(const Sym& rows, const Sym& allColumns, const Target& targe
   return best;
 }
 
-int64_t chooseDepthBlocks(const Shape& depth, int64_t bytesInStep, const Target& target) {
+int64_t chooseDepthBlocks(const Shape& depth, int64_t bytesInStep, int64_t period, const Target& target) {
   // One block is in use while the next is prefetched, and the other operand passes through as well.
   const int64_t wanted = std::min(
       ceilDiv(estimate(product(depth)) * bytesInStep, target.cacheBytes / 4).value(), kMostWantedBlocks);
   if (!depth.front().isConstant()) return 1;
-  const int64_t outer = depth.front().value();
+  const int64_t outer = depth.front().value() / (depth.size() == 1 ? period : 1);
   for (int64_t blocks = std::min(wanted, outer); blocks <= 3 * wanted; ++blocks) {
     if (blocks > 0 && outer % blocks == 0) return blocks;
   }
@@ -58,23 +58,21 @@ int64_t chooseDepthBlocks(const Shape& depth, int64_t bytesInStep, const Target&
 }  // namespace
 
 ContractionPlan planContraction(const loop::Nest& nest, const Target& target) {
-  ContractionPlan plan;
-  for (const Sym& axis : std::span(nest.axes).first(nest.axes.size() - 1)) {
-    const bool isBatch =
-        dependsOn(nest.operands[1], axis) || (nest.condition && dependsOn(*nest.condition, axis));
-    (isBatch ? plan.batchAxes : plan.rowAxes).push_back(axis);
-  }
-  plan.rows = product(loop::extentsOf(plan.rowAxes));
+  const loop::ProductAxes axes(nest);
+  ContractionPlan plan{.batchAxes = axes.batch, .rowAxes = axes.rows, .rows = loop::countOf(axes.rows)};
   plan.columns = nest.axes.back().extent();
   plan.tile = chooseTile(plan.rows, plan.columns, target);
   const int64_t width = plan.tile.vectors * target.lanes;
   plan.columnGroups = ceilDiv(plan.columns, width);
   plan.rowTiles = ceilDiv(plan.rows, plan.tile.rows);
 
+  const auto& form = nest.as<loop::Contraction>();
+  plan.period = std::max(form.right.format.together / form.depth(), 1);
+  plan.stepBytes = kPanelWidth * form.right.format.bits * form.depth() / 8;
   plan.depthInBlock = loop::extentsOf(nest.serialAxes);
   const int64_t depth = std::max<int64_t>(estimate(product(plan.depthInBlock)), 1);
   const int64_t rowTiles = std::max<int64_t>(estimate(plan.rowTiles), 1);
-  if (rowTiles > 1) plan.depthBlocks = chooseDepthBlocks(plan.depthInBlock, width * 4, target);
+  if (rowTiles > 1) plan.depthBlocks = chooseDepthBlocks(plan.depthInBlock, width * 4, plan.period, target);
   plan.depthInBlock.front() = floorDiv(plan.depthInBlock.front(), plan.depthBlocks);
 
   // Threads that split the rows keep their activations from step to step, but each reads all the weights.
@@ -95,7 +93,7 @@ ContractionPlan planContraction(const loop::Nest& nest, const Target& target) {
   plan.rowBlocks = ceilDiv(plan.rowTiles, tiles);
   const int64_t epilogue = loop::costOf(nest.expressions()) * plan.tile.rows * plan.tile.vectors;
   plan.cyclesInUnit = tiles * (static_cast<int64_t>(plan.tile.cycles()) * depth + epilogue);
-  if (nest.condition) plan.cyclesInUnit = kConditionalCycles;
+  if (form.condition) plan.cyclesInUnit = kConditionalCycles;
   return plan;
 }
 

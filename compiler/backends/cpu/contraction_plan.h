@@ -22,6 +22,9 @@ struct ContractionPlan {
   /// The outermost serial axis is cut so that one part of a column group stays in cache.
   int64_t depthBlocks = 1;
   Shape depthInBlock;
+  /// The steps that one word of the second operand lasts for, and the bytes that a step takes of a panel.
+  int64_t period = 1;
+  int64_t stepBytes = 0;
   int64_t cyclesInUnit = 0;
 };
 

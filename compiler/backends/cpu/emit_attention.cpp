@@ -49,32 +49,32 @@ class AttentionEmitter {
         builder_(evaluator.builder()),
         nest_(nest),
         lanes_(evaluator.lanes()),
-        query_(nest.axes[1]),
-        valueFeature_(nest.axes[3]),
-        key_(nest.serialAxes[0]),
-        keyFeature_(nest.serialAxes[1]),
-        tile_(chooseTile(loop::estimate(query_.extent()), evaluator.target())),
+        form_(nest.as<loop::Attention>()),
+        at_(nest),
+        tile_(chooseTile(loop::estimate(at_.query.extent()), evaluator.target())),
         width_(tile_.vectors * lanes_),
-        queries_(reserveRows(keyFeature_.extent().value())),
+        queries_(reserveRows(at_.keyFeature.extent().value())),
         scores_(reserveRows(kKeyBlock + tile_.rows)),
-        results_(reserveRows(valueFeature_.extent().value())),
+        results_(reserveRows(at_.valueFeature.extent().value())),
         largest_(evaluator.reserveScratch(width_)),
         totals_(evaluator.reserveScratch(width_)),
         rescales_(evaluator.reserveScratch(width_)),
         square_(evaluator.reserveScratch(lanes_ * lanes_)) {}
 
   Sym run(Value tile) {
-    const Shape extents = {nest_.axes[0].extent(), nest_.axes[2].extent(), ceilDiv(query_.extent(), width_)};
+    const Shape extents = {at_.batch.extent(), at_.head.extent(), ceilDiv(at_.query.extent(), width_)};
     const int64_t cycles =
-        loop::estimate(key_.extent() * (keyFeature_.extent() + valueFeature_.extent())) * tile_.vectors;
+        loop::estimate(at_.key.extent() * (at_.keyFeature.extent() + at_.valueFeature.extent())) *
+        tile_.vectors;
     return distribute(evaluator_, tile, product(extents), cycles, [&](const Sym& unit) {
       Shape indices = loop::unflatten(unit, extents);
       for (size_t i = 0; i < indices.size(); ++i) indices[i] = evaluator_.name(indices[i], extents[i]);
-      head_ = Point().with(nest_.axes[0], indices[0]).with(nest_.axes[2], indices[1]);
+      head_ = Point().with(at_.batch, indices[0]).with(at_.head, indices[1]);
       firstVector_ = indices[2] * tile_.vectors;
       builder_.isolated([&] { packQueries(); });
       clear();
-      const Sym keys = nest_.causal ? min(key_.extent(), (indices[2] + 1) * width_) : key_.extent();
+      const Sym keys =
+          form_.keyEnd ? min(at_.key.extent(), keyEndOf((indices[2] + 1) * width_ - 1)) : at_.key.extent();
       evaluator_.repeat(ceilDiv(keys, kKeyBlock), [&](const Sym& block) {
         const Sym first = block * kKeyBlock;
         const Sym count = min(kKeyBlock, keys - first);
@@ -94,21 +94,25 @@ class AttentionEmitter {
   Sym at(int64_t table, const Sym& row, const Sym& vector) const {
     return table + row * width_ + evaluator_.across(vector);
   }
+  Sym keyEndOf(const Sym& query) const {
+    return loop::substitute((*form_.keyEnd)->integer, Shape{at_.query}, Shape{query});
+  }
   Value splat(double value) { return builder_.real(value, Element::F32, static_cast<int>(lanes_)); }
   Value lowest() { return splat(-std::numeric_limits<double>::infinity()); }
 
   /// Queries past the end repeat the last one.
   void packQueries() {
-    const Sym& features = keyFeature_.extent();
+    const Sym& features = at_.keyFeature.extent();
     evaluator_.repeat(tile_.vectors, [&](const Sym& vector) {
       evaluator_.forEachVector(
           features, 0, ceilDiv(features, lanes_), {}, [&](const Sym& part, Value mask, const Values&) {
             Values rows;
             for (int64_t lane = 0; lane < lanes_; ++lane) {
-              const Sym query = min((firstVector_ + vector) * lanes_ + lane, query_.extent() - 1);
-              const Point point = head_.with(query_, query).with(keyFeature_, evaluator_.across(part), mask);
-              rows.push_back(builder_.broadcast(evaluator_.evaluate(nest_.operands[0], point),
-                                                static_cast<int>(lanes_)));
+              const Sym query = min((firstVector_ + vector) * lanes_ + lane, at_.query.extent() - 1);
+              const Point point =
+                  head_.with(at_.query, query).with(at_.keyFeature, evaluator_.across(part), mask);
+              rows.push_back(
+                  builder_.broadcast(evaluator_.evaluate(form_.query, point), static_cast<int>(lanes_)));
             }
             rows = transposed(builder_, rows);
             for (int64_t lane = 0; lane < lanes_; ++lane)
@@ -122,7 +126,7 @@ class AttentionEmitter {
     evaluator_.repeat(tile_.vectors, [&](const Sym& vector) {
       evaluator_.storeScratch(at(largest_, 0, vector), lowest());
       evaluator_.storeScratch(at(totals_, 0, vector), splat(0));
-      evaluator_.repeat(valueFeature_.extent(), [&](const Sym& row) {
+      evaluator_.repeat(at_.valueFeature.extent(), [&](const Sym& row) {
         evaluator_.storeScratch(at(results_, row, vector), splat(0));
       });
     });
@@ -140,12 +144,11 @@ class AttentionEmitter {
       const Sym firstRow = rowTile * tile_.rows;
       const RegisterTile products{
           .shape = tile_,
-          .depth = {keyFeature_.extent()},
+          .depth = {at_.keyFeature.extent()},
           .left =
               [&](int64_t row, const Shape& step) {
-                const Sym key = min(first + firstRow + row, key_.extent() - 1);
-                return evaluator_.evaluate(nest_.operands[1],
-                                           head_.with(key_, key).with(keyFeature_, step[0]));
+                const Sym key = min(first + firstRow + row, at_.key.extent() - 1);
+                return evaluator_.evaluate(form_.key, head_.with(at_.key, key).with(at_.keyFeature, step[0]));
               },
           .right = [&](int64_t vector,
                        const Shape& step) { return evaluator_.loadScratch(at(queries_, step[0], vector)); }};
@@ -156,20 +159,21 @@ class AttentionEmitter {
   /// Scales a score, and applies the bias and the causal mask.
   Value adjustedScore(const Sym& key, const Sym& row, int64_t vector) {
     const Sym queries = evaluator_.across(firstVector_ + vector);
-    Value score = evaluator_.loadScratch(at(scores_, row, vector)) * splat(nest_.scale);
-    if (nest_.operands.size() > 3) {
-      const Sym inRange = isLess(queries, query_.extent());
+    Value score = evaluator_.loadScratch(at(scores_, row, vector)) * splat(form_.scale);
+    if (form_.bias) {
+      const Sym inRange = isLess(queries, at_.query.extent());
       const Value mask =
-          inRange == 1 ? Value() : evaluator_.index(queries) < evaluator_.index(query_.extent());
-      const Point point = head_.with(key_, key).with(query_, queries, mask);
-      if (nest_.operands.size() > 4)
-        score = select(equal(splat(0), evaluator_.evaluate(nest_.operands[4], point)), splat(0), score);
-      score = score + evaluator_.evaluate(nest_.operands[3], point);
+          inRange == 1 ? Value() : evaluator_.index(queries) < evaluator_.index(at_.query.extent());
+      const Point point = head_.with(at_.key, key).with(at_.query, queries, mask);
+      if (form_.kept)
+        score = select(equal(splat(0), evaluator_.evaluate(*form_.kept, point)), splat(0), score);
+      score = score + evaluator_.evaluate(*form_.bias, point);
     }
-    if (!nest_.causal) return score;
-    const Value firstSeeing =
-        builder_.convert(evaluator_.index(key - (firstVector_ + vector) * lanes_), Element::I32);
-    return select(firstSeeing <= builder_.steps(1, Element::I32, static_cast<int>(lanes_)), score, lowest());
+    if (!form_.keyEnd) return score;
+    const auto narrow = [&](const Sym& value) {
+      return builder_.convert(evaluator_.index(value), Element::I32);
+    };
+    return select(narrow(key) < narrow(keyEndOf(queries)), score, lowest());
   }
 
   /// Turns scores into weights relative to the largest score so far. A NaN passes the maximum by, but reaches
@@ -225,13 +229,13 @@ class AttentionEmitter {
           .left =
               [&](int64_t row, const Shape& step) {
                 return evaluator_.evaluate(
-                    nest_.operands[2], head_.with(key_, first + step[0]).with(valueFeature_, firstRow + row));
+                    form_.value, head_.with(at_.key, first + step[0]).with(at_.valueFeature, firstRow + row));
               },
           .right = [&](int64_t vector,
                        const Shape& step) { return evaluator_.loadScratch(at(scores_, step[0], vector)); }};
       addToRescaled(results_, firstRow, accumulate(evaluator_, products));
     };
-    const int64_t features = valueFeature_.extent().value();
+    const int64_t features = at_.valueFeature.extent().value();
     const int64_t rest = features % tile_.rows;
     evaluator_.repeat(features / tile_.rows,
                       [&](const Sym& rowTile) { addRows(rowTile * tile_.rows, tile_.rows); });
@@ -239,13 +243,13 @@ class AttentionEmitter {
   }
 
   void finish() {
-    const Sym& features = valueFeature_.extent();
+    const Sym& features = at_.valueFeature.extent();
     evaluator_.repeat(tile_.vectors, [&](const Sym& vector) {
       const Sym firstQuery = (firstVector_ + vector) * lanes_;
       const Value total = evaluator_.loadScratch(at(totals_, 0, vector));
       // Otherwise a row without weights is zero times infinity.
       const Value scale =
-          nest_.safe ? select(equal(total, splat(0)), splat(0), splat(1) / total) : splat(1) / total;
+          form_.safe ? select(equal(total, splat(0)), splat(0), splat(1) / total) : splat(1) / total;
       evaluator_.forEachVector(
           features, 0, ceilDiv(features, lanes_), {}, [&](const Sym& part, Value mask, const Values&) {
             Values rows;
@@ -254,9 +258,9 @@ class AttentionEmitter {
             rows = transposed(builder_, rows);
             for (int64_t lane = 0; lane < lanes_; ++lane)
               evaluator_.storeScratch(square_ + evaluator_.across(lane), rows[lane]);
-            evaluator_.repeat(min(lanes_, query_.extent() - firstQuery), [&](const Sym& row) {
-              Point point =
-                  head_.with(query_, firstQuery + row).with(valueFeature_, evaluator_.across(part), mask);
+            evaluator_.repeat(min(lanes_, at_.query.extent() - firstQuery), [&](const Sym& row) {
+              Point point = head_.with(at_.query, firstQuery + row)
+                                .with(at_.valueFeature, evaluator_.across(part), mask);
               point.reduced = evaluator_.loadScratch(square_ + evaluator_.across(row));
               evaluator_.runStores(nest_.stores, point);
             });
@@ -269,10 +273,8 @@ class AttentionEmitter {
   Builder& builder_;
   const loop::Nest& nest_;
   int64_t lanes_;
-  Sym query_;
-  Sym valueFeature_;
-  Sym key_;
-  Sym keyFeature_;
+  const loop::Attention& form_;
+  loop::AttentionAxes at_;
   TileShape tile_;
   /// Queries in one unit of work.
   int64_t width_;

@@ -22,27 +22,29 @@ class ContractionEmitter {
       : evaluator_(evaluator),
         builder_(evaluator.builder()),
         nest_(nest),
+        form_(nest.as<loop::Contraction>()),
+        multiplier_(evaluator.target(), form_.left.format, form_.right.format),
         plan_(planContraction(nest, evaluator.target())),
-        packed_(loop::loadsOf({&nest.operands[1], 1}).front()),
+        packed_(loop::loadsOf({&form_.right.value, 1}).front()),
         width_(plan_.tile.vectors * evaluator.lanes()),
         panels_(ceilDiv(width_, kPanelWidth).value()),
         sums_(evaluator.reserveScratch((plan_.depthBlocks > 1 ? plan_.tilesInBlock : 1) * plan_.tile.rows *
                                        width_)) {}
 
   Sym run(Value tile) {
-    const Sym units = product(loop::extentsOf(plan_.batchAxes)) * plan_.rowBlocks * plan_.columnGroups;
+    const Sym units = loop::countOf(plan_.batchAxes) * plan_.rowBlocks * plan_.columnGroups;
     return distribute(evaluator_, tile, units, plan_.cyclesInUnit, [&](const Sym& position) {
       const Unit unit = unitAt(position);
       const auto emit = [&] {
         emitUnit(unit, [&](const Sym& depthBlock) { return blockAfter(position, depthBlock, units); });
       };
-      nest_.condition ? builder_.when(evaluator_.evaluate(*nest_.condition, unit.batch), emit) : emit();
+      form_.condition ? builder_.when(evaluator_.evaluate(*form_.condition, unit.batch), emit) : emit();
     });
   }
 
   /// The thread's next piece most often has the panels that follow this one's.
   void runAsPiece() {
-    const Sym groupBytes = product(loop::extentsOf(nest_.serialAxes)) * width_ * byteSize(packed_->dtype);
+    const Sym groupBytes = loop::countOf(nest_.serialAxes) * (width_ * plan_.stepBytes / kPanelWidth);
     evaluator_.repeat(plan_.rowBlocks * plan_.columnGroups, [&](const Sym& position) {
       const Unit unit = unitAt(position);
       emitUnit(unit, [&](const Sym& depthBlock) {
@@ -168,20 +170,21 @@ class ContractionEmitter {
         .depth = plan_.depthInBlock,
         .left =
             [&](int64_t row, const Shape& step) {
-              return evaluator_.evaluate(nest_.operands[0], atDepth(rowPoints[row], tile.depthBlock, step));
+              return evaluator_.evaluate(form_.left.value, atDepth(rowPoints[row], tile.depthBlock, step));
             },
         .right =
             [&](int64_t vector, const Shape& step) {
-              return evaluator_.evaluate(nest_.operands[1],
+              return evaluator_.evaluate(form_.right.value,
                                          atDepth(columnPoints[vector], tile.depthBlock, step));
             },
         .alongside = [&](const Shape& step) { prefetch(tile, columnPoints, step); },
-        .isInteger = !isFloat(nest_.operands[0]->dtype)};
+        .multiplier = multiplier_,
+        .period = plan_.period};
     const Values ofBlock = accumulate(evaluator_, products);
     const Values sums = evaluator_.when(isLess(0, tile.depthBlock), ofBlock, [&] {
       return forEachAccumulator(shape, [&](int64_t row, int64_t vector) {
-        return products.add(ofBlock[row * shape.vectors + vector],
-                            evaluator_.loadScratch(position(row, vector)));
+        return ofBlock[row * shape.vectors + vector] +
+               evaluator_.loadScratch(position(row, vector), multiplier_.accumulator());
       });
     });
     const bool finishes = finishesInRegisters();
@@ -208,8 +211,7 @@ class ContractionEmitter {
 
   /// Weights come from memory, so they are asked for long before they are needed.
   void prefetch(const RowTile& tile, const std::vector<Point>& columnPoints, const Shape& step) {
-    // Integer words hold eight steps of four-bit weights.
-    const int64_t stepBytes = kPanelWidth * byteSize(packed_->dtype) / (packed_->dtype == DType::I32 ? 8 : 1);
+    const int64_t stepBytes = plan_.stepBytes;
     const Sym position = loop::flatten(step, plan_.depthInBlock);
     const int64_t tiles = std::min(plan_.tilesInBlock, loop::estimate(plan_.rowTiles));
     if (tiles == 1) {
@@ -227,7 +229,7 @@ class ContractionEmitter {
     const auto parts =
         static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(tiles / panels_, 1, 8)));
     if (position.constantTerm() * (stepBytes / parts) % 64 != 0) return;
-    const Sym panelBytes = product(loop::extentsOf(nest_.serialAxes)) * stepBytes;
+    const Sym panelBytes = loop::countOf(nest_.serialAxes) * stepBytes;
     const Sym partStart =
         mod(floorDiv(tile.inBlock, panels_), parts) * product(plan_.depthInBlock) * (stepBytes / parts);
     for (int64_t i = 0; i < panelsEach; ++i) {
@@ -251,7 +253,8 @@ class ContractionEmitter {
       const Point rowPoint = atRow(tile.unit, firstRow + row);
       const auto finishVector = [&](const Sym& vector, Value mask, const Values&) {
         Point point = rowPoint.with(nest_.axes.back(), evaluator_.across(vector), mask);
-        point.reduced = evaluator_.loadScratch(scratchPosition(tile, row, vector - firstVector));
+        point.reduced = evaluator_.loadScratch(scratchPosition(tile, row, vector - firstVector),
+                                               multiplier_.accumulator());
         evaluator_.runStores(nest_.stores, point);
         return Values();
       };
@@ -267,6 +270,8 @@ class ContractionEmitter {
   Evaluator& evaluator_;
   Builder& builder_;
   const loop::Nest& nest_;
+  const loop::Contraction& form_;
+  WordMultiplier multiplier_;
   ContractionPlan plan_;
   loop::Expr packed_;
   int64_t width_;

@@ -32,8 +32,7 @@ Sym emitPieces(Evaluator& evaluator, const loop::Kernel& kernel, Value tile) {
     for (loop::Nest nest : kernel.nests) {
       nest.substitute(shared, indices);
       nest.axes.erase(nest.axes.begin(), nest.axes.begin() + std::ssize(shared));
-      (nest.form == loop::Nest::Form::Contraction ? emitContractionPiece : emitPointwisePiece)(evaluator,
-                                                                                               nest);
+      (nest.is<loop::Contraction>() ? emitContractionPiece : emitPointwisePiece)(evaluator, nest);
     }
   });
 }
@@ -44,13 +43,12 @@ Launch emitKernel(Builder& builder, const Target& target, const loop::Signature&
   builder.function(name, [&](Value call, Value tile, Value scratch) {
     Evaluator evaluator(builder, target, signature, call, scratch);
     const loop::Nest& nest = signature.kernel.nests.front();
-    switch (nest.form) {
-      case loop::Nest::Form::Contraction:
-        launch.tiles = signature.kernel.nests.size() > 1 ? emitPieces(evaluator, signature.kernel, tile)
-                                                         : emitContraction(evaluator, nest, tile);
-        break;
-      case loop::Nest::Form::Attention: launch.tiles = emitAttention(evaluator, nest, tile); break;
-      default: launch.tiles = emitLoops(evaluator, signature.kernel, tile);
+    if (nest.is<loop::Contraction>()) {
+      launch.tiles = signature.kernel.nests.size() > 1 ? emitPieces(evaluator, signature.kernel, tile)
+                                                       : emitContraction(evaluator, nest, tile);
+    } else {
+      launch.tiles = nest.is<loop::Attention>() ? emitAttention(evaluator, nest, tile)
+                                                : emitLoops(evaluator, signature.kernel, tile);
     }
     launch.scratchBytes = evaluator.scratchBytes();
   });

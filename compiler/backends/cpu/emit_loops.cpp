@@ -41,8 +41,8 @@ class CostModel {
       return (loop::costOf(all) + 1 + accessCost(all, nest_.axes.back())) * std::max<int64_t>(serial, 1);
     const Sym& axis = nest_.serialAxes.back();
     const int64_t vectors = serial / std::max<int64_t>(loop::estimate(axis.extent()), 1) * vectorsAlong(axis);
-    return (loop::costOf(nest_.operands) + 1 + accessCost(nest_.operands, axis)) * vectors + kHorizontalCost +
-           loop::costOf(all);
+    return (loop::costOf(nest_.operands()) + 1 + accessCost(nest_.operands(), axis)) * vectors +
+           kHorizontalCost + loop::costOf(all);
   }
 
   int64_t vectorsAlong(const Sym& axis) const {
@@ -58,10 +58,9 @@ class CostModel {
 
   VectorAxis best(size_t sharedAxes) const {
     std::vector<VectorAxis> choices;
-    if (nest_.axes.size() > sharedAxes && nest_.form != Nest::Form::Sort)
+    if (nest_.axes.size() > sharedAxes && !nest_.is<loop::Sort>())
       choices.push_back(VectorAxis::LastParallel);
-    const bool findsPosition = nest_.combiner == Combiner::ArgMax || nest_.combiner == Combiner::ArgMin;
-    if (nest_.form == Nest::Form::Reduce && !nest_.serialAxes.empty() && !findsPosition)
+    if (nest_.is<loop::Reduce>() && !nest_.serialAxes.empty() && !nest_.as<loop::Reduce>().findsPosition())
       choices.push_back(VectorAxis::LastSerial);
     choices.push_back(VectorAxis::None);
     return std::ranges::min(choices, {}, [&](VectorAxis choice) { return total(choice, sharedAxes); });
@@ -73,15 +72,15 @@ class CostModel {
 };
 
 void emitPoint(Evaluator& evaluator, const Nest& nest, VectorAxis choice, const Point& point) {
-  switch (nest.form) {
-    case Nest::Form::Reduce: emitReduction(evaluator, nest, point, choice == VectorAxis::LastSerial); break;
-    case Nest::Form::Scan: emitScan(evaluator, nest, point); break;
-    case Nest::Form::Sort: emitSort(evaluator, nest, point); break;
-    default:
-      evaluator.sweep(nest.serialAxes, point, {}, [&](const Point& inner, const Values&) {
-        evaluator.runStores(nest.stores, inner);
-        return Values();
-      });
+  if (nest.is<loop::Reduce>()) {
+    emitReduction(evaluator, nest, point, choice == VectorAxis::LastSerial);
+  } else if (nest.is<loop::Scan, loop::Sort>()) {
+    (nest.is<loop::Scan>() ? emitScan : emitSort)(evaluator, nest, point);
+  } else {
+    evaluator.sweep(nest.serialAxes, point, {}, [&](const Point& inner, const Values&) {
+      evaluator.runStores(nest.stores, inner);
+      return Values();
+    });
   }
 }
 
@@ -159,6 +158,7 @@ Sym emitNest(Evaluator& evaluator, const Nest& nest, Value tile) {
 void emitPointwisePiece(Evaluator& evaluator, const Nest& given) {
   // The loop over vectors goes outermost, so that a window's weights stay in registers.
   Nest nest = slidingForm(given);
+  nest.form = loop::Update{};
   nest.serialAxes.insert(nest.serialAxes.begin(), nest.axes.begin(), nest.axes.end() - 1);
   nest.axes = {nest.axes.back()};
   evaluator.builder().isolated(

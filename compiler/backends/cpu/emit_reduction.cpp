@@ -7,6 +7,7 @@ namespace ingot::cpu {
 namespace {
 
 using loop::Nest;
+using loop::Reduce;
 
 /// An f32 sum of more terms than this in one lane is kept in f64, so that its error stays near PyTorch's.
 constexpr int64_t kLongestF32Chain = 256;
@@ -15,21 +16,21 @@ constexpr int64_t kChains = 4;
 
 class Accumulation {
  public:
-  Accumulation(Evaluator& evaluator, const Nest& nest, bool widens)
+  /// `Form` is Reduce or Scan.
+  template <typename Form>
+  Accumulation(Evaluator& evaluator, const Form& form, bool widens)
       : evaluator_(evaluator),
-        nest_(nest),
-        given_(nest.operands[0]->dtype),
+        combiner_(form.combiner),
+        element_(form.element),
+        given_(form.element->dtype),
         kept_(widens && given_ == DType::F32 ? DType::F64 : given_) {}
 
   Value start(int lanes) {
-    return evaluator_.builder().broadcast(evaluator_.evaluate(loop::identityOf(nest_.combiner, kept_), {}),
-                                          lanes);
+    return evaluator_.builder().broadcast(evaluator_.evaluate(loop::identityOf(combiner_, kept_), {}), lanes);
   }
-  Value element(const Point& point) {
-    return convert(evaluator_.evaluate(nest_.operands[0], point), given_, kept_);
-  }
+  Value element(const Point& point) { return convert(evaluator_.evaluate(element_, point), given_, kept_); }
   Value combine(Value a, Value b) {
-    return evaluator_.arithmetic().compute(loop::combiningOp(nest_.combiner), kept_, {a, b});
+    return evaluator_.arithmetic().compute(loop::combiningOp(combiner_), kept_, {a, b});
   }
   Value result(Value total) { return convert(total, kept_, given_); }
 
@@ -49,14 +50,15 @@ class Accumulation {
   }
 
   Evaluator& evaluator_;
-  const Nest& nest_;
+  Combiner combiner_;
+  loop::Expr element_;
   DType given_;
   DType kept_;
 };
 
 bool isLongSum(const Nest& nest, int64_t chains) {
-  return nest.combiner == Combiner::Sum &&
-         bounds(product(loop::extentsOf(nest.serialAxes))).max > kLongestF32Chain * chains;
+  return nest.as<Reduce>().combiner == Combiner::Sum &&
+         bounds(loop::countOf(nest.serialAxes)).max > kLongestF32Chain * chains;
 }
 
 int lanesAt(const Evaluator& evaluator, const Point& point) {
@@ -69,7 +71,7 @@ Value reduceAlongVectors(Evaluator& evaluator, const Nest& nest, const Point& po
   const Sym& axis = nest.serialAxes.back();
   const int lanes = evaluator.lanes();
   const int64_t chains = loop::estimate(axis.extent()) >= 2 * kChains * lanes ? kChains : 1;
-  Accumulation accumulation(evaluator, nest, isLongSum(nest, chains * lanes));
+  Accumulation accumulation(evaluator, nest.as<Reduce>(), isLongSum(nest, chains * lanes));
   const Sym groups = chains == 1 ? 0 : floorDiv(axis.extent(), chains * lanes);
   const auto outer = std::span(nest.serialAxes).first(nest.serialAxes.size() - 1);
   const Values totals = evaluator.sweep(
@@ -97,7 +99,7 @@ Value reduceAlongVectors(Evaluator& evaluator, const Nest& nest, const Point& po
 }
 
 Value reduceEachLane(Evaluator& evaluator, const Nest& nest, const Point& point) {
-  Accumulation accumulation(evaluator, nest, isLongSum(nest, 1));
+  Accumulation accumulation(evaluator, nest.as<Reduce>(), isLongSum(nest, 1));
   const auto add = [&](const Point& inner, const Values& total) {
     return Values{accumulation.combine(total[0], accumulation.element(inner))};
   };
@@ -106,15 +108,15 @@ Value reduceEachLane(Evaluator& evaluator, const Nest& nest, const Point& point)
 }
 
 Value findExtreme(Evaluator& evaluator, const Nest& nest, const Point& point) {
-  Accumulation accumulation(evaluator, nest, false);
+  Accumulation accumulation(evaluator, nest.as<Reduce>(), false);
   const int lanes = lanesAt(evaluator, point);
-  const DType dtype = nest.operands[0]->dtype;
+  const DType dtype = nest.as<Reduce>().element->dtype;
   const Sym position = loop::flatten(nest.serialAxes, loop::extentsOf(nest.serialAxes));
   const Values start = {accumulation.start(lanes), evaluator.builder().integer(0, Element::I64, lanes)};
   return evaluator.sweep(nest.serialAxes, point, start, [&](const Point& inner, const Values& best) {
     const Value value = accumulation.element(inner);
     const Values ordered =
-        nest.combiner == Combiner::ArgMax ? Values{best[0], value} : Values{value, best[0]};
+        nest.as<Reduce>().combiner == Combiner::ArgMax ? Values{best[0], value} : Values{value, best[0]};
     Value better = evaluator.arithmetic().compute(ScalarOp::Lt, dtype, ordered);
     if (isFloat(dtype)) better = better | (isNaN(value) & ~isNaN(best[0]));
     const Value here = evaluator.index(loop::substitute(position, inner.axes, inner.values));
@@ -125,7 +127,7 @@ Value findExtreme(Evaluator& evaluator, const Nest& nest, const Point& point) {
 }  // namespace
 
 void emitReduction(Evaluator& evaluator, const Nest& nest, Point point, bool alongSerial) {
-  if (nest.combiner == Combiner::ArgMax || nest.combiner == Combiner::ArgMin) {
+  if (nest.as<Reduce>().findsPosition()) {
     point.reduced = findExtreme(evaluator, nest, point);
   } else {
     point.reduced =
@@ -135,9 +137,10 @@ void emitReduction(Evaluator& evaluator, const Nest& nest, Point point, bool alo
 }
 
 void emitScan(Evaluator& evaluator, const Nest& nest, const Point& point) {
+  const auto& scan = nest.as<loop::Scan>();
   // PyTorch keeps running sums and products in f64.
-  Accumulation accumulation(evaluator, nest,
-                            nest.combiner == Combiner::Sum || nest.combiner == Combiner::Prod);
+  Accumulation accumulation(evaluator, scan,
+                            scan.combiner == Combiner::Sum || scan.combiner == Combiner::Prod);
   evaluator.sweep(nest.serialAxes, point, {accumulation.start(lanesAt(evaluator, point))},
                   [&](Point inner, const Values& before) {
                     const Value total = accumulation.combine(before[0], accumulation.element(inner));

@@ -39,15 +39,15 @@ class RowSorter {
   void put(Value place, Value position) { builder_.store(address(place), position); }
 
   Value less(Value a, Value b) {
-    const DType dtype = nest_.operands[0]->dtype;
+    const DType dtype = nest_.as<loop::Sort>().key->dtype;
     const Value plain = evaluator_.arithmetic().compute(ScalarOp::Lt, dtype, {a, b});
     return isFloat(dtype) ? plain | (isNaN(b) & ~isNaN(a)) : plain;
   }
 
   Value precedes(Value first, Value second) {
-    Value a = evaluator_.evaluate(nest_.operands[0], at(first));
-    Value b = evaluator_.evaluate(nest_.operands[0], at(second));
-    if (nest_.combiner == Combiner::ArgMax) std::swap(a, b);
+    Value a = evaluator_.evaluate(nest_.as<loop::Sort>().key, at(first));
+    Value b = evaluator_.evaluate(nest_.as<loop::Sort>().key, at(second));
+    if (nest_.as<loop::Sort>().descending) std::swap(a, b);
     return less(a, b) | (~less(b, a) & (first < second));
   }
 

@@ -275,12 +275,7 @@ Value Evaluator::evaluate(const Expr& expr, const Point& point, Memo& memo) {
       value = expr->integer.isConstant() ? builder_.integer(expr->integer.value(), elementOf(expr->dtype))
                                          : index(loop::substitute(expr->integer, point.axes, point.values));
       break;
-    case Expr::Kind::Reduced:
-      // A register tile holds its integer sums as f32 bits.
-      value = expr->dtype == DType::I32 && point.reduced.element == Element::F32
-                  ? builder_.bitcast(point.reduced, Element::I32)
-                  : point.reduced;
-      break;
+    case Expr::Kind::Reduced: value = point.reduced; break;
     case Expr::Kind::Load: value = evaluateLoad(expr, point, memo); break;
     case Expr::Kind::Apply: value = evaluateApply(expr, point, memo); break;
     case Expr::Kind::Checked: value = evaluateChecked(expr, point, memo); break;
@@ -327,9 +322,9 @@ int64_t Evaluator::reserveScratch(int64_t elements) {
   return std::exchange(scratchElements_, scratchElements_ + rounded);
 }
 
-Value Evaluator::loadScratch(const Sym& position) {
+Value Evaluator::loadScratch(const Sym& position, Element element) {
   const bool across = dependsOn(position, lane_);
-  return builder_.load(advance(scratch_, Element::F32, across ? position - lane_ : position), Element::F32,
+  return builder_.load(advance(scratch_, Element::F32, across ? position - lane_ : position), element,
                        across ? lanes() : 1);
 }
 

@@ -66,10 +66,10 @@ class Evaluator {
   /// The address of a direct load's first lane.
   Value addressOf(const loop::Expr& load, const Point& point);
 
-  /// Sets aside f32 scratch memory, and gives its position.
+  /// Sets aside scratch memory of 32-bit elements, and gives its position.
   int64_t reserveScratch(int64_t elements);
   int64_t scratchBytes() const { return scratchElements_ * 4; }
-  Value loadScratch(const Sym& position);
+  Value loadScratch(const Sym& position, Element element = Element::F32);
   void storeScratch(const Sym& position, Value value);
 
  private:

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <array>
 
+#include "compiler/backends/cpu/dot_products.h"
 #include "ir/support/error.h"
 
 namespace ingot::cpu {
@@ -62,6 +63,7 @@ Machine x86Machine(std::string name, const std::function<bool(const char* featur
     machine.target.lanes = 8;
   }
   machine.target.convertsF16 = has("f16c");
+  machine.target.dotProducts = dotProductsOf(machine.features, machine.target.lanes);
   return machine;
 }
 

@@ -20,7 +20,7 @@ struct Machine {
   /// Only tunes: the instructions used are those of `features`, which the runtime can check.
   std::string name;
   std::vector<std::string> features;
-  Target target;
+  loop::Target target;
 
   /// "native", or a name that LLVM knows. Throws Error otherwise.
   static Machine named(std::string_view name);

@@ -17,7 +17,7 @@ constexpr int64_t kLongestF32Chain = 2048;
 
 int64_t unrollFactor(const RegisterTile& tile) {
   // LLVM regroups the integer sums of an unrolled loop, which spills a large tile.
-  if (tile.isInteger) return 1;
+  if (!tile.multiplier.instruction().accumulates || tile.period > 1) return tile.period;
   const int64_t most = std::clamp<int64_t>(kLoopBody / (tile.shape.rows * tile.shape.vectors), 1, 8);
   const auto rounded = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most)));
   // These leave steps over, and each copy of the body takes time to compile.
@@ -42,8 +42,7 @@ void addStep(Evaluator& evaluator, const RegisterTile& tile, const Shape& step, 
   for (int64_t row = 0; row < tile.shape.rows; ++row) {
     const Value scalar = evaluator.builder().broadcast(tile.left(row, step), evaluator.lanes());
     for (const Value& column : columns) {
-      *sum = tile.isInteger ? tile.add(*sum, evaluator.builder().multiplyPairs(scalar, column))
-                            : fma(scalar, column, *sum);
+      *sum = tile.multiplier.multiplyAdd(scalar, column, *sum);
       ++sum;
     }
   }
@@ -76,8 +75,10 @@ Values addLoops(Evaluator& evaluator, const RegisterTile& tile, const Shape& out
 }
 
 Values zeros(Evaluator& evaluator, TileShape shape, Element element) {
-  return forEachAccumulator(
-      shape, [&](int64_t, int64_t) { return evaluator.builder().real(0, element, evaluator.lanes()); });
+  Builder& builder = evaluator.builder();
+  return Values(shape.rows * shape.vectors, isFloat(element)
+                                                ? builder.real(0, element, evaluator.lanes())
+                                                : builder.integer(0, element, evaluator.lanes()));
 }
 
 /// The part of `tile` at the steps `outer` of its first loops, and `count` steps of the next from `first` on.
@@ -118,13 +119,6 @@ Values addChunks(Evaluator& evaluator, const RegisterTile& tile, const Shape& ou
 
 }  // namespace
 
-Value RegisterTile::add(Value sum, Value other) const {
-  if (!isInteger) return sum + other;
-  Builder& builder = *sum.builder;
-  const Value addend = other.element == Element::I32 ? other : builder.bitcast(other, Element::I32);
-  return builder.bitcast(builder.bitcast(sum, Element::I32) + addend, Element::F32);
-}
-
 TileShape TileShape::tallest(const Target& target, int64_t vectors) {
   return {.rows = std::clamp<int64_t>((target.vectorRegisters - vectors - 1) / vectors, 1, kMostRows),
           .vectors = vectors};
@@ -144,8 +138,9 @@ double TileShape::cycles(int64_t totalRows) const {
 }
 
 Values accumulate(Evaluator& evaluator, const RegisterTile& tile) {
-  if (tile.isInteger || bounds(product(tile.depth)).max <= kLongestF32Chain)
-    return addLoops(evaluator, tile, {}, zeros(evaluator, tile.shape, Element::F32));
+  const Element element = tile.multiplier.accumulator();
+  if (!isFloat(element) || bounds(product(tile.depth)).max <= kLongestF32Chain)
+    return addLoops(evaluator, tile, {}, zeros(evaluator, tile.shape, element));
   Values totals = addChunks(evaluator, tile, {}, zeros(evaluator, tile.shape, Element::F64));
   for (Value& total : totals) total = evaluator.builder().convert(total, Element::F32);
   return totals;

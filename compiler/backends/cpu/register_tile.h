@@ -1,6 +1,7 @@
 // The block of accumulators at the heart of matmul, convolution and attention.
 #pragma once
 
+#include "compiler/backends/cpu/dot_products.h"
 #include "compiler/backends/cpu/evaluator.h"
 
 namespace ingot::cpu {
@@ -26,10 +27,9 @@ struct RegisterTile {
   std::function<Value(int64_t vector, const Shape& step)> right;
   /// Optional; emits more for each step, such as prefetches.
   std::function<void(const Shape& step)> alongside;
-  /// Integer sums travel in the same f32 registers and scratch memory, as their bits.
-  bool isInteger = false;
-
-  Value add(Value sum, Value other) const;
+  WordMultiplier multiplier;
+  /// The right operand repeats itself in this many steps, which are therefore unrolled together.
+  int64_t period = 1;
 };
 
 /// The sums of the products, row by row. They start from zero, so that a caller who adds them to earlier sums

@@ -29,7 +29,7 @@ Nest joined(const Nest& nest, size_t position, int64_t count) {
 
 Nest slidingForm(const Nest& nest) {
   const size_t loads = nest.reads().size();
-  if (nest.form != Nest::Form::Pointwise || nest.axes.size() < 2 || loads < kFewestLoads ||
+  if (!nest.is<loop::Pointwise>() || nest.axes.size() < 2 || loads < kFewestLoads ||
       nest.stores.size() > kMostStores)
     return nest;
   const size_t row = nest.axes.size() - 2;
@@ -47,7 +47,7 @@ Nest slidingForm(const Nest& nest) {
   }
   if (nest.axes.size() < 3 || loads < kSlidingLoads || !sharesLoads(joined(nest, row, 2), 2)) return result;
   // Serial axes run inside the loop over vectors.
-  result.form = Nest::Form::Update;
+  result.form = loop::Update{};
   result.serialAxes = {result.axes[row]};
   result.axes.erase(result.axes.begin() + static_cast<int64_t>(row));
   return result;

@@ -115,14 +115,14 @@ class CudaBackEnd : public BackEnd {
     if (options.quantization != loop::Quantization::None) fail("the CUDA target cannot quantize weights");
   }
 
-  loop::Preferences preferences() const override {
-    loop::Preferences preferences;
-    preferences.readsPanels = preferences.savesMultiplications = false;
-    preferences.blocksForCaches = preferences.splitsReductions = false;
-    preferences.fewestTiledQueries = 1;
-    preferences.mostTiledFeatures = kMostAttentionFeatures;
-    preferences.fewRows = kEnoughBlocks / 4;
-    return preferences;
+  loop::Target target() const override {
+    return {.cacheBytes = 0,
+            .readsPanels = false,
+            .savesMultiplications = false,
+            .splitsReductions = false,
+            .fewestTiledQueries = 1,
+            .mostTiledFeatures = kMostAttentionFeatures,
+            .fewRows = kEnoughBlocks / 4};
   }
 
   void generate(const KernelTable& table, std::span<const ScheduledEntry> entries,

@@ -17,7 +17,7 @@ constexpr int64_t kSharedBytes = int64_t{48} * 1024;
 
 struct Shapes {
   explicit Shapes(const Nest& nest)
-      : type(stagedType(std::span(nest.operands).first(3))),
+      : type(nest.as<loop::Attention>().format.element),
         keyFeatures(ceilDiv(nest.serialAxes[1].extent(), 16).value() * 16),
         valueFeatures(ceilDiv(nest.axes[3].extent(), 8).value() * 8) {
     const int64_t heads = loop::estimate(nest.axes[0].extent() * nest.axes[2].extent());
@@ -48,33 +48,34 @@ class AttentionEmitter {
         nest_(nest),
         shapes_(nest),
         product_(productType(shapes_.type, allowsTf32)),
-        query_(nest.axes[1]),
-        key_(nest.serialAxes[0]),
+        form_(nest.as<loop::Attention>()),
+        at_(nest),
         isSplit_(nest.serialAxes.size() > 2),
         hasQueries_(shapes_.queries < 4 * kWarpQueries ? fmt::format("warpRow < {}", shapes_.queries) : "") {}
 
   Launch run() {
     const Sym parts = isSplit_ ? nest_.serialAxes[2].extent() : 1;
-    const Shape grid = {nest_.axes[0].extent(), nest_.axes[2].extent(),
-                        ceilDiv(query_.extent(), shapes_.queries), parts};
+    const Shape grid = {at_.batch.extent(), at_.head.extent(), ceilDiv(at_.query.extent(), shapes_.queries),
+                        parts};
     if (product(grid) * shapes_.valueFeatures == 0) return {0, kThreads};
     declareShared();
     const Shape place =
         writer_.split(writer_.define("block", "blockIdx.x", product(grid)), loop::makeAxes("g", grid));
-    head_ = Point().with(nest_.axes[0], place[0]).with(nest_.axes[2], place[1]);
+    head_ = Point().with(at_.batch, place[0]).with(at_.head, place[1]);
     if (isSplit_) head_ = head_.with(nest_.serialAxes[2], place[3]);
-    queries_ = {{query_}, place[2] * shapes_.queries, shapes_.queries};
+    queries_ = {{at_.query}, place[2] * shapes_.queries, shapes_.queries};
 
-    fill({inputTile("queries", queries_, keyFeatures(), 0)});
+    fill({inputTile("queries", queries_, keyFeatures(), form_.query)});
     writer_.line("float sums[1][{}][4] = {{}};", shapes_.valueFeatures / 8);
     writer_.line("Softmax softmax = {{{{-infinity(), -infinity()}}, {{0.0f, 0.0f}}}};");
-    const Sym rounds = ceilDiv(key_.extent(), shapes_.keys);
+    const Sym rounds = ceilDiv(at_.key.extent(), shapes_.keys);
     writer_.loop("round", writer_.index(place[3]), rounds, parts.value(), [&](const Sym& round) {
-      const Span keys{{key_}, round * shapes_.keys, shapes_.keys};
-      if (nest_.causal && rounds != 1)
+      const Span keys{{at_.key}, round * shapes_.keys, shapes_.keys};
+      if (form_.keyEnd && rounds != 1)
         writer_.line("if ({} >= {}) break;", writer_.index(keys.first),
-                     writer_.index(queries_.first + shapes_.queries));
-      fill({inputTile("keys", keys, keyFeatures(), 1), inputTile("values", valueFeatures(), keys, 2)});
+                     keyEndOf(queries_.first + shapes_.queries - 1));
+      fill({inputTile("keys", keys, keyFeatures(), form_.key),
+            inputTile("values", valueFeatures(), keys, form_.value)});
       writer_.line("__syncthreads();");
       writer_.when(hasQueries_, [&] { attend(keys.first); });
       writer_.line("__syncthreads();");
@@ -84,8 +85,11 @@ class AttentionEmitter {
   }
 
  private:
-  Span keyFeatures() const { return {{nest_.serialAxes[1]}, 0, shapes_.keyFeatures}; }
-  Span valueFeatures() const { return {{nest_.axes[3]}, 0, shapes_.valueFeatures}; }
+  std::string keyEndOf(const Sym& query) const {
+    return writer_.index(loop::substitute((*form_.keyEnd)->integer, Shape{at_.query}, Shape{query}));
+  }
+  Span keyFeatures() const { return {{at_.keyFeature}, 0, shapes_.keyFeatures}; }
+  Span valueFeatures() const { return {{at_.valueFeature}, 0, shapes_.valueFeatures}; }
 
   void declareShared() {
     const std::string_view type = typeName(shapes_.type);
@@ -109,10 +113,8 @@ class AttentionEmitter {
     writer_.line("const int warpRow = threadIdx.x / 32 * {};", kWarpQueries);
   }
 
-  Tile inputTile(const std::string& name, const Span& rows, const Span& columns, size_t operand) {
-    return {
-        writer_, "tiles.in." + name, rows, columns, head_, {asStaged(nest_.operands[operand], shapes_.type)},
-        kThreads};
+  Tile inputTile(const std::string& name, const Span& rows, const Span& columns, const loop::Expr& operand) {
+    return {writer_, "tiles.in." + name, rows, columns, head_, {operand}, kThreads};
   }
 
   static void fill(std::vector<Tile> tiles) {
@@ -139,19 +141,18 @@ class AttentionEmitter {
     writer_.line("float& score = scores[0][{0} / 4][{0} % 4];", element);
     const Sym query = writer_.define(
         "query", fmt::format("{} + warpRow + fragmentRow({} % 4)", writer_.index(queries_.first), element),
-        query_.extent());
+        at_.query.extent());
     const Sym key = writer_.define(
         "key", fmt::format("{0} + {1} / 4 * 8 + fragmentColumn({1} % 4)", writer_.index(firstKey), element),
-        key_.extent());
+        at_.key.extent());
     const std::string visible =
         both(both(writer_.inRange(query, shapes_.queries), writer_.inRange(key, shapes_.keys)),
-             nest_.causal ? key.asAtom()->name + " <= " + query.asAtom()->name : "");
+             form_.keyEnd ? key.asAtom()->name + " < " + keyEndOf(query) : "");
     writer_.when(visible, [&] {
-      writer_.line("score *= {};", realLiteral(static_cast<float>(nest_.scale), DType::F32));
-      Evaluator evaluator(writer_, head_.with(query_, query).with(key_, key));
-      if (nest_.operands.size() > 4)
-        writer_.line("if ({} == 0) score = 0.0f;", evaluator.evaluate(nest_.operands[4])[0]);
-      if (nest_.operands.size() > 3) writer_.line("score += {};", evaluator.evaluate(nest_.operands[3])[0]);
+      writer_.line("score *= {};", realLiteral(static_cast<float>(form_.scale), DType::F32));
+      Evaluator evaluator(writer_, head_.with(at_.query, query).with(at_.key, key));
+      if (form_.kept) writer_.line("if ({} == 0) score = 0.0f;", evaluator.evaluate(*form_.kept)[0]);
+      if (form_.bias) writer_.line("score += {};", evaluator.evaluate(*form_.bias)[0]);
     });
     if (!visible.empty()) writer_.line("else score = -infinity();");
   }
@@ -179,7 +180,7 @@ class AttentionEmitter {
       const std::string total = fmt::format("totals[{}]", writer_.index(rows[lane]));
       const std::string mean = writer_.fresh("mean");
       writer_.line("const float {} = {} / {};", mean, point.reduced[lane],
-                   nest_.safe ? fmt::format("({0} == 0 ? infinity() : {0})", total) : total);
+                   form_.safe ? fmt::format("({0} == 0 ? infinity() : {0})", total) : total);
       point.reduced[lane] = mean;
     }
     Evaluator(writer_, point).store(nest_.stores);
@@ -189,7 +190,7 @@ class AttentionEmitter {
   void storePart(const Point& point, const Sym& row) {
     Evaluator evaluator(writer_, point);
     evaluator.store({nest_.stores[0]});
-    writer_.when(writer_.index(point.at(nest_.axes[3], 0)) + " == 0", [&] {
+    writer_.when(writer_.index(point.at(at_.valueFeature, 0)) + " == 0", [&] {
       writer_.line("*{} = largest[{}];", evaluator.addressOf(nest_.stores[1].target), writer_.index(row));
       writer_.line("*{} = totals[{}];", evaluator.addressOf(nest_.stores[2].target), writer_.index(row));
     });
@@ -199,8 +200,8 @@ class AttentionEmitter {
   const Nest& nest_;
   Shapes shapes_;
   std::string product_;
-  Sym query_;
-  Sym key_;
+  const loop::Attention& form_;
+  loop::AttentionAxes at_;
   bool isSplit_;
   /// The other warps only help to move tiles.
   std::string hasQueries_;

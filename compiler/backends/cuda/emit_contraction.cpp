@@ -30,11 +30,6 @@ int64_t sideOf(const Nest& nest) {
 
 }  // namespace
 
-ProductAxes::ProductAxes(const Nest& nest) {
-  for (const Sym& axis : std::span(nest.axes).first(nest.axes.size() - 1))
-    (dependsOn(nest.operands[1], axis) ? batch : rows).push_back(axis);
-}
-
 int64_t contractionBlocks(const Nest& nest) { return loop::estimate(product(gridOf(nest, sideOf(nest)))); }
 
 Launch emitContraction(Writer& writer, const Nest& nest, bool allowsTf32) {
@@ -42,7 +37,8 @@ Launch emitContraction(Writer& writer, const Nest& nest, bool allowsTf32) {
   const int64_t side = sideOf(nest);
   const Shape grid = gridOf(nest, side);
   if (product(grid) == 0) return {0, kThreads};
-  const DType type = stagedType(nest.operands);
+  const auto& form = nest.as<loop::Contraction>();
+  const DType type = form.left.format.element;
   writer.line("__shared__ Row<{0}, {1}> left[{2}], right[{2}];", typeName(type), kDepth, side);
   writer.line("__shared__ Row<float, {0}> result[{0}];", side);
   writer.line("const int warpRow = threadIdx.x / 64 * {0}, warpColumn = threadIdx.x / 32 % 2 * {0};",
@@ -56,8 +52,8 @@ Launch emitContraction(Writer& writer, const Nest& nest, bool allowsTf32) {
   // Round `step` fetches slice `step` while it multiplies the one before.
   const Sym slices = ceilDiv(countOf(nest.serialAxes), kDepth);
   const Span depth{nest.serialAxes, Sym::index("step", slices) * kDepth, kDepth};
-  Tile left(writer, "left", rows, depth, batch, {asStaged(nest.operands[0], type)}, kThreads);
-  Tile right(writer, "right", columns, depth, batch, {asStaged(nest.operands[1], type)}, kThreads);
+  Tile left(writer, "left", rows, depth, batch, {form.left.value}, kThreads);
+  Tile right(writer, "right", columns, depth, batch, {form.right.value}, kThreads);
   writer.line("float sums[{}][{}][4] = {{}};", side / 32, side / 16);
   const bool isLong = bounds(slices).max > kLongestF32Slices;
   if (isLong) writer.line("double totals[{}][{}][4] = {{}};", side / 32, side / 16);

@@ -43,12 +43,9 @@ Function emitFunction(const loop::Signature& signature, const std::string& name,
   writer.line("const Checks checks = {{{}, failed}};", signature.faults.empty() ? "nullptr" : "fault");
   writer.line("if (followsFailure(checks)) return;");
   const loop::Nest& nest = signature.kernel.nests.front();
-  Launch launch;
-  switch (nest.form) {
-    case loop::Nest::Form::Contraction: launch = emitContraction(writer, nest, allowsTf32); break;
-    case loop::Nest::Form::Attention: launch = emitAttention(writer, nest, allowsTf32); break;
-    default: launch = emitLoops(writer, signature.kernel);
-  }
+  const auto tiled = nest.is<loop::Contraction>() ? emitContraction : emitAttention;
+  const Launch launch =
+      nest.isTiled() ? tiled(writer, nest, allowsTf32) : emitLoops(writer, signature.kernel);
   // Asking for only one block on each multiprocessor lets ptxas use registers rather than spill.
   return {
       fmt::format(

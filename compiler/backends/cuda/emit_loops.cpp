@@ -34,13 +34,9 @@ int64_t powerOfTwoFor(int64_t count) {
       std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(count, 1, kLargestTeam))));
 }
 
-bool findsPosition(const Nest& nest) {
-  return nest.combiner == Combiner::ArgMax || nest.combiner == Combiner::ArgMin;
-}
-
-std::string_view combinerName(const Nest& nest) {
+std::string_view combinerName(Combiner combiner) {
   constexpr std::array kNames = {"Sum", "Prod", "Max", "Min", "ArgMax", "ArgMin"};
-  return kNames[static_cast<size_t>(nest.combiner)];
+  return kNames[static_cast<size_t>(combiner)];
 }
 
 class RowEmitter {
@@ -51,7 +47,7 @@ class RowEmitter {
     const Nest& first = kernel_.nests.front();
     const bool alone = kernel_.nests.size() == 1;
     const auto rowAxes = std::span(first.axes).first(alone ? first.axes.size() : kernel_.sharedAxes);
-    const bool onlyStores = first.form == Nest::Form::Pointwise || first.form == Nest::Form::Update;
+    const bool onlyStores = first.is<loop::Pointwise, loop::Update>();
     team_ = onlyStores ? 1 : teamSize(first);
     for (const Nest& nest : kernel_.nests)
       team_ = std::max(team_,
@@ -84,11 +80,11 @@ class RowEmitter {
   using Body = std::function<void(const Point&)>;
 
   void emitNest(const Nest& nest, std::span<const Sym> inner, const Point& row) {
-    if (nest.form == Nest::Form::Scan) {
+    if (nest.is<loop::Scan>()) {
       emitScan(nest, row);
-    } else if (nest.form == Nest::Form::Sort) {
+    } else if (nest.is<loop::Sort>()) {
       emitSort(nest, row);
-    } else if (nest.form != Nest::Form::Reduce) {
+    } else if (!nest.is<loop::Reduce>()) {
       share(inner, lanesFor(inner, nest.expressions()), team_, row, [&](const Point& point) {
         share(nest.serialAxes, 1, 1, point,
               [&](const Point& step) { Evaluator(writer_, step).store(nest.stores); });
@@ -118,8 +114,8 @@ class RowEmitter {
     });
   }
 
-  std::string identity(const Nest& nest, DType dtype) {
-    return Evaluator(writer_, {}).evaluate(loop::identityOf(nest.combiner, dtype))[0];
+  std::string identity(Combiner combiner, DType dtype) {
+    return Evaluator(writer_, {}).evaluate(loop::identityOf(combiner, dtype))[0];
   }
 
   /// The last argument of the prelude's functions on teams.
@@ -131,53 +127,56 @@ class RowEmitter {
   }
 
   void emitReduction(const Nest& nest, int64_t threads, Point point) {
-    const DType given = nest.operands[0]->dtype;
-    const bool isLong = nest.combiner == Combiner::Sum && given == DType::F32 &&
+    const auto& form = nest.as<loop::Reduce>();
+    const DType given = form.element->dtype;
+    const bool isLong = form.combiner == Combiner::Sum && given == DType::F32 &&
                         bounds(countOf(nest.serialAxes)).max > kLongestF32Chain * threads;
     const DType kept = isLong ? DType::F64 : given;
     const std::string type =
-        findsPosition(nest) ? fmt::format("Ranked<{}>", typeName(kept)) : std::string(typeName(kept));
+        form.findsPosition() ? fmt::format("Ranked<{}>", typeName(kept)) : std::string(typeName(kept));
     const std::string total = writer_.fresh("total");
-    const std::string start = identity(nest, kept);
-    writer_.line("{} {} = {};", type, total, findsPosition(nest) ? "{" + start + ", 0}" : start);
+    const std::string start = identity(form.combiner, kept);
+    writer_.line("{} {} = {};", type, total, form.findsPosition() ? "{" + start + ", 0}" : start);
     const Sym position = loop::flatten(nest.serialAxes, loop::extentsOf(nest.serialAxes));
-    share(nest.serialAxes, lanesFor(nest.serialAxes, nest.operands), threads, point, [&](const Point& step) {
-      const Values values = Evaluator(writer_, step).evaluate(Expr::cast(nest.operands[0], kept));
-      for (int64_t lane = 0; lane < step.lanes; ++lane) {
-        writer_.line("{0} = {1}::of({0}, {2});", total, combinerName(nest),
-                     findsPosition(nest) ? fmt::format("{}{{{}, {}}}", type, values[lane],
-                                                       writer_.index(step.at(position, lane)))
-                                         : values[lane]);
-      }
-    });
+    share(nest.serialAxes, lanesFor(nest.serialAxes, nest.operands()), threads, point,
+          [&](const Point& step) {
+            const Values values = Evaluator(writer_, step).evaluate(Expr::cast(form.element, kept));
+            for (int64_t lane = 0; lane < step.lanes; ++lane) {
+              writer_.line("{0} = {1}::of({0}, {2});", total, combinerName(form.combiner),
+                           form.findsPosition() ? fmt::format("{}{{{}, {}}}", type, values[lane],
+                                                              writer_.index(step.at(position, lane)))
+                                                : values[lane]);
+            }
+          });
     if (threads > 1)
-      writer_.line("{0} = reduceTeam<{1}, {2}>({0}{3});", total, threads, combinerName(nest),
+      writer_.line("{0} = reduceTeam<{1}, {2}>({0}{3});", total, threads, combinerName(form.combiner),
                    scratchArgument(type, threads));
-    point.reduced = {findsPosition(nest) ? total + ".position" : isLong ? "float(" + total + ")" : total};
+    point.reduced = {form.findsPosition() ? total + ".position" : isLong ? "float(" + total + ")" : total};
     writer_.when(threads == 1 ? "" : both(active_, "member == 0"),
                  [&] { Evaluator(writer_, point).store(nest.stores); });
   }
 
   void emitScan(const Nest& nest, const Point& row) {
-    const DType given = nest.operands[0]->dtype;
+    const auto& form = nest.as<loop::Scan>();
+    const DType given = form.element->dtype;
     // PyTorch keeps running sums and products in f64.
     const bool widens =
-        given == DType::F32 && (nest.combiner == Combiner::Sum || nest.combiner == Combiner::Prod);
+        given == DType::F32 && (form.combiner == Combiner::Sum || form.combiner == Combiner::Prod);
     const DType kept = widens ? DType::F64 : given;
     const Sym& axis = nest.serialAxes[0];
     const std::string scratch = scratchArgument(typeName(kept), team_);
-    writer_.line("{} carried = {};", typeName(kept), identity(nest, kept));
+    writer_.line("{} carried = {};", typeName(kept), identity(form.combiner, kept));
     writer_.loop("start", "0", axis.extent(), team_, [&](const Sym& start) {
       const Sym step =
           team_ == 1 ? start : writer_.define("r", writer_.index(start) + " + member", axis.extent());
       const std::string inside = team_ == 1 ? "" : both(active_, writer_.inRange(step, team_));
       Point point = row.with(axis, step);
-      writer_.line("{} running = {};", typeName(kept), identity(nest, kept));
+      writer_.line("{} running = {};", typeName(kept), identity(form.combiner, kept));
       writer_.when(inside, [&] {
-        writer_.line("running = {};",
-                     Evaluator(writer_, point).evaluate(Expr::cast(nest.operands[0], kept))[0]);
+        writer_.line("running = {};", Evaluator(writer_, point).evaluate(Expr::cast(form.element, kept))[0]);
       });
-      writer_.line("running = scanTeam<{}, {}>(running, carried{});", team_, combinerName(nest), scratch);
+      writer_.line("running = scanTeam<{}, {}>(running, carried{});", team_, combinerName(form.combiner),
+                   scratch);
       point.reduced = {fmt::format("{}(running)", typeName(given))};
       writer_.when(inside, [&] { Evaluator(writer_, point).store(nest.stores); });
     });
@@ -189,11 +188,12 @@ class RowEmitter {
     const Point point = row.with(axis, Sym::index("place", axis.extent()));
     writer_.block(
         "const auto key = [&](i64 place)",
-        [&] { writer_.line("return {};", Evaluator(writer_, point).evaluate(nest.operands[0])[0]); }, ";");
+        [&] { writer_.line("return {};", Evaluator(writer_, point).evaluate(nest.as<loop::Sort>().key)[0]); },
+        ";");
     writer_.block(
         "const auto slot = [&](i64 place)",
         [&] { writer_.line("return {};", Evaluator(writer_, point).addressOf(nest.stores[0].target)); }, ";");
-    writer_.line("sortTeam<{}, {}>({}, {}, key, slot);", team_, nest.combiner == Combiner::ArgMax,
+    writer_.line("sortTeam<{}, {}>({}, {}, key, slot);", team_, nest.as<loop::Sort>().descending,
                  writer_.index(axis.extent()), active_.empty() ? "true" : active_);
   }
 
@@ -215,15 +215,14 @@ int64_t expectedLength(const Nest& nest) {
 
 int64_t teamSize(const Nest& nest) {
   const int64_t length = expectedLength(nest);
-  if (nest.form == Nest::Form::Sort) return powerOfTwoFor(length / 2);
+  if (nest.is<loop::Sort>()) return powerOfTwoFor(length / 2);
   const int64_t rows = std::max<int64_t>(loop::estimatePoints(nest.axes), 1);
   // Where neighbouring rows are neighbours in memory, neighbouring threads should take them.
   if (nest.serialAxes.empty() ||
-      (rows >= kWarp && prefers(nest.axes.back(), nest.serialAxes.back(), nest.operands)))
+      (rows >= kWarp && prefers(nest.axes.back(), nest.serialAxes.back(), nest.operands())))
     return 1;
-  if (nest.form == Nest::Form::Scan)
-    return length < kWarp / 2 ? 1 : std::max(kWarp, powerOfTwoFor(length / 8));
-  const int64_t packs = length / lanesFor(nest.serialAxes, nest.operands);
+  if (nest.is<loop::Scan>()) return length < kWarp / 2 ? 1 : std::max(kWarp, powerOfTwoFor(length / 8));
+  const int64_t packs = length / lanesFor(nest.serialAxes, nest.operands());
   const int64_t wanted = std::max({kWarp, kEnoughThreads / rows, packs / 16});
   return powerOfTwoFor(std::min(wanted, packs / 2));
 }

@@ -6,6 +6,9 @@
 
 namespace ingot::cuda {
 
+using loop::countOf;
+using loop::ProductAxes;
+
 inline constexpr int64_t kWarp = 32;
 /// Blocks and threads that keep a large GPU busy. Below these, sharing a sum out is worth another launch.
 inline constexpr int64_t kEnoughBlocks = 128;
@@ -38,14 +41,5 @@ int64_t teamSize(const loop::Nest& nest);
 /// About how many blocks the emitters launch.
 int64_t contractionBlocks(const loop::Nest& nest);
 int64_t attentionBlocks(const loop::Nest& nest);
-
-/// A contraction's parallel axes but the last, by whether its second operand depends on them.
-struct ProductAxes {
-  explicit ProductAxes(const loop::Nest& nest);
-  Shape batch;
-  Shape rows;
-};
-
-inline Sym countOf(std::span<const Sym> axes) { return product(loop::extentsOf(axes)); }
 
 }  // namespace ingot::cuda

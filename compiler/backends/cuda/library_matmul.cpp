@@ -80,9 +80,10 @@ std::optional<LibraryMatmul> asLibraryMatmul(const loop::Nest& nest, bool allows
   if (nest.stores.size() != 1) return std::nullopt;
   const ProductAxes axes(nest);
   const Shape columns = {nest.axes.back()};
-  const DType type = stagedType(nest.operands);
-  const Expr first = asStaged(nest.operands[0], type);
-  const Expr second = asStaged(nest.operands[1], type);
+  const auto& form = nest.as<loop::Contraction>();
+  const DType type = form.left.format.element;
+  const Expr& first = form.left.value;
+  const Expr& second = form.right.value;
   const Expr& target = nest.stores[0].target;
   const auto left = matrixOf(first, axes.batch, axes.rows, nest.serialAxes);
   const auto right = matrixOf(second, axes.batch, nest.serialAxes, columns);

@@ -33,7 +33,7 @@ Shape joined(const Sym& first, Shape rest) {
 /// The stores of `nest`, with `result` in place of what it reduces to.
 Nest epilogueOf(const Nest& nest, const Expr& result) {
   Nest epilogue{.axes = nest.axes, .stores = nest.stores};
-  epilogue.transform([&](const Expr& node) { return node->kind == Expr::Kind::Reduced ? result : node; });
+  epilogue.replaceReduced(result);
   return epilogue;
 }
 
@@ -45,11 +45,11 @@ class Planner {
   Stages run() {
     const Nest& nest = signature_.kernel.nests.front();
     const bool alone = signature_.kernel.nests.size() == 1;
-    if (alone && nest.form == Nest::Form::Reduce) {
+    if (alone && nest.is<loop::Reduce>()) {
       reduce(nest);
-    } else if (nest.form == Nest::Form::Contraction) {
+    } else if (nest.is<loop::Contraction>()) {
       contract(nest);
-    } else if (nest.form == Nest::Form::Attention) {
+    } else if (nest.is<loop::Attention>()) {
       attend(nest);
     } else {
       result_.stages.emplace_back(signature_.kernel);
@@ -76,35 +76,32 @@ class Planner {
     const Sym part = Sym::index("part", parts);
     const Sym within = Sym::index("within", ceilDiv(whole.extent(), parts));
     const Sym position = (part * within.extent()) + within;
-    const DType dtype = nest.operands[0]->dtype;
+    const auto* reduction = std::get_if<loop::Reduce>(&nest.form);
+    const Combiner combiner = reduction == nullptr ? Combiner::Sum : reduction->combiner;
+    const DType dtype =
+        reduction == nullptr ? nest.as<loop::Contraction>().accumulator : reduction->element->dtype;
     Nest first = nest;
     first.stores.clear();
     first.substitute(Shape{whole}, Shape{min(position, whole.extent() - 1)});
     if (within.extent() * parts != whole.extent()) {
       const Expr exists = apply(ScalarOp::Lt, Expr::index(position), Expr::index(whole.extent()));
-      first.operands = {
-          Expr::apply(ScalarOp::Where, {exists, first.operands[0], loop::identityOf(nest.combiner, dtype)})};
+      Expr& element = std::get<loop::Reduce>(first.form).element;
+      element = Expr::apply(ScalarOp::Where, {exists, element, loop::identityOf(combiner, dtype)});
     }
     first.axes = joined(part, nest.axes);
     first.serialAxes[which] = within;
     const Expr partial = temporary(dtype, first.axes);
     first.stores = {{partial, Expr::reduced(dtype)}};
     add(std::move(first));
-    add({.form = Nest::Form::Reduce,
-         .axes = nest.axes,
-         .serialAxes = {part},
-         .combiner = nest.combiner,
-         .operands = {partial},
-         .stores = nest.stores});
+    add({loop::Reduce{combiner, partial}, nest.axes, {part}, nest.stores});
   }
 
   void reduce(const Nest& nest) {
-    const bool findsPosition = nest.combiner == Combiner::ArgMax || nest.combiner == Combiner::ArgMin;
     const int64_t team = teamSize(nest);
     const int64_t threads = std::max<int64_t>(loop::estimatePoints(nest.axes), 1) * team;
     int64_t parts =
         std::min({kMostParts, kEnoughThreads / threads, expectedLength(nest) / team / kShortestChain});
-    if (findsPosition || parts < 4) {
+    if (nest.as<loop::Reduce>().findsPosition() || parts < 4) {
       add(nest);
       return;
     }
@@ -144,9 +141,10 @@ class Planner {
 
   void contract(Nest nest) {
     if (loop::estimatePoints(ProductAxes(nest).rows) < kFewestTiledRows) {
-      nest.form = Nest::Form::Reduce;
-      nest.combiner = Combiner::Sum;
-      nest.operands = {apply(ScalarOp::Mul, nest.operands[0], nest.operands[1])};
+      const auto& form = nest.as<loop::Contraction>();
+      nest.form =
+          loop::Reduce{Combiner::Sum, apply(ScalarOp::Mul, Expr::cast(form.left.value, form.accumulator),
+                                            Expr::cast(form.right.value, form.accumulator))};
       reduce(nest);
       return;
     }
@@ -203,7 +201,7 @@ class Planner {
     const Expr weight = Expr::apply(ScalarOp::Exp, {apply(ScalarOp::Sub, largest, shift)});
     const Expr total = combine(ScalarOp::Add, apply(ScalarOp::Mul, weight, totals));
     add(epilogueOf(nest, apply(ScalarOp::Div, combine(ScalarOp::Add, apply(ScalarOp::Mul, weight, sums)),
-                               nest.safe ? replace(total, 0, kInfinity) : total)));
+                               nest.as<loop::Attention>().safe ? replace(total, 0, kInfinity) : total)));
   }
 
   const loop::Signature& signature_;

@@ -8,18 +8,6 @@ namespace ingot::cuda {
 
 using loop::Expr;
 
-DType stagedType(std::span<const Expr> operands) {
-  const auto source = [](const Expr& operand) {
-    const bool widens = operand->kind == Expr::Kind::Apply && operand->op == ScalarOp::Cast &&
-                        isHalf(operand->operands[0]->dtype);
-    return widens ? operand->operands[0]->dtype : DType::F32;
-  };
-  const DType first = source(operands[0]);
-  return std::ranges::count(operands, first, source) == std::ssize(operands) ? first : DType::F32;
-}
-
-Expr asStaged(const Expr& operand, DType type) { return isHalf(type) ? operand->operands[0] : operand; }
-
 std::string productType(DType staged, bool allowsTf32) {
   return fmt::format("{}()", staged == DType::F32 && allowsTf32 ? "tf32" : typeName(staged));
 }

@@ -5,10 +5,6 @@
 
 namespace ingot::cuda {
 
-/// The half type that all of `operands` are widened from, or else F32.
-DType stagedType(std::span<const loop::Expr> operands);
-/// `operand` as that type.
-loop::Expr asStaged(const loop::Expr& operand, DType type);
 /// The first argument of the prelude's `multiply`.
 std::string productType(DType staged, bool allowsTf32);
 

@@ -42,11 +42,17 @@ Dims dimensionOrder(const Expr& access, const Shape& axes) {
   return order;
 }
 
+bool isEncoded(const Expr& value, const Program& program) {
+  return std::ranges::any_of(loadsOf({&value, 1}), [&](const Expr& load) {
+    return program.buffers[load->buffer].encoding.has_value();
+  });
+}
+
 bool reducesRows(const Nest& nest, const Program& program) {
-  if (nest.form != Nest::Form::Reduce || nest.serialAxes.empty()) return false;
+  if (!nest.is<Reduce>() || nest.serialAxes.empty()) return false;
   if (nest.axes.empty()) return true;
   int64_t preference = 0;
-  for (const Expr& load : loadsOf(nest.operands)) {
+  for (const Expr& load : loadsOf(nest.operands())) {
     const Buffer& buffer = program.buffers[load->buffer];
     if (!buffer.strides) continue;
     preference += stepAlong(load, buffer, nest.axes.back()).value_or(0) > 1 ? 1 : 0;

@@ -12,6 +12,9 @@ std::optional<int64_t> stepAlong(const Expr& access, const Buffer& buffer, const
 /// The order of dimensions, outermost first, in which loops over `axes` walk the accessed buffer forwards.
 Dims dimensionOrder(const Expr& access, const Shape& axes);
 
+/// Whether the value comes from a buffer in panels.
+bool isEncoded(const Expr& value, const Program& program);
+
 /// Whether a reduction's elements are nearer in memory along its last serial axis than along its last
 /// parallel one.
 bool reducesRows(const Nest& nest, const Program& program);

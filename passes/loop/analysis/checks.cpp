@@ -16,7 +16,7 @@ std::set<size_t> findFallible(const Program& program) {
   std::set<size_t> positions;
   for (size_t position = 0; position < program.nests.size(); ++position) {
     const Nest& nest = program.nests[position];
-    if (nest.form == Nest::Form::HostCall || !checksOf(nest).empty()) positions.insert(position);
+    if (nest.is<HostCall>() || !checksOf(nest).empty()) positions.insert(position);
   }
   return positions;
 }
@@ -43,7 +43,7 @@ bool canCheckBefore(const Expr& check, size_t own, size_t position, const Uses& 
 }
 
 bool mayFailUnforeseen(const Nest& nest, size_t own, size_t position, const Uses& uses) {
-  return nest.form == Nest::Form::HostCall || std::ranges::any_of(checksOf(nest), [&](const Expr& check) {
+  return nest.is<HostCall>() || std::ranges::any_of(checksOf(nest), [&](const Expr& check) {
            return !canCheckBefore(check, own, position, uses);
          });
 }

@@ -21,7 +21,7 @@ void Uses::replace(size_t position, Nest nest) {
 void Uses::finish() {
   for (size_t position = program_.nests.size(); position-- > 0;) {
     Nest nest = program_.nests[position];
-    if (nest.form == Nest::Form::HostCall) continue;
+    if (nest.is<HostCall>()) continue;
     const auto unread = [&](const Store& store) {
       return isInternal(store.target->buffer) && readers(store.target->buffer).empty();
     };

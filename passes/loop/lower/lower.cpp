@@ -22,15 +22,15 @@ constexpr int64_t kFewestParts = 8;
 
 Lowered lowerMap(Lowering& lowering) {
   const Node& node = *lowering.node;
-  const ScalarOp op = *scalarOpFromName(node.args[0].toString());
-  const DType dtype = node.args[2].toDType();
+  const ScalarOp op = *scalarOpFromName(lowering.argument("function").toString());
+  const Args& given = lowering.argument("operands").toList();
+  const DType dtype = lowering.argument("dtype").toDType();
   const bool divides = (op == ScalarOp::Div || op == ScalarOp::Rem) && !isFloat(dtype);
   const int fault = divides ? lowering.fault("integer division by zero") : -1;
   Lowered value(node.meta().sizes, [&](const Shape& indices) {
-    if (op == ScalarOp::Bitcast)
-      return Expr::bitcast(lowering.valueOf(node.args[1].toList()[0]).at(indices), dtype);
+    if (op == ScalarOp::Bitcast) return Expr::bitcast(lowering.valueOf(given[0]).at(indices), dtype);
     std::vector<Expr> operands;
-    for (const Arg& arg : node.args[1].toList()) {
+    for (const Arg& arg : given) {
       const DType numberType = op == ScalarOp::Where && operands.empty() ? DType::Bool : mathType(dtype);
       operands.push_back(arg.is<Node*>() ? toMathType(lowering.valueOf(arg).at(indices))
                                          : Expr::constant(arg.toScalar(), numberType));
@@ -38,8 +38,12 @@ Lowered lowerMap(Lowering& lowering) {
     return Expr::cast(op == ScalarOp::Cast ? operands[0] : Expr::apply(op, operands, fault),
                       node.meta().dtype);
   });
-  // A kernel that stages its operands multiplies half types as they are.
-  if (!lowering.preferences.readsPanels && isWidenedLoad(value.element())) return value;
+  // Widening is left to the reader where that multiplies half types as they are, or packs a weight.
+  const Expr half = withoutWidening(value.element());
+  if (half->dtype != value.dtype() && half.isDirectLoad() &&
+      (!lowering.options.target.readsPanels ||
+       lowering.program.buffers[half->buffer].role == Buffer::Role::Weight))
+    return value;
   const std::span element(&value.element(), 1);
   if (loadsOf(element).empty() && costOf(element) <= kFreeExpressionCost) return value;
   return lowering.contentsOf(lowering.copy(value));
@@ -51,7 +55,7 @@ using Element = std::function<Expr(const Shape& indices, const Shape& reduced)>;
 std::optional<Lowered> reduceInParts(Lowering& lowering, const Shape& extents, Combiner combiner,
                                      const Element& element) {
   const TensorMeta& meta = lowering.node->meta();
-  if (!lowering.preferences.splitsReductions) return std::nullopt;
+  if (!lowering.options.target.splitsReductions) return std::nullopt;
   if (estimate(meta.numel()) >= kFewestParts || estimate(product(extents)) < kSplitReduction)
     return std::nullopt;
   for (size_t dim = 0; dim < extents.size(); ++dim) {
@@ -78,9 +82,9 @@ std::optional<Lowered> reduceInParts(Lowering& lowering, const Shape& extents, C
 
 Lowered lowerReduce(Lowering& lowering) {
   const TensorMeta& meta = lowering.node->meta();
-  const Lowered& source = lowering.argument(0);
-  const Combiner combiner = *combinerFromName(lowering.node->args[1].toString());
-  const Dims dims = lowering.node->args[2].toDims();
+  const Lowered& source = lowering.operand("self");
+  const Combiner combiner = *combinerFromName(lowering.argument("combiner").toString());
+  const Dims dims = lowering.argument("dims").toDims();
   Shape extents;
   for (const int64_t dim : dims) extents.push_back(source.sizes()[dim]);
   const auto element = [&](Shape indices, const Shape& reduced) {
@@ -104,59 +108,59 @@ Lowered lowerReduce(Lowering& lowering) {
 }
 
 /// A scan or a sort.
-Lowered lowerAlongDimension(Lowering& lowering, Nest::Form form, Combiner combiner, int64_t dim) {
+template <typename Form, typename Setting>
+Lowered lowerAlongDimension(Lowering& lowering, Setting setting) {
   const TensorMeta& meta = lowering.node->meta();
+  const int64_t dim = lowering.argument("dim").toInt();
   const BufferId buffer = lowering.temporary(meta.dtype, meta.sizes);
   const Shape indices = makeAxes("i", meta.sizes);
-  Nest nest{.form = form, .axes = indices, .combiner = combiner};
-  nest.serialAxes = {indices.empty() ? Sym::index("r0", 1) : indices[dim]};
+  Nest nest{Form{setting, toMathType(lowering.operand("self").at(indices))},
+            indices,
+            {indices.empty() ? Sym::index("r0", 1) : indices[dim]},
+            {{lowering.program.load(buffer, indices),
+              Expr::cast(Expr::reduced(mathType(meta.dtype)), meta.dtype)}}};
   if (!indices.empty()) nest.axes.erase(nest.axes.begin() + dim);
-  nest.operands = {toMathType(lowering.argument(0).at(indices))};
-  nest.stores = {
-      {lowering.program.load(buffer, indices), Expr::cast(Expr::reduced(mathType(meta.dtype)), meta.dtype)}};
   lowering.add(std::move(nest));
   return lowering.contentsOf(buffer);
 }
 
 /// The negated condition is checked as an index below 1.
 Lowered lowerAssertion(Lowering& lowering) {
-  const Expr fails = Expr::cast(Expr::apply(ScalarOp::Not, {lowering.argument(0).element()}), DType::I64);
-  const Expr checked = Expr::checked(fails, 1, false, lowering.fault(lowering.node->args[1].toString()));
+  const Expr fails =
+      Expr::cast(Expr::apply(ScalarOp::Not, {lowering.operand("condition").element()}), DType::I64);
+  const Expr checked =
+      Expr::checked(fails, 1, false, lowering.fault(lowering.argument("message").toString()));
   const BufferId buffer =
       lowering.compute(DType::I64, {}, [&](const Shape&) -> const Expr& { return checked; });
   lowering.program.buffers[buffer].isAssertion = true;
-  return lowering.argument(0);
+  return lowering.operand("condition");
 }
 
 Lowered lowerCall(Lowering& lowering) {
   const Node& node = *lowering.node;
-  const Args& args = node.args;
   const auto primitive = primitiveFromTarget(node.target);
   if (!primitive) bug("node {} ({}) was not decomposed", node.name, node.target);
   switch (*primitive) {
     case Primitive::Full:
-      return {node.meta().sizes,
-              [&](const Shape&) { return Expr::constant(args[1].toScalar(), node.meta().dtype); }};
+      return {node.meta().sizes, [&](const Shape&) {
+                return Expr::constant(lowering.argument("value").toScalar(), node.meta().dtype);
+              }};
     case Primitive::Iota:
       return {node.meta().sizes, [](const Shape& indices) { return Expr::index(indices[0]); }};
     case Primitive::Map: return lowerMap(lowering);
     case Primitive::Reduce: return lowerReduce(lowering);
     case Primitive::Scan:
-      return lowerAlongDimension(lowering, Nest::Form::Scan, *combinerFromName(args[1].toString()),
-                                 args[2].toInt());
+      return lowerAlongDimension<Scan>(lowering, *combinerFromName(lowering.argument("combiner").toString()));
     case Primitive::Sort:
-      return lowerAlongDimension(lowering, Nest::Form::Sort,
-                                 args[2].toBool() ? Combiner::ArgMax : Combiner::ArgMin, args[1].toInt());
-    case Primitive::Copy: return lowering.argument(0);
+      return lowerAlongDimension<Sort>(lowering, lowering.argument("descending").toBool());
+    case Primitive::Copy: return lowering.operand("self");
     case Primitive::Reshape:
     case Primitive::Permute:
     case Primitive::Expand:
     case Primitive::Slice:
     case Primitive::Affine: return lowerView(lowering, *primitive);
     case Primitive::Overwrite: return lowerOverwrite(lowering);
-    case Primitive::Pad:
-      return lowerPad(lowering, lowering.argument(0), args[1].toShape(), args[2].toShape(),
-                      args[3].toScalar());
+    case Primitive::Pad: return lowerPad(lowering);
     case Primitive::Concat: return lowerConcat(lowering);
     case Primitive::Gather: return lowerGather(lowering);
     case Primitive::Scatter: return lowerScatter(lowering);
@@ -171,9 +175,7 @@ Lowered lowerCall(Lowering& lowering) {
 
 class GraphLowering {
  public:
-  GraphLowering(const Graph& graph, const Preferences& preferences) : graph_(graph) {
-    lowering_.preferences = preferences;
-  }
+  GraphLowering(const Graph& graph, const Options& options) : graph_(graph) { lowering_.options = options; }
 
   Program run() {
     lowering_.program.guards = graph_.guards;
@@ -274,8 +276,6 @@ class GraphLowering {
 
 }  // namespace
 
-Program lower(const Graph& graph, const Preferences& preferences) {
-  return GraphLowering(graph, preferences).run();
-}
+Program lower(const Graph& graph, const Options& options) { return GraphLowering(graph, options).run(); }
 
 }  // namespace ingot::loop

@@ -31,17 +31,17 @@ Expr startOf(const Program& program, BufferId id) {
   return program.load(id, Shape(program.buffers[id].sizes.size()));
 }
 
-std::vector<BufferId> addCall(Lowering& lowering, const Args& args) {
-  Nest nest{.form = Nest::Form::HostCall, .callee = args[0].toString()};
-  for (const Arg& input : args[1].toList()) {
-    nest.operands.push_back(input.isNone()
-                                ? Expr::index(0)
-                                : startOf(lowering.program, inputBuffer(lowering, lowering.valueOf(input))));
+std::vector<BufferId> addCall(Lowering& lowering) {
+  HostCall call{lowering.argument("kernel").toString()};
+  for (const Arg& input : lowering.argument("inputs").toList()) {
+    std::optional<Expr>& start = call.inputs.emplace_back();
+    if (!input.isNone()) start = startOf(lowering.program, inputBuffer(lowering, lowering.valueOf(input)));
   }
+  Nest nest{std::move(call)};
   std::vector<BufferId> results;
-  for (size_t i = 0; i < args[2].toList().size(); ++i) {
-    const DType dtype = args[2].toList()[i].toDType();
-    results.push_back(rowMajor(lowering, lowering.temporary(dtype, args[3].toList()[i].toShape())));
+  for (const Arg& sizes : lowering.argument("sizes").toList()) {
+    const DType dtype = lowering.argument("dtypes").toList()[results.size()].toDType();
+    results.push_back(rowMajor(lowering, lowering.temporary(dtype, sizes.toShape())));
     nest.stores.push_back({startOf(lowering.program, results.back()), Expr::reduced(dtype)});
   }
   lowering.add(std::move(nest));
@@ -56,8 +56,8 @@ Lowered lowerHostCall(Lowering& lowering) {
   auto call = std::ranges::find_if(calls, [&](const auto& made) {
     return std::equal(args.begin(), args.end() - 1, made.first->args.begin());
   });
-  if (call == calls.end()) call = calls.emplace(calls.end(), lowering.node, addCall(lowering, args));
-  return lowering.contentsOf(call->second[args.back().toInt()]);
+  if (call == calls.end()) call = calls.emplace(calls.end(), lowering.node, addCall(lowering));
+  return lowering.contentsOf(call->second[lowering.argument("result").toInt()]);
 }
 
 }  // namespace ingot::loop

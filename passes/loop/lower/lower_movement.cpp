@@ -55,7 +55,7 @@ void place(Lowering& lowering, BufferId buffer, const Shape& corner, const Lower
 Expr indexedElement(Lowering& lowering, const Lowered& source, const Shape& point, bool wrap) {
   Shape indices;
   std::vector<Expr> indirect;
-  for (const Arg& arg : lowering.node->args[1].toList()) {
+  for (const Arg& arg : lowering.argument("indices").toList()) {
     const size_t dim = indices.size();
     const Sym& size = source.sizes()[dim];
     const int fault = lowering.fault(
@@ -63,7 +63,7 @@ Expr indexedElement(Lowering& lowering, const Lowered& source, const Shape& poin
     indirect.push_back(Expr::checked(lowering.valueOf(arg).at(point), size, wrap, fault));
     indices.push_back(indirectIndex(dim, size));
     // A failed check goes on with index 0, which an empty dimension does not have.
-    const Sym usable = max(isLessEqual(1, size), isEqual(product(extentsOf(point)), 0));
+    const Sym usable = max(isLessEqual(1, size), isEqual(countOf(point), 0));
     if (usable != 1) {
       lowering.program.guards.push_back(
           {usable, fmt::format("node {}: an empty dimension cannot be indexed", lowering.node->name)});
@@ -90,15 +90,14 @@ void addUpdate(Lowering& lowering, const Shape& axes, const Store& store) {
     (separates || axis.extent() == 1 ? nest.axes : nest.serialAxes).push_back(axis);
   }
   const auto readsTarget = [&](const Expr& load) { return load->buffer == store.target->buffer; };
-  if (!nest.serialAxes.empty() || std::ranges::any_of(nest.reads(), readsTarget))
-    nest.form = Nest::Form::Update;
+  if (!nest.serialAxes.empty() || std::ranges::any_of(nest.reads(), readsTarget)) nest.form = Update{};
   lowering.add(std::move(nest));
 }
 
 }  // namespace
 
 Lowered lowerView(Lowering& lowering, Primitive view) {
-  const Lowered& source = lowering.argument(0);
+  const Lowered& source = lowering.operand("self");
   const Shape& sizes = lowering.node->meta().sizes;
   return {sizes, [&](const Shape& indices) {
             if (product(sizes) == 0) return Expr::constant(0, source.dtype());
@@ -108,8 +107,11 @@ Lowered lowerView(Lowering& lowering, Primitive view) {
           }};
 }
 
-Lowered lowerPad(Lowering& lowering, const Lowered& source, const Shape& before, const Shape& after,
-                 const Scalar& fill) {
+Lowered lowerPad(Lowering& lowering) {
+  const Lowered& source = lowering.operand("self");
+  const Shape before = lowering.argument("before").toShape();
+  const Shape after = lowering.argument("after").toShape();
+  const Scalar fill = lowering.argument("value").toScalar();
   Shape sizes = source.sizes();
   for (size_t dim = 0; dim < sizes.size(); ++dim) sizes[dim] += before[dim] + after[dim];
   if (sizes == source.sizes()) return source;
@@ -136,10 +138,10 @@ Lowered lowerPad(Lowering& lowering, const Lowered& source, const Shape& before,
 
 Lowered lowerConcat(Lowering& lowering) {
   const TensorMeta& meta = lowering.node->meta();
-  const int64_t dim = lowering.node->args[1].toInt();
+  const int64_t dim = lowering.argument("dim").toInt();
   const BufferId buffer = lowering.temporary(meta.dtype, meta.sizes);
   Shape corner(meta.sizes.size());
-  for (const Arg& arg : lowering.node->args[0].toList()) {
+  for (const Arg& arg : lowering.argument("tensors").toList()) {
     place(lowering, buffer, corner, lowering.valueOf(arg));
     corner[dim] += lowering.valueOf(arg).sizes()[dim];
   }
@@ -147,9 +149,10 @@ Lowered lowerConcat(Lowering& lowering) {
 }
 
 Lowered lowerOverwrite(Lowering& lowering) {
-  const BufferId buffer = lowering.copy(lowering.argument(0));
-  const Lowered& source = lowering.argument(1);
-  const AffineMap map{source.sizes(), lowering.node->args[2].toShape(), lowering.node->args[3].toShape()};
+  const BufferId buffer = lowering.copy(lowering.operand("self"));
+  const Lowered& source = lowering.operand("source");
+  const AffineMap map{source.sizes(), lowering.argument("offsets").toShape(),
+                      lowering.argument("steps").toShape()};
   const Shape axes = makeAxes("i", source.sizes());
   addUpdate(lowering, axes, {lowering.program.load(buffer, applyMap(map, axes)), source.at(axes)});
   return lowering.contentsOf(buffer);
@@ -157,27 +160,27 @@ Lowered lowerOverwrite(Lowering& lowering) {
 
 Lowered lowerGather(Lowering& lowering) {
   const TensorMeta& meta = lowering.node->meta();
-  const Lowered source = lowering.inMemory(lowering.argument(0), meta.dtype);
+  const Lowered source = lowering.inMemory(lowering.operand("self"), meta.dtype);
   return lowering.contentsOf(lowering.compute(meta.dtype, meta.sizes, [&](const Shape& point) {
-    return indexedElement(lowering, source, point, lowering.node->args[2].toBool());
+    return indexedElement(lowering, source, point, lowering.argument("wrap").toBool());
   }));
 }
 
 Lowered lowerScatter(Lowering& lowering) {
-  const Args& args = lowering.node->args;
-  const Lowered& self = lowering.argument(0);
-  const Lowered& source = lowering.argument(2);
+  const Arg& combiner = lowering.argument("combiner");
+  const Lowered& self = lowering.operand("self");
+  const Lowered& source = lowering.operand("source");
   const auto converted = [&](const Lowered& value, DType dtype) {
     return lowering.contentsOf(
         lowering.compute(dtype, value.sizes(), [&](const Shape& indices) { return value.at(indices); }));
   };
   const auto op =
-      args[3].isNone() ? std::nullopt : std::optional(combiningOp(*combinerFromName(args[3].toString())));
+      combiner.isNone() ? std::nullopt : std::optional(combiningOp(*combinerFromName(combiner.toString())));
   // A total that is rounded to a half type at each step stops growing: in bf16, 256 + 1 is 256.
   const bool accumulates = (op == ScalarOp::Add || op == ScalarOp::Mul) && product(source.sizes()) != 1;
   const Lowered result = converted(self, accumulates ? mathType(self.dtype()) : self.dtype());
   const Shape axes = makeAxes("i", source.sizes());
-  Store store{indexedElement(lowering, result, axes, args[4].toBool()), source.at(axes)};
+  Store store{indexedElement(lowering, result, axes, lowering.argument("wrap").toBool()), source.at(axes)};
   if (op)
     store.value =
         Expr::cast(Expr::apply(*op, {toMathType(store.target), toMathType(store.value)}), result.dtype());

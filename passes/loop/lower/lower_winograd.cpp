@@ -5,7 +5,6 @@
 #include <array>
 #include <cmath>
 
-#include "ir/loop/target.h"
 #include "passes/loop/lower/lowering.h"
 #include "passes/loop/lower/winograd_safety.h"
 
@@ -144,28 +143,25 @@ void addDirectTiles(Lowering& lowering, const Lowered& input, const Lowered& uns
   const Shape r = makeAxes("r", {input.sizes()[1], kWindow, kWindow});
   const Shape pixel = {i[0], r[0], min(i[1] * tile + i[3], sizes[2] - 1) + r[1],
                        min(i[2] * tile + i[4], sizes[3] - 1) + r[2]};
-  lowering.add({.form = Nest::Form::Contraction,
-                .axes = i,
-                .serialAxes = r,
-                .operands = {input.at(pixel), lowering.argument(1).at({i[5], r[0], r[1], r[2]})},
-                .stores = {{lowering.program.load(products, {i[3] * tile + i[4], i[0], i[1], i[2], i[5]}),
-                            Expr::reduced(DType::F32)}},
-                .condition = unsafe.at({i[0], i[1], i[2]})});
+  const Contraction form{.left = {input.at(pixel)},
+                         .right = {lowering.operand("weight").at({i[5], r[0], r[1], r[2]})},
+                         .condition = unsafe.at({i[0], i[1], i[2]})};
+  const Expr place = lowering.program.load(products, {i[3] * tile + i[4], i[0], i[1], i[2], i[5]});
+  lowering.add({form, i, r, {{place, Expr::reduced(DType::F32)}}});
 }
 
 }  // namespace
 
 std::optional<Lowered> lowerWinograd(Lowering& lowering) {
   Program& program = lowering.program;
-  const Args& args = lowering.node->args;
   const Shape& sizes = lowering.node->meta().sizes;
-  const Lowered& weight = lowering.argument(1);
+  const Lowered& weight = lowering.operand("weight");
   const auto weightBuffer = weight.wholeBuffer(program);
   const Dims ones = {1, 1};
-  if (args[2].toDims() != ones || args[3].toDims() != ones || args[4].toInt() != 1 ||
-      weight.dtype() != DType::F32 || !weightBuffer || !lowering.isWeight(weight) ||
-      !program.buffers[*weightBuffer].data.defined() || weight.sizes()[2] != kWindow ||
-      weight.sizes()[3] != kWindow) {
+  if (lowering.argument("stride").toDims() != ones || lowering.argument("dilation").toDims() != ones ||
+      lowering.argument("groups").toInt() != 1 || weight.dtype() != DType::F32 || !weightBuffer ||
+      !lowering.isWeight(weight) || !program.buffers[*weightBuffer].data.defined() ||
+      weight.sizes()[2] != kWindow || weight.sizes()[3] != kWindow) {
     return std::nullopt;
   }
   const Sym& channels = weight.sizes()[1];
@@ -173,7 +169,7 @@ std::optional<Lowered> lowerWinograd(Lowering& lowering) {
   if (tile == 1) return std::nullopt;
   const Tensor filters = prim::copy(program.buffers[*weightBuffer].data, contiguousStrides(weight.sizes()));
   if (!suitsWinograd(filters)) return std::nullopt;
-  const Lowered input = lowering.inMemory(lowering.argument(0), DType::F32);
+  const Lowered input = lowering.inMemory(lowering.operand("input"), DType::F32);
   const Lowered unsafe = findUnsafeTiles(lowering, input, filters, tile);
   const Transforms transforms(tile);
   const Tensor data = transformWeights(filters, transforms.weight);
@@ -213,12 +209,9 @@ std::optional<Lowered> lowerWinograd(Lowering& lowering) {
   const BufferId products = planes(sizes[1]);
   const Shape axes = makeAxes("i", program.buffers[products].sizes);
   const Sym channel = Sym::index("r0", channels);
-  lowering.add({.form = Nest::Form::Contraction,
-                .axes = axes,
-                .serialAxes = {channel},
-                .operands = {program.load(spread, {axes[0], axes[1], axes[2], axes[3], channel}),
-                             program.load(weights, {axes[0], axes[4], channel})},
-                .stores = {{program.load(products, axes), Expr::reduced(DType::F32)}}});
+  const Contraction form{.left = {program.load(spread, {axes[0], axes[1], axes[2], axes[3], channel})},
+                         .right = {program.load(weights, {axes[0], axes[4], channel})}};
+  lowering.add({form, axes, {channel}, {{program.load(products, axes), Expr::reduced(DType::F32)}}});
 
   addDirectTiles(lowering, input, unsafe, tile, products);
 

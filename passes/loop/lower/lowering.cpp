@@ -29,7 +29,8 @@ std::optional<BufferId> Lowered::wholeBuffer(const Program& program) const {
 }
 
 bool Lowering::isWeight(const Lowered& value) const {
-  return value.element().isLoad() && program.buffers[value.element()->buffer].role == Buffer::Role::Weight;
+  const Expr load = withoutWidening(value.element());
+  return load.isLoad() && program.buffers[load->buffer].role == Buffer::Role::Weight;
 }
 
 BufferId Lowering::temporary(DType dtype, const Shape& sizes) {
@@ -41,8 +42,8 @@ Lowered Lowering::contentsOf(BufferId buffer) const {
 }
 
 void Lowering::add(Nest nest) {
-  if (product(extentsOf(nest.axes)) == 0) return;
-  const bool keepsSerialAxis = nest.form == Nest::Form::Scan || nest.form == Nest::Form::Sort;
+  if (countOf(nest.axes) == 0) return;
+  const bool keepsSerialAxis = nest.is<Scan, Sort>();
   nest.substitute(nest.axes, withUnitAxesAsZero(nest.axes));
   if (!keepsSerialAxis) nest.substitute(nest.serialAxes, withUnitAxesAsZero(nest.serialAxes));
   const auto isUnit = [](const Sym& axis) { return axis.extent() == 1; };
@@ -50,9 +51,8 @@ void Lowering::add(Nest nest) {
     std::erase_if(nest.axes, isUnit);
     if (!keepsSerialAxis) std::erase_if(nest.serialAxes, isUnit);
   }
-  nest.label = node->name;
-  nest.module = node->source.module;
-  if (!node->source.origin.empty()) nest.origins = {node->source.origin};
+  nest.from = {node->name, node->source.module};
+  if (!node->source.origin.empty()) nest.from.origins = {node->source.origin};
   program.nests.push_back(std::move(nest));
 }
 
@@ -82,15 +82,11 @@ Lowered Lowering::inMemory(const Lowered& value, DType dtype) {
 Lowered Lowering::reduce(DType dtype, const Shape& sizes, const Shape& reducedExtents, Combiner combiner,
                          const std::function<Expr(const Shape& indices, const Shape& reduced)>& element) {
   const BufferId buffer = temporary(dtype, sizes);
-  Nest nest{.form = Nest::Form::Reduce,
-            .axes = makeAxes("i", sizes),
-            .serialAxes = makeAxes("r", reducedExtents),
-            .combiner = combiner};
-  nest.operands = {element(nest.axes, nest.serialAxes)};
-  const bool findsPosition = combiner == Combiner::ArgMax || combiner == Combiner::ArgMin;
-  const Expr result = Expr::reduced(findsPosition ? DType::I64 : nest.operands[0]->dtype);
-  nest.stores = {{program.load(buffer, nest.axes), Expr::cast(result, dtype)}};
-  add(std::move(nest));
+  const Shape axes = makeAxes("i", sizes);
+  const Shape serialAxes = makeAxes("r", reducedExtents);
+  const Reduce form{combiner, element(axes, serialAxes)};
+  const Expr result = Expr::reduced(form.findsPosition() ? DType::I64 : form.element->dtype);
+  add({form, axes, serialAxes, {{program.load(buffer, axes), Expr::cast(result, dtype)}}});
   return contentsOf(buffer);
 }
 
@@ -102,11 +98,6 @@ int Lowering::fault(std::string_view message) {
   program.faults.push_back(
       fmt::format("node {}: {}{}{}", node->name, message, source.empty() ? "" : "\n  from    ", source));
   return static_cast<int>(program.faults.size()) - 1;
-}
-
-bool isWidenedLoad(const Expr& value) {
-  return value->kind == Expr::Kind::Apply && value->op == ScalarOp::Cast &&
-         isHalf(value->operands[0]->dtype) && value->operands[0].isDirectLoad();
 }
 
 Expr toMathType(const Expr& value) { return Expr::cast(value, mathType(value->dtype)); }

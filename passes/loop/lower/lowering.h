@@ -6,7 +6,8 @@
 #include "ir/graph/graph.h"
 #include "ir/loop/program.h"
 #include "ir/primitives/primitives.h"
-#include "passes/loop/preferences.h"
+#include "passes/analysis/arguments.h"
+#include "passes/loop/options.h"
 
 namespace ingot::loop {
 
@@ -34,7 +35,7 @@ class Lowered {
 class Lowering {
  public:
   Program program;
-  Preferences preferences;
+  Options options;
   std::unordered_map<const Node*, Lowered> values;
   /// Attention biases with queries innermost, which the layers of a model share.
   std::unordered_map<const Node*, Lowered> transposedBiases;
@@ -43,7 +44,9 @@ class Lowering {
   const Node* node = nullptr;
 
   const Lowered& valueOf(const Arg& arg) const { return values.at(arg.toNode()); }
-  const Lowered& argument(size_t position) const { return valueOf(node->args[position]); }
+  /// The current node's argument, and the value of one that is a tensor.
+  const Arg& argument(std::string_view name) const { return ingot::argument(*node, name); }
+  const Lowered& operand(std::string_view name) const { return valueOf(argument(name)); }
   bool isWeight(const Lowered& value) const;
 
   BufferId temporary(DType dtype, const Shape& sizes);
@@ -65,11 +68,10 @@ class Lowering {
 };
 
 Expr toMathType(const Expr& value);
-/// Whether this is a direct load of a half type, as f32.
-bool isWidenedLoad(const Expr& value);
+/// Changes a contraction of floats to the formats that the options ask for, and adds the nests that feed it.
+void encodeProduct(Lowering& lowering, Nest& nest);
 
-Lowered lowerPad(Lowering& lowering, const Lowered& source, const Shape& before, const Shape& after,
-                 const Scalar& fill);
+Lowered lowerPad(Lowering& lowering);
 Lowered lowerView(Lowering& lowering, Primitive view);
 Lowered lowerConcat(Lowering& lowering);
 Lowered lowerOverwrite(Lowering& lowering);

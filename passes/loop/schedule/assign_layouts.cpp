@@ -65,7 +65,7 @@ std::vector<bool> readByTiles(const Program& program) {
   std::vector<bool> read(program.buffers.size());
   for (const Nest& nest : program.nests) {
     if (!nest.isTiled()) continue;
-    for (const Expr& load : loadsOf(nest.operands)) read[load->buffer] = true;
+    for (const Expr& load : loadsOf(nest.operands())) read[load->buffer] = true;
   }
   return read;
 }
@@ -79,33 +79,33 @@ bool readsWindow(const Nest& nest) {
 }
 
 void orderSerialAxes(Nest& nest, const Program& program) {
-  // Positions count in the order given, and the other forms depend on order too.
-  if (nest.form == Nest::Form::Contraction) {
-    orderAxes(nest.serialAxes, loadsOf({nest.operands.data(), 1}), program);
-  } else if (nest.form == Nest::Form::Reduce && nest.combiner != Combiner::ArgMax &&
-             nest.combiner != Combiner::ArgMin) {
-    orderAxes(nest.serialAxes, loadsOf(nest.operands), program);
-  }
+  // Encoded weights have their order already. Positions count in the order given, and the other forms depend
+  // on order too.
+  if (const auto* form = std::get_if<Contraction>(&nest.form);
+      form != nullptr && !isEncoded(form->right.value, program))
+    orderAxes(nest.serialAxes, loadsOf({&form->left.value, 1}), program);
+  if (nest.is<Reduce>() && !nest.as<Reduce>().findsPosition())
+    orderAxes(nest.serialAxes, loadsOf(nest.operands()), program);
 }
 
 }  // namespace
 
-void assignLayouts(Program& program, const Preferences& preferences) {
+void assignLayouts(Program& program, const Options& options) {
   const std::vector<const Nest*> writers = mainWriters(program);
   const std::vector<bool> tiled = readByTiles(program);
   // Layouts flow forwards: a nest follows what it reads, and what it writes follows the nest. So a
   // convolution, whose channels are its last axis, makes everything after it channels-last.
   for (Nest& nest : program.nests) {
-    if (!nest.isTiled()) orderAxes(nest.axes, nest.reads(), program, nest.form == Nest::Form::Reduce);
+    if (!nest.isTiled()) orderAxes(nest.axes, nest.reads(), program, nest.is<Reduce>());
     orderSerialAxes(nest, program);
     Shape axes = nest.axes;
-    if (nest.form == Nest::Form::Scan || nest.form == Nest::Form::Sort) axes.push_back(nest.serialAxes[0]);
+    if (nest.is<Scan, Sort>()) axes.push_back(nest.serialAxes[0]);
     for (const Store& store : nest.stores) {
       const BufferId id = store.target->buffer;
       Buffer& buffer = program.buffers[id];
       if (!buffer.strides && writers[id] == &nest)
         buffer.strides = chooseStrides(buffer, dimensionOrder(store.target, axes),
-                                       tiled[id] && preferences.blocksForCaches);
+                                       tiled[id] && options.target.cacheBytes > 0);
     }
   }
   for (Buffer& buffer : program.buffers) {
@@ -114,7 +114,7 @@ void assignLayouts(Program& program, const Preferences& preferences) {
   }
   // Where reading and writing disagree, scattered loads are the cheaper, unless a window has many of them.
   for (Nest& nest : program.nests) {
-    if (nest.form != Nest::Form::Pointwise && nest.form != Nest::Form::Update) continue;
+    if (!nest.is<Pointwise, Update>()) continue;
     if (!readsWindow(nest)) orderAxes(nest.axes, {nest.stores.front().target}, program);
   }
 }

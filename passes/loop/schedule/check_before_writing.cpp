@@ -34,10 +34,11 @@ size_t nextUse(size_t position, const Program& program, const Uses& uses) {
 /// Has `nest` leave its lasting stores' values and indices in temporaries, and returns the nest that stores
 /// them.
 Nest takeLastingStores(Nest& nest, Program& program) {
-  Nest later{.axes = nest.axes, .label = nest.label, .module = nest.module, .origins = nest.origins};
+  Nest later{.axes = nest.axes, .from = nest.from};
   const auto hold = [&](const Expr& value) {
     const Expr place = program.load(
-        program.add({.name = nest.label, .dtype = value->dtype, .sizes = extentsOf(nest.axes)}), nest.axes);
+        program.add({.name = nest.from.label, .dtype = value->dtype, .sizes = extentsOf(nest.axes)}),
+        nest.axes);
     nest.stores.push_back({place, value});
     return place;
   };
@@ -56,9 +57,7 @@ Nest takeLastingStores(Nest& nest, Program& program) {
 }
 
 /// Only fusion moves a store ahead of a check, and it fuses into no other forms.
-bool mayHaveMoved(const Nest& nest) {
-  return nest.form == Nest::Form::Pointwise || nest.form == Nest::Form::Reduce || nest.isTiled();
-}
+bool mayHaveMoved(const Nest& nest) { return nest.is<Pointwise, Reduce, Contraction, Attention>(); }
 
 void delayStores(Program& program) {
   const std::set<size_t> fallible = findFallible(program);
@@ -79,17 +78,14 @@ void delayStores(Program& program) {
   insertNests(program, std::move(added));
 }
 
-/// A nest without stores that evaluates `check` wherever `nest` does, with the check as its operand.
-Nest checkerOf(const Expr& check, const Nest& nest) {
-  Nest checker{.label = nest.label, .module = nest.module, .origins = nest.origins};
-  checker.operands = {check};
-  if (check->kind == Expr::Kind::Apply) {
-    const Expr& divisor = check->operands.back();
-    checker.operands = {Expr::apply(ScalarOp::Div, {divisor, divisor}, check->fault)};
-  }
+/// A nest that evaluates `check` wherever `nest` does. Its one store has no target yet.
+Nest checkerOf(Expr check, const Nest& nest) {
+  if (check->kind == Expr::Kind::Apply)
+    check = Expr::apply(ScalarOp::Div, {check->operands.back(), check->operands.back()}, check->fault);
+  Nest checker{.stores = {{check, check}}, .from = nest.from};
   for (const Shape* axes : {&nest.axes, &nest.serialAxes}) {
     for (const Sym& axis : *axes) {
-      if (dependsOn(checker.operands[0], axis)) {
+      if (dependsOn(check, axis)) {
         checker.axes.push_back(axis);
       } else if (bounds(axis.extent()).min < 1) {
         // An empty nest checks nothing.
@@ -103,7 +99,7 @@ Nest checkerOf(const Expr& check, const Nest& nest) {
 
 /// Equal for checks that pass and fail together, such as those of a position in each layer's cache.
 Expr identityOf(const Nest& checker) {
-  std::vector<Expr> parts = transform(checker.operands, [](const Expr& node) {
+  std::vector<Expr> parts = transform({&checker.stores[0].value, 1}, [](const Expr& node) {
     ExprNode anonymous = *node;
     anonymous.fault = -1;
     return Expr::exactly(std::move(anonymous));
@@ -139,8 +135,8 @@ class CheckHoister {
   /// Checks over the same axes share a nest, and so a step.
   void add(Nest checker, size_t position) {
     constexpr size_t kMostInNest = 16;
-    const Expr check = std::exchange(checker.operands, {}).front();
-    const BufferId result = program_.add({.name = checker.label,
+    const Expr check = std::exchange(checker.stores, {}).front().value;
+    const BufferId result = program_.add({.name = checker.from.label,
                                           .dtype = check->dtype,
                                           .sizes = extentsOf(checker.axes),
                                           .isAssertion = true});

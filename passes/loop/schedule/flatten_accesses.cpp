@@ -44,12 +44,13 @@ void flattenAccesses(Program& program) {
     for (Nest& nest : kernel.nests) {
       nest.transform([&](const Expr& node) {
         if (!node.isLoad()) return node;
-        return Expr::load(node->buffer, node->dtype, {program.buffers[node->buffer].offsetOf(node->indices)},
-                          node->operands);
+        const Buffer& buffer = program.buffers[node->buffer];
+        const Sym offset =
+            floorDiv(buffer.offsetOf(node->indices), byteSize(node->dtype) / byteSize(buffer.dtype));
+        return Expr::load(node->buffer, node->dtype, {offset}, node->operands);
       });
-      if (nest.form == Nest::Form::Contraction) dropUnitAxes(nest, nest.serialAxes);
-      if (nest.form == Nest::Form::Contraction || nest.form == Nest::Form::Reduce)
-        joinAxes(nest, nest.serialAxes, 0);
+      if (nest.is<Contraction>()) dropUnitAxes(nest, nest.serialAxes);
+      if (nest.is<Contraction, Reduce>()) joinAxes(nest, nest.serialAxes, 0);
       if (!nest.isTiled()) joinAxes(nest, nest.axes, kernel.sharedAxes);
       nest.renameAxes();
     }

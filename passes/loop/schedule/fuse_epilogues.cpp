@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <map>
 
+#include "passes/loop/analysis/checks.h"
 #include "passes/loop/analysis/invert_access.h"
-#include "passes/loop/analysis/uses.h"
 #include "passes/loop/passes.h"
 
 namespace ingot::loop {
@@ -11,12 +11,6 @@ namespace {
 constexpr int64_t kLargestCost = 700;
 
 using Produced = std::map<BufferId, std::vector<Store>>;
-
-bool canFault(const Nest& nest) {
-  bool found = false;
-  forEachNode(nest.expressions(), [&](const Expr& node) { found = found || node->fault >= 0; });
-  return found;
-}
 
 bool anyBetween(const std::set<size_t>& positions, size_t first, size_t last) {
   const auto next = positions.upper_bound(first);
@@ -29,7 +23,7 @@ class Fuser {
 
   void run() {
     for (size_t position = 0; position < program_.nests.size(); ++position) {
-      if (program_.nests[position].form != Nest::Form::Pointwise) continue;
+      if (!program_.nests[position].is<Pointwise>()) continue;
       // The latest producer is the likeliest to find the other inputs ready.
       std::set<size_t, std::greater<>> producers;
       for (const Expr& load : program_.nests[position].reads()) {
@@ -68,10 +62,7 @@ class Fuser {
   }
 
   std::optional<Nest> fused(const Nest& producer, const Nest& consumer) const {
-    if (!producer.isTiled() && producer.form != Nest::Form::Reduce &&
-        producer.form != Nest::Form::Pointwise) {
-      return std::nullopt;
-    }
+    if (!producer.is<Pointwise, Reduce, Contraction, Attention>()) return std::nullopt;
     Produced produced;
     for (const Store& store : producer.stores) produced[store.target->buffer].push_back(store);
     const auto isProduced = [&](const Expr& access) { return produced.contains(access->buffer); };
@@ -83,9 +74,9 @@ class Fuser {
     const size_t copies = produced.at((*std::ranges::find_if(reads, isProduced))->buffer).size();
     const int64_t cost =
         costOf(producer.expressions()) + static_cast<int64_t>(copies) * costOf(consumer.expressions());
-    if (cost > kLargestCost || (copies > 1 && canFault(consumer))) return std::nullopt;
+    if (cost > kLargestCost || (copies > 1 && !checksOf(consumer).empty())) return std::nullopt;
     Nest nest = producer;
-    nest.inheritOrigins(consumer);
+    nest.from.inherit(consumer.from);
     for (size_t copy = 0; copy < copies; ++copy) {
       const auto stores = atStoredElement(consumer, produced, copy, copies);
       if (!stores) return std::nullopt;

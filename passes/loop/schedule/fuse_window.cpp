@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/loop/target.h"
-
 namespace ingot::loop {
 namespace {
 
@@ -42,7 +40,7 @@ bool isAxisOf(const Nest& nest, const Sym& index) { return std::ranges::count(ne
 
 /// A convolution's axes are batch, row, column, group and channel.
 bool matchProducer(const Program& program, const Nest& nest, Window& window) {
-  if (nest.form != Nest::Form::Contraction || nest.stores.size() != 1 || nest.axes.size() != 5) return false;
+  if (!nest.is<Contraction>() || nest.stores.size() != 1 || nest.axes.size() != 5) return false;
   const Expr& target = nest.stores[0].target;
   const Buffer& image = program.buffers[target->buffer];
   const Shape& at = target->indices;
@@ -56,8 +54,7 @@ bool matchProducer(const Program& program, const Nest& nest, Window& window) {
   if (at[Batch] != (image.sizes[Batch] == 1 ? 0 : nest.axes[0]) ||
       nest.axes[0].extent() != image.sizes[Batch] || at[Channel] != nest.axes[4] ||
       nest.axes[4].extent() != image.sizes[Channel] || !top.isConstant() || !left.isConstant() ||
-      dependsOn(nest.operands[1], nest.axes[0]) || dependsOn(nest.operands[1], nest.axes[1]) ||
-      dependsOn(nest.operands[1], nest.axes[2])) {
+      !ProductAxes(nest).batch.empty()) {
     return false;
   }
   window = {.image = target->buffer, .top = top.value(), .left = left.value()};
@@ -78,7 +75,7 @@ bool liesOutside(const Sym& index, const Nest& nest, int64_t first, const Sym& e
 
 /// Whether the nest stores a constant outside what the producer writes.
 bool fillsBorder(const Nest& nest, const Nest& producer, Window& window) {
-  if (nest.form != Nest::Form::Pointwise || nest.stores.size() != 1) return false;
+  if (!nest.is<Pointwise>() || nest.stores.size() != 1) return false;
   const auto& [target, value] = nest.stores[0];
   if (target->buffer != producer.stores[0].target->buffer || value->kind != Expr::Kind::Real ||
       (window.fill && *window.fill != value))
@@ -92,7 +89,7 @@ bool fillsBorder(const Nest& nest, const Nest& producer, Window& window) {
 }
 
 bool matchConsumer(const Program& program, const Nest& nest, const Nest& producer, Window& window) {
-  if (nest.form != Nest::Form::Pointwise || nest.axes.size() < 3) return false;
+  if (!nest.is<Pointwise>() || nest.axes.size() < 3) return false;
   std::vector<Expr> loads = nest.reads();
   std::erase_if(loads, [&](const Expr& load) { return load->buffer != window.image; });
   if (loads.empty()) return false;

@@ -29,18 +29,17 @@ std::vector<UseCount> countUses(Program& program) {
   return counts;
 }
 
-bool canJoin(const Kernel& kernel, const Nest& nest, const Program& program, const Preferences& preferences) {
+bool canJoin(const Kernel& kernel, const Nest& nest, const Program& program, const Options& options) {
   const Shape& rows = kernel.nests.front().axes;
   if (kernel.nests.size() >= kMostNests || !reducesRows(kernel.nests.front(), program)) return false;
-  if (nest.form != Nest::Form::Pointwise && nest.form != Nest::Form::Reduce) return false;
+  if (!nest.is<Pointwise, Reduce>()) return false;
   if (nest.axes.size() < rows.size() || !std::equal(rows.begin(), rows.end(), nest.axes.begin()))
     return false;
   const int64_t rowLength =
       estimatePoints(std::span(nest.axes).subspan(rows.size())) * estimatePoints(nest.serialAxes);
-  if (estimatePoints(rows) < preferences.fewRows && rowLength > preferences.longRow) return false;
+  if (estimatePoints(rows) < options.target.fewRows && rowLength > options.target.longRow) return false;
   // Sharing every parallel axis would leave a column-wise reduction nothing to vectorize.
-  if (nest.form == Nest::Form::Reduce && nest.axes.size() == rows.size() && !reducesRows(nest, program))
-    return false;
+  if (nest.is<Reduce>() && nest.axes.size() == rows.size() && !reducesRows(nest, program)) return false;
 
   bool related = false;
   bool safe = true;
@@ -62,11 +61,11 @@ bool canJoin(const Kernel& kernel, const Nest& nest, const Program& program, con
 
 }  // namespace
 
-void groupKernels(Program& program, const Preferences& preferences) {
+void groupKernels(Program& program, const Options& options) {
   const std::vector<UseCount> uses = countUses(program);
   std::vector<Nest> nests = std::exchange(program.nests, {});
   for (size_t position = 0; position < nests.size(); ++position) {
-    if (auto fused = preferences.blocksForCaches
+    if (auto fused = options.target.cacheBytes > 0
                          ? fuseWindow(program, std::span(nests).subspan(position), uses)
                          : std::nullopt) {
       program.kernels.push_back(std::move(fused->kernel));
@@ -75,7 +74,7 @@ void groupKernels(Program& program, const Preferences& preferences) {
     }
     Nest& nest = nests[position];
     nest.renameAxes();
-    if (program.kernels.empty() || !canJoin(program.kernels.back(), nest, program, preferences)) {
+    if (program.kernels.empty() || !canJoin(program.kernels.back(), nest, program, options)) {
       program.kernels.emplace_back();
     } else {
       program.kernels.back().sharedAxes = program.kernels.back().nests.front().axes.size();

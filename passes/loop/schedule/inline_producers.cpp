@@ -29,7 +29,7 @@ class Inliner {
 
  private:
   bool fillsBufferPointwise(const Nest& nest) const {
-    if (nest.form != Nest::Form::Pointwise || nest.stores.size() != 1) return false;
+    if (!nest.is<Pointwise>() || nest.stores.size() != 1) return false;
     const Expr& target = nest.stores[0].target;
     const Buffer& buffer = program_.buffers[target->buffer];
     if (!uses_.isInternal(target->buffer) || buffer.strides || uses_.writers(target->buffer).size() != 1)
@@ -41,7 +41,7 @@ class Inliner {
 
   /// How often `reader` loads from `buffer`, or nothing if it cannot take `value` in its place.
   static std::optional<int64_t> evaluations(const Nest& reader, BufferId buffer, const Expr& value) {
-    if ((reader.isTiled() || reader.form == Nest::Form::Sort) && !value.isDirectLoad()) return std::nullopt;
+    if (reader.is<Contraction, Attention, Sort>() && !value.isDirectLoad()) return std::nullopt;
     int64_t count = 0;
     for (const Expr& load : reader.reads()) {
       if (load->buffer != buffer) continue;
@@ -73,7 +73,7 @@ class Inliner {
       if (!std::ranges::all_of(producer.axes, [&](const Sym& axis) { return dependsOn(load, axis); }))
         continue;
       const auto& writers = uses_.writers(load->buffer);
-      if (!writers.empty() && program_.nests[*writers.begin()].form != Nest::Form::Pointwise) return false;
+      if (!writers.empty() && !program_.nests[*writers.begin()].is<Pointwise>()) return false;
       ++streamed;
     }
     return streamed <= 1;
@@ -85,7 +85,7 @@ class Inliner {
       const bool matches = node.isLoad() && node->buffer == store.target->buffer;
       return matches ? substitute(store.value, store.target->indices, node->indices) : node;
     });
-    reader.inheritOrigins(producer);
+    reader.from.inherit(producer.from);
     return reader;
   }
 

@@ -34,15 +34,15 @@ bool isSamePlace(const Expr& a, const Expr& b) {
 }
 
 bool isCopy(const Nest& nest) {
-  return nest.form == Nest::Form::Pointwise && nest.stores.size() == 1 &&
-         nest.stores[0].value.isDirectLoad() && nest.stores[0].target.isDirectLoad();
+  return nest.is<Pointwise>() && nest.stores.size() == 1 && nest.stores[0].value.isDirectLoad() &&
+         nest.stores[0].target.isDirectLoad();
 }
 
 /// Whether each point is done with `buffer` before it stores.
 bool readsBeforeStoring(const Nest& nest, BufferId buffer) {
-  if (nest.form == Nest::Form::Update || nest.form == Nest::Form::Sort) return false;
+  if (nest.is<Update, Sort>()) return false;
   const auto isInBuffer = [&](const Expr& load) { return load->buffer == buffer; };
-  return nest.serialAxes.empty() || std::ranges::none_of(loadsOf(nest.operands), isInBuffer);
+  return nest.serialAxes.empty() || std::ranges::none_of(loadsOf(nest.operands()), isInBuffer);
 }
 
 Accesses between(Accesses accesses, size_t after, size_t before = SIZE_MAX) {
@@ -155,15 +155,13 @@ class Reinplacer {
   }
 
   bool isMovable(BufferId buffer) const {
-    const auto callsHost = [&](size_t position) {
-      return program_.nests[position].form == Nest::Form::HostCall;
-    };
+    const auto callsHost = [&](size_t position) { return program_.nests[position].is<HostCall>(); };
     return uses_.isInternal(buffer) && !program_.buffers[buffer].strides && !uses_.writers(buffer).empty() &&
            std::ranges::none_of(uses_.readers(buffer), callsHost);
   }
 
   bool hasPointForEachElement(const Nest& nest, BufferId buffer) const {
-    return product(extentsOf(nest.axes)) == product(program_.buffers[buffer].sizes);
+    return countOf(nest.axes) == product(program_.buffers[buffer].sizes);
   }
 
   /// Whether a read might see one of the writes, were all of them in one buffer.
@@ -173,8 +171,7 @@ class Reinplacer {
         if (read.position < write.position) return false;
         const Nest& nest = program_.nests[read.position];
         // A host call reads all of a buffer, whatever its operand's indices.
-        if (nest.form == Nest::Form::HostCall || program_.nests[write.position].form == Nest::Form::HostCall)
-          return true;
+        if (nest.is<HostCall>() || program_.nests[write.position].is<HostCall>()) return true;
         if (!mayOverlap(read.element, write.element)) return false;
         return read.position > write.position || !isSamePlace(read.element, write.element) ||
                !readsBeforeStoring(nest, read.buffer);
@@ -224,7 +221,7 @@ class Reinplacer {
     const Buffer& buffer = program_.buffers[update];
     const Shape axes = makeAxes("i", buffer.sizes);
     const Store store{program_.load(*buffer.finalValueOf, axes), program_.load(update, axes)};
-    program_.nests.push_back({.axes = axes, .stores = {store}, .label = buffer.name});
+    program_.nests.push_back({.axes = axes, .stores = {store}, .from = {buffer.name}});
   }
 
   Program& program_;

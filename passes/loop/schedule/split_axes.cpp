@@ -44,8 +44,8 @@ bool splitOne(Nest& nest, Shape& axes) {
 void splitAxes(Program& program) {
   constexpr size_t kMostAxes = 12;
   for (Nest& nest : program.nests) {
-    const bool parallelSplits = nest.form == Nest::Form::Pointwise || nest.form == Nest::Form::Reduce;
-    const bool serialSplits = nest.form == Nest::Form::Reduce || nest.form == Nest::Form::Contraction;
+    const bool parallelSplits = nest.is<Pointwise, Reduce>();
+    const bool serialSplits = nest.is<Reduce, Contraction>();
     bool changed = true;
     while (changed && nest.axes.size() + nest.serialAxes.size() < kMostAxes) {
       changed =

@@ -6,8 +6,7 @@ namespace ingot::loop {
 namespace {
 
 bool hasFixedSizes(const Nest& nest) {
-  bool isFixed =
-      product(extentsOf(nest.axes)).isConstant() && product(extentsOf(nest.serialAxes)).isConstant();
+  bool isFixed = countOf(nest.axes).isConstant() && countOf(nest.serialAxes).isConstant();
   const auto visit = [&](const Sym& leaf) { isFixed = isFixed && leaf.asAtom()->kind != Atom::Kind::Symbol; };
   forEachNode(nest.expressions(), [&](const Expr& node) {
     forEachLeaf(node->integer, visit);
@@ -32,7 +31,7 @@ std::vector<bool> findUnchanging(const Program& program) {
   // Repeated, because a buffer that is updated in place changes after some of its readers.
   for (bool changed = true; std::exchange(changed, false);) {
     for (const Nest& nest : program.nests) {
-      if (nest.form != Nest::Form::HostCall && usesOnly(nest, unchanging) && hasFixedSizes(nest)) continue;
+      if (!nest.is<HostCall>() && usesOnly(nest, unchanging) && hasFixedSizes(nest)) continue;
       for (const Store& store : nest.stores) {
         changed = changed || unchanging[store.target->buffer];
         unchanging[store.target->buffer] = false;
@@ -59,7 +58,7 @@ Nest takeWeight(Program& preparation, BufferId id) {
   const BufferId input = preparation.add(given);
   return {.axes = axes,
           .stores = {{preparation.load(id, axes), preparation.load(input, axes)}},
-          .label = given.name};
+          .from = {given.name}};
 }
 
 }  // namespace

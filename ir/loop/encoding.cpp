@@ -1,0 +1,40 @@
+#include "ir/loop/encoding.h"
+
+namespace ingot::loop {
+
+Format Format::of(DType dtype) { return {shortName(dtype), dtype, static_cast<int>(8 * byteSize(dtype))}; }
+
+DType Format::word() const {
+  if (together == 1) return element;
+  return together * bits == 16 ? DType::I16 : DType::I32;
+}
+
+Sym Format::shiftOf(const Sym& position) const {
+  const Sym place = mod(position, together);
+  return bits >= 8 ? place * bits : (mod(place, 4) * 8) + (floorDiv(place, 4) * bits);
+}
+
+Shape Encoding::wordAt(Shape indices) const {
+  indices.back() = floorDiv(indices.back(), format.together);
+  indices.push_back(mod(indices[columnDim], kPanelWidth));
+  indices[columnDim] = floorDiv(indices[columnDim], kPanelWidth);
+  return indices;
+}
+
+Shape Encoding::scaleAt(const Shape& indices) const {
+  Shape place(indices.begin(), indices.begin() + static_cast<int64_t>(columnDim));
+  place.insert(place.end(), {floorDiv(indices[columnDim], kPanelWidth),
+                             format.group == 0 ? 0 : floorDiv(indices.back(), format.group),
+                             mod(indices[columnDim], kPanelWidth)});
+  return place;
+}
+
+Expr Encoding::unpack(const Expr& word, const Shape& indices) const {
+  if (format.together == 1) return Expr::cast(word, DType::F32);
+  const auto integer = [&](const Sym& value) { return Expr::constant(value, word->dtype); };
+  const Expr low = Expr::apply(ScalarOp::Shr, {word, integer(format.shiftOf(indices.back()))});
+  if (format.bits == 8) return Expr::cast(Expr::cast(low, format.element), DType::F32);
+  return Expr::cast(Expr::apply(ScalarOp::And, {low, integer((1 << format.bits) - 1)}), DType::F32);
+}
+
+}  // namespace ingot::loop

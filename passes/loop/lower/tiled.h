@@ -1,0 +1,24 @@
+// Shared by the files that lower to register-tiled nests.
+#pragma once
+
+#include "passes/loop/lower/lowering.h"
+
+namespace ingot::loop {
+
+inline bool computesInF32(DType dtype) { return mathType(dtype) == DType::F32; }
+inline Expr multiplied(const Expr& a, const Expr& b) {
+  return Expr::apply(ScalarOp::Mul, {toMathType(a), toMathType(b)});
+}
+
+/// An operand that a tiled kernel reads from memory on every target.
+Lowered loaded(Lowering& lowering, const Lowered& value);
+/// An operand that a tiled kernel either packs, whatever its expression, or stages from memory.
+Lowered packedOrLoaded(Lowering& lowering, const Lowered& value);
+
+/// The operands in the half type that they all have, if the target multiplies that as it is, or else in f32.
+std::pair<std::vector<Expr>, Format> inCommonFormat(const Lowering& lowering, std::vector<Expr> operands);
+
+/// Adds a tiled nest whose result, at its axes, is the element `indices` of the node's value.
+Lowered addTiled(Lowering& lowering, Nest nest, const Shape& indices);
+
+}  // namespace ingot::loop
