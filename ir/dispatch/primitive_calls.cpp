@@ -79,7 +79,9 @@ Tensor scatter(const Tensor& self, const std::vector<Tensor>& indices, const Ten
                {self, indices, source, combiner ? Arg(std::string(name(*combiner))) : Arg(), wrap});
 }
 
-Tensor matmul(const Tensor& self, const Tensor& other) { return apply(Primitive::Matmul, {self, other}); }
+Tensor matmul(const Tensor& self, const Tensor& other) {
+  return apply(Primitive::Matmul, {self, other, false});
+}
 
 Tensor convolution(const Tensor& input, const Tensor& weight, const Dims& stride, const Dims& dilation,
                    int64_t groups) {

@@ -4,27 +4,31 @@
 namespace ingot::ops {
 namespace {
 
+/// With `kWidens`, half operands give their sums in f32, so that a bias is added before the one rounding.
+template <bool kWidens = false>
 Tensor multiply(const Tensor& a, const Tensor& b) {
   requireMinRank(a, 1, "the first operand");
   requireMinRank(b, 1, "the second operand");
   requireSameType(a, "the first operand", b, "the second");
   require(isEqual(a.size(-1), b.size(b.rank() == 1 ? 0 : -2)),
           "cannot multiply sizes {} by {}: the inner sizes differ", toString(a.sizes()), toString(b.sizes()));
-  const Tensor result = prim::matmul(withRank(a, 2), b.rank() == 1 ? along(b, 0, 2) : b);
+  const Tensor result = call(targetOf(Primitive::Matmul), {withRank(a, 2), b.rank() == 1 ? along(b, 0, 2) : b,
+                                                           kWidens && isHalf(a.dtype())})
+                            .toTensor();
   Dims added;
   if (a.rank() == 1) added.push_back(result.rank() - 2);
   if (b.rank() == 1) added.push_back(result.rank() - 1);
   return dropDims(result, added);
 }
 
-template <int64_t kRankA, int64_t kRankB>
+template <int64_t kRankA, int64_t kRankB, bool kWidens = false>
 Tensor multiplyRanks(const Tensor& a, const Tensor& b) {
   requireRank(a, kRankA, "the first operand");
   requireRank(b, kRankB, "the second operand");
   if (kRankA == 3)
     require(isEqual(a.size(0), b.size(0)), "the batch sizes of {} and {} differ", toString(a.sizes()),
             toString(b.sizes()));
-  return multiply(a, b);
+  return multiply<kWidens>(a, b);
 }
 
 Tensor outer(const Tensor& a, const Tensor& b) {
@@ -33,8 +37,10 @@ Tensor outer(const Tensor& a, const Tensor& b) {
   return along(a, 0, 2) * b;
 }
 
+Tensor wideOuter(const Tensor& a, const Tensor& b) { return outer(widen(a), widen(b)); }
+
 Tensor sumOfProducts(const Tensor& a, const Tensor& b) {
-  return convert(sum(multiplyRanks<3, 3>(a, b), {0}), a.dtype());
+  return convert(sum(multiplyRanks<3, 3, true>(a, b), {0}), mathType(a.dtype()));
 }
 
 /// `beta * self + alpha * product(a, b)`. With a `beta` of zero, not even a NaN in `self` counts.
@@ -46,7 +52,7 @@ Tensor addProduct(const Tensor& self, const Tensor& a, const Tensor& b, const Sc
   const auto scaled = [](const Tensor& x, const Scalar& factor) {
     return factor.is(1) ? x : pointwise(ScalarOp::Mul, {x, factor}, x.dtype());
   };
-  const Tensor term = scaled(kProduct(widen(a), widen(b)), alpha);
+  const Tensor term = scaled(kProduct(a, b), alpha);
   if (beta.is(0)) return convert(term, a.dtype());
   return convert(term + expanded(scaled(widen(self), beta), term.sizes()), a.dtype());
 }
@@ -60,7 +66,7 @@ Tensor linearLayer(const Tensor& input, const Tensor& weight, const Tensor& bias
   const Tensor columns = transpose(weight, 0, -1);
   if (!bias.defined()) return multiply(input, columns);
   requireSameType(input, "the input", bias, "the bias");
-  return convert(multiply(widen(input), widen(columns)) + widen(bias), input.dtype());
+  return convert(multiply<true>(input, columns) + widen(bias), input.dtype());
 }
 
 /// Multiplies consecutive runs of rows, which end at `ends`, each by its own matrix. Later rows give zeros.
@@ -83,7 +89,7 @@ Tensor multiplyChain(const Tensors& factors) {
 }  // namespace
 
 void addMatmulOperators(OperatorTable& table) {
-  table.add("aten::matmul(Tensor self, Tensor other) -> Tensor", multiply).out();
+  table.add("aten::matmul(Tensor self, Tensor other) -> Tensor", multiply<>).out();
   table.add("aten::mm(Tensor self, Tensor mat2) -> Tensor", multiplyRanks<2, 2>).out();
   table.add("aten::bmm(Tensor self, Tensor mat2) -> Tensor", multiplyRanks<3, 3>).out();
   table.add("aten::mv(Tensor self, Tensor vec) -> Tensor", multiplyRanks<2, 1>);
@@ -92,25 +98,25 @@ void addMatmulOperators(OperatorTable& table) {
   table.add("aten::outer(Tensor self, Tensor vec2) -> Tensor", outer);
   table
       .add("aten::addmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
-           addProduct<multiplyRanks<2, 2>>)
+           addProduct<multiplyRanks<2, 2, true>>)
       .inPlace()
       .out();
   table
       .add(
           "aten::baddbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> "
           "Tensor",
-          addProduct<multiplyRanks<3, 3>>)
+          addProduct<multiplyRanks<3, 3, true>>)
       .inPlace();
   table
       .add("aten::addmv(Tensor self, Tensor mat, Tensor vec, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
-           addProduct<multiplyRanks<2, 1>>)
+           addProduct<multiplyRanks<2, 1, true>>)
       .inPlace();
   table.add(
       "aten::addbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
       addProduct<sumOfProducts>);
   table
       .add("aten::addr(Tensor self, Tensor vec1, Tensor vec2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
-           addProduct<outer>)
+           addProduct<wideOuter>)
       .inPlace();
   table.add("aten::linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor", linearLayer);
   table.add("aten::linalg_multi_dot(Tensor[] tensors) -> Tensor", multiplyChain);

@@ -231,7 +231,7 @@ TensorMeta inferScatter(const Args& args) {
   return freshLike(self);
 }
 
-TensorMeta inferMatmul(const TensorMeta& left, const TensorMeta& right) {
+TensorMeta inferMatmul(const TensorMeta& left, const TensorMeta& right, bool widens) {
   checkComputable(left.dtype);
   checkSameDType(left.dtype, right.dtype);
   if (left.rank() < 2 || right.rank() < 2) {
@@ -243,7 +243,7 @@ TensorMeta inferMatmul(const TensorMeta& left, const TensorMeta& right) {
                                 {right.sizes.begin(), right.sizes.end() - 2});
   sizes.push_back(left.sizes[left.rank() - 2]);
   sizes.push_back(right.sizes.back());
-  return contiguousLike(left, sizes);
+  return TensorMeta::contiguous(widens ? mathType(left.dtype) : left.dtype, sizes, left.device);
 }
 
 TensorMeta inferConvolution(const Args& args) {
@@ -354,7 +354,7 @@ TensorMeta inferFresh(Primitive primitive, const Args& args) {
     case Concat: return inferConcat(args[0].toTensors(), args[1].toInt());
     case Gather: return contiguousLike(metaOf(args[0]), indexSizes(metaOf(args[0]), args[1].toTensors()));
     case Scatter: return inferScatter(args);
-    case Matmul: return inferMatmul(metaOf(args[0]), metaOf(args[1]));
+    case Matmul: return inferMatmul(metaOf(args[0]), metaOf(args[1]), args.size() > 2 && args[2].toBool());
     case Convolution: return inferConvolution(args);
     case Attention: return inferAttention(args);
     case Assert: return inferAssertion(metaOf(args[0]));

@@ -33,7 +33,7 @@ constexpr auto kDefinitions = std::to_array<Definition>({
     {"prim.concat", "(Tensor[] tensors, int dim) -> Tensor"},
     {"prim.gather", "(Tensor self, Tensor[] indices, bool wrap) -> Tensor"},
     {"prim.scatter", "(Tensor self, Tensor[] indices, Tensor source, str? combiner, bool wrap) -> Tensor"},
-    {"prim.matmul", "(Tensor self, Tensor other) -> Tensor"},
+    {"prim.matmul", "(Tensor self, Tensor other, bool widens=False) -> Tensor"},
     {"prim.convolution", "(Tensor input, Tensor weight, int[] stride, int[] dilation, int groups) -> Tensor"},
     {"prim.attention",
      "(Tensor query, Tensor key, Tensor value, Tensor? bias, float scale, bool causal, Tensor? kept, bool "

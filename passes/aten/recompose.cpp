@@ -265,7 +265,7 @@ Tensor spell(Primitive primitive, const Call& call, const TensorMeta& result, bo
     case Gather:
       return call["indices"].toList().empty() ? clone(self) : op("index.Tensor", {self, call["indices"]});
     case Scatter: return scatter(self, call["indices"].toTensors(), call.tensor("source"), call["combiner"]);
-    case Matmul: return matmul(self, call.tensor("other"));
+    case Matmul: return matmul(converted(self, result.dtype), converted(call.tensor("other"), result.dtype));
     case Convolution: {
       const Dims zeros(call["stride"].toList().size(), 0);
       return op("convolution", {call["input"], call["weight"], Arg(), call["stride"], zeros, call["dilation"],

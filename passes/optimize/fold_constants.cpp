@@ -17,6 +17,16 @@ bool isIndexArithmetic(const Node& map) {
          (op == ScalarOp::Add || op == ScalarOp::Sub || op == ScalarOp::Mul);
 }
 
+/// A half weight stays so, because kernels widen it as they read it.
+bool onlyWidens(const Node& node, const Effects& effects) {
+  if (!effects.ignoresLayout() || effects.purePrimitive(node) != Primitive::Map ||
+      node.meta().dtype != DType::F32 || node.meta().numel() == 1)
+    return false;
+  const Arg& first = argument(node, "operands").toList().front();
+  return toScalarOp(argument(node, "function")) == ScalarOp::Cast && first.is<Node*>() &&
+         isHalf(first.toNode()->meta().dtype);
+}
+
 /// The nodes whose elements are a constant or a polynomial of their indices.
 std::unordered_set<const Node*> findGenerated(const Graph& graph, const Effects& effects) {
   std::unordered_set<const Node*> generated;
@@ -40,7 +50,8 @@ Graph foldConstants(const Graph& graph) {
   const auto generated = findGenerated(checked, effects);
   Constants constants(checked, effects, kElementLimit);
   return removeDeadCode(rewrite(checked, [&](const Node& node, const Resolver&) -> std::optional<Arg> {
-    const Tensor value = generated.contains(&node) ? Tensor() : constants.valueOf(node);
+    const Tensor value =
+        generated.contains(&node) || onlyWidens(node, effects) ? Tensor() : constants.valueOf(node);
     if (!value.defined()) return std::nullopt;
     // Looking at each element of overlapping windows could take far longer than their memory suggests.
     if (withoutBroadcasting(value).numel().value() > std::max(storedElements(value), kElementLimit))
