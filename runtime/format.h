@@ -126,6 +126,9 @@ struct Data {
   uint64_t offset = 0;
   uint64_t bytes = 0;
   uint64_t checksum = 0;
+  /// For people: the number format of a packed weight.
+  Text encoding = 0;
+  uint32_t reserved = 0;
 
   bool isStored() const { return (flags & (kZeros | kPrepared)) == 0; }
 };
@@ -208,6 +211,8 @@ struct Variant {
 
 struct Kernel {
   Text name = 0;
+  /// For people: what a tiled kernel multiplies.
+  Text arithmetic = 0;
 };
 
 /// A call of a kernel that the application registers. The step has a buffer for each port, inputs first.

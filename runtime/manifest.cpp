@@ -87,7 +87,7 @@ class Validator {
     texts({m_.header.producer});
     for (const format::Text text : m_.texts) texts({text});
     for (const format::Device& device : m_.devices) texts({device.type});
-    for (const format::Kernel& kernel : m_.kernels) texts({kernel.name});
+    for (const format::Kernel& kernel : m_.kernels) texts({kernel.name, kernel.arithmetic});
     for (const format::Dimension& dimension : m_.dimensions) {
       texts({dimension.formula, dimension.origin});
       require(dimension.min >= 0 && dimension.min <= dimension.max, "size range");
@@ -137,6 +137,7 @@ class Validator {
 
   void data(const format::Data& data, uint32_t allowedFlags) const {
     require((data.flags & ~allowedFlags) == 0, "tensor flags");
+    texts({data.encoding});
     require(data.port < m_.ports.size(), "tensor index");
     const format::Port& port = m_.ports[data.port];
     auto bytes = static_cast<int64_t>(ingot_dtype_size(static_cast<ingot_dtype>(port.dtype)));

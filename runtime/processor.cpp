@@ -4,6 +4,10 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#else
+#include <sys/auxv.h>
 #endif
 
 namespace ingot::rt {
@@ -16,6 +20,7 @@ enum Register : uint8_t { Eax, Ebx, Ecx, Edx };
 /// The registers that the operating system must preserve, as bits of XCR0.
 constexpr uint32_t kYmm = 0x06;
 constexpr uint32_t kZmm = 0xe6;
+constexpr uint32_t kTiles = 0x60000;
 
 struct Feature {
   std::string_view name;
@@ -48,6 +53,8 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"avx512vl", 7, 0, Ebx, 31, kZmm},
     {"avx512vnni", 7, 0, Ecx, 11, kZmm},
     {"avx512bf16", 7, 1, Eax, 5, kZmm},
+    {"amx-bf16", 7, 0, Edx, 22, kTiles},
+    {"amx-int8", 7, 0, Edx, 25, kTiles},
 });
 
 bool cpuidBit(uint32_t leaf, uint32_t subleaf, Register where, uint32_t bit) {
@@ -78,18 +85,32 @@ uint64_t detectFeatures() {
   return present;
 }
 
+/// Linux gives a process the matrix registers only when it asks, since they enlarge its signal frames.
+bool mayUseTiles() {
+  constexpr int kRequestPermission = 0x1023;
+  constexpr int kTileData = 18;
+  static const bool kGranted = syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+  return kGranted;
+}
+
 }  // namespace
 
 bool hasFeature(std::string_view name) {
   // In a virtual machine every CPUID instruction traps, so ask once.
   static const uint64_t kPresent = detectFeatures();
   for (size_t i = 0; i < kFeatures.size(); ++i) {
-    if (kFeatures[i].name == name) return ((kPresent >> i) & 1U) != 0;
+    if (kFeatures[i].name == name)
+      return ((kPresent >> i) & 1U) != 0 && (kFeatures[i].registers != kTiles || mayUseTiles());
   }
   return false;
 }
 #else
-bool hasFeature(std::string_view name) { return name == "neon"; }
+bool hasFeature(std::string_view name) {
+  if (name == "dotprod") return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  if (name == "i8mm") return (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
+  if (name == "bf16") return (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
+  return name == "neon";
+}
 #endif
 
 std::string missingFor(const format::Tables& tables, const format::Variant& variant) {

@@ -30,6 +30,8 @@ struct Port {
 struct Data {
   std::string name;
   Tensor tensor;
+  /// The number format of a packed weight.
+  std::string encoding;
 };
 
 enum class Space : uint8_t { Arena, Weight, State, Input, Output, Value };
@@ -118,6 +120,8 @@ struct CodeVariant {
 struct Contents {
   std::vector<EntryPoint> entryPoints;
   std::vector<std::string> kernelNames;
+  /// What each of those multiplies, if it is tiled. May be empty.
+  std::vector<std::string> kernelArithmetic;
   /// Best first: the runtime takes the first that the processor can run.
   std::vector<CodeVariant> variants;
   std::vector<Data> weights;

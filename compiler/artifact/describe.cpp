@@ -21,6 +21,13 @@ Description::Value describePort(const rt::Manifest& m, const format::Port& port)
   return value;
 }
 
+Description::Value describeData(const rt::Manifest& m, const format::Data& data) {
+  Description::Value value = describePort(m, m.ports[data.port]);
+  value.bytes = data.bytes;
+  value.encoding = m.text(data.encoding);
+  return value;
+}
+
 Description::Entry describeEntry(const rt::Manifest& m, const format::Entry& record) {
   Description::Entry entry = {.name = m.text(record.name), .arenaBytes = m.text(record.arenaFormula)};
   for (const format::Port& port : part(m.ports, record.inputs)) entry.inputs.push_back(describePort(m, port));
@@ -74,9 +81,12 @@ Description describe(std::span<const std::byte> bytes, bool checkWeights) {
   for (const uint32_t port : m.externalWeights())
     all.externalWeights.push_back(describePort(m, m.ports[port]));
   for (const format::Variant& variant : m.variants) all.variants.push_back(describeVariant(m, variant));
-  for (const format::Kernel& kernel : m.kernels) all.kernels.emplace_back(m.text(kernel.name));
+  for (const format::Kernel& kernel : m.kernels) {
+    all.kernels.emplace_back(m.text(kernel.name));
+    all.arithmetic.emplace_back(m.text(kernel.arithmetic));
+  }
   for (const char* name : m.hostKernels()) all.hostKernels.emplace_back(name);
-  for (const format::Data& weight : m.weights) all.weights.push_back(describePort(m, m.ports[weight.port]));
+  for (const format::Data& weight : m.weights) all.weights.push_back(describeData(m, weight));
   for (const format::Data& state : m.states) all.states.push_back(describePort(m, m.ports[state.port]));
   return all;
 }

@@ -24,6 +24,10 @@ struct Description {
     DType dtype = DType::F32;
     std::vector<Size> sizes;
     bool written = false;
+    /// Of a weight.
+    uint64_t bytes = 0;
+    /// The number format of a packed weight.
+    std::string encoding;
   };
   struct Entry {
     std::string name;
@@ -52,6 +56,8 @@ struct Description {
   std::vector<Entry> entries;
   std::vector<Variant> variants;
   std::vector<std::string> kernels;
+  /// For each of those, what it multiplies if it is tiled.
+  std::vector<std::string> arithmetic;
   /// The kernels that the application must register.
   std::vector<std::string> hostKernels;
   std::vector<Value> weights;

@@ -40,6 +40,8 @@ class Tabulator {
     m_.devices.push_back({.type = text(contents.device)});
     append(m_.kernels, contents.kernelNames,
            [&](const std::string& name) { return format::Kernel{text(name)}; });
+    for (size_t i = 0; i < contents.kernelArithmetic.size(); ++i)
+      m_.kernels[i].arithmetic = text(contents.kernelArithmetic[i]);
     append(m_.variants, contents.variants, [&](const CodeVariant& item) { return variant(item); });
     append(m_.weights, contents.weights, [&](const Data& item) { return data(item); });
     append(m_.states, contents.states, [&](const Data& item) { return data(item); });
@@ -80,7 +82,8 @@ class Tabulator {
     });
     format::Data record = {
         .port = narrow(m_.ports.size()),
-        .bytes = static_cast<uint64_t>((data.tensor.numel() * byteSize(data.tensor.dtype())).value())};
+        .bytes = static_cast<uint64_t>((data.tensor.numel() * byteSize(data.tensor.dtype())).value()),
+        .encoding = text(data.encoding)};
     m_.ports.push_back(
         {.name = text(data.name), .dtype = toRuntime(data.tensor.dtype()), .dimensions = dimensions});
     if (!data.tensor.hasData()) record.flags = format::Data::kPrepared;

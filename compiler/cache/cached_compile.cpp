@@ -27,8 +27,8 @@ std::string describeProcessor(std::string_view name) {
 std::string keyOf(std::span<const EntryGraph> entries, const CompileOptions& options,
                   const std::string& build) {
   // A new option stops this from compiling until it is given its place in the key.
-  const auto& [cpus, progress, device, architectures, allowsTf32, externalWeights, quantization, change] =
-      options;
+  const auto& [cpus, progress, device, architectures, allowsTf32, externalWeights, quantization, precision,
+               samples, tunes, change] = options;
   options.announce("looking in the cache");
   Hasher hasher;
   hasher.addField(ingot_version());
@@ -37,8 +37,15 @@ std::string keyOf(std::span<const EntryGraph> entries, const CompileOptions& opt
     hasher.addField(name);
     hasher.addField(digest(*graph));
   }
-  hasher.addField(fmt::format("{} {} {} {}", fmt::underlying(device), fmt::join(architectures, ","),
-                              allowsTf32, fmt::underlying(quantization)));
+  hasher.addField(fmt::format("{} {} {} {} {}", fmt::underlying(device), fmt::join(architectures, ","),
+                              allowsTf32, fmt::underlying(quantization), fmt::underlying(precision)));
+  for (const NamedTensors& sample : samples) {
+    hasher.addField("sample");
+    for (const auto& [name, tensor] : sample) hasher.addField(name + " " + digest(tensor));
+  }
+  if (tunes) hasher.addField("tuned");
+  // Calibration and tuning run on this processor, whichever the artifact is for.
+  if (!samples.empty() || tunes) hasher.addField(describeProcessor("native"));
   if (device == DeviceKind::Cuda) hasher.addField(cuda::nvrtcIdentity());
   if (cpus.empty()) hasher.addField(describeProcessor("native"));
   for (const std::string& name : cpus) hasher.addField(describeProcessor(name));

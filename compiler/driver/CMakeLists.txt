@@ -1,2 +1,2 @@
 ingot_add_library(ingot_compiler)
-target_link_libraries(ingot_compiler PUBLIC ingot_ir PRIVATE ingot_passes ingot_schedule ingot_cpu ingot_cuda)
+target_link_libraries(ingot_compiler PUBLIC ingot_ir PRIVATE ingot_artifact ingot_passes ingot_schedule ingot_cpu ingot_cuda)

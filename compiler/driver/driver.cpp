@@ -5,7 +5,9 @@
 
 #include "compiler/backends/cpu/back_end.h"
 #include "compiler/backends/cuda/back_end.h"
+#include "compiler/driver/calibrate.h"
 #include "compiler/driver/kernel_listing.h"
+#include "compiler/driver/tune.h"
 #include "compiler/schedule/schedule_entries.h"
 #include "ir/loop/print.h"
 #include "ir/support/error.h"
@@ -17,6 +19,8 @@ namespace {
 std::unique_ptr<BackEnd> backEndFor(const CompileOptions& options) {
   if (options.externalWeights && options.quantization != loop::Quantization::None)
     fail("quantizing needs the weights' values, so they cannot be external");
+  if (!options.samples.empty() && options.quantization == loop::Quantization::None)
+    fail("calibration samples are for quantizing, but neither int8 nor int4 was asked for");
   if (options.device == DeviceKind::Cuda) return cuda::makeBackEnd(options);
   return cpu::makeBackEnd(options);
 }
@@ -24,7 +28,8 @@ std::unique_ptr<BackEnd> backEndFor(const CompileOptions& options) {
 ScheduledEntry scheduleOne(const Graph& graph, const CompileOptions& options, const BackEnd& backEnd,
                            KernelTable& table) {
   return std::move(
-      scheduleEntries(std::array{EntryGraph{.graph = &graph}}, options, backEnd.target(), table).front());
+      scheduleEntries(std::array{EntryGraph{.graph = &graph}}, options, backEnd.target(), table, calibrate)
+          .front());
 }
 
 std::vector<std::string> tensorNamesOf(std::span<const EntryGraph> entries) {
@@ -42,7 +47,9 @@ std::vector<std::string> tensorNamesOf(std::span<const EntryGraph> entries) {
 artifact::Contents compile(std::span<const EntryGraph> entries, const CompileOptions& options) {
   const std::unique_ptr<BackEnd> backEnd = backEndFor(options);
   KernelTable table;
-  const std::vector<ScheduledEntry> scheduled = scheduleEntries(entries, options, backEnd->target(), table);
+  const std::vector<ScheduledEntry> scheduled =
+      scheduleEntries(entries, options, backEnd->target(), table, calibrate);
+  if (options.tunes) tune(table, scheduled, *backEnd, options);
   artifact::Contents contents;
   backEnd->generate(table, scheduled, contents);
   if (options.externalWeights) contents.moduleTensors = tensorNamesOf(entries);

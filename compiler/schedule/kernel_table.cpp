@@ -18,4 +18,9 @@ std::vector<KernelUse> KernelTable::add(const loop::Program& program) {
   return uses;
 }
 
+void KernelTable::setHint(size_t kernel, const loop::PlanHint& hint) {
+  if (auto* form = std::get_if<loop::Contraction>(&kernels_[kernel].kernel.nests.front().form))
+    form->hint = hint;
+}
+
 }  // namespace ingot

@@ -21,6 +21,9 @@ class KernelTable {
   /// Gives one use for each of the program's kernels.
   std::vector<KernelUse> add(const loop::Program& program);
 
+  /// Changes nothing in a kernel that is not a contraction.
+  void setHint(size_t kernel, const loop::PlanHint& hint);
+
   const std::vector<loop::Signature>& kernels() const { return kernels_; }
   const std::vector<std::string>& names() const { return names_; }
 

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "compiler/files/tensor_file.h"
 #include "ir/graph/graph.h"
 #include "passes/loop/options.h"
 
@@ -30,6 +31,11 @@ struct CompileOptions {
   /// Leaves out what a checkpoint holds, to be given at load.
   bool externalWeights = false;
   loop::Quantization quantization = loop::Quantization::None;
+  loop::Precision precision = loop::Precision::F32;
+  /// Inputs of the first entry point, from which quantizing learns what its activations are like.
+  std::vector<NamedTensors> samples;
+  /// Times candidate plans on this machine, which must be able to run the artifact.
+  bool tunes = false;
   /// For debugging: may change each program before its code is generated. Bypasses the cache.
   std::function<void(loop::Program&)> changeProgram;
 

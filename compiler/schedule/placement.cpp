@@ -27,7 +27,7 @@ const artifact::BufferRef& Placement::of(BufferId id) {
 artifact::BufferRef Placement::place(BufferId id) {
   const Buffer& buffer = program_->buffers[id];
   if (buffer.role == Buffer::Role::Weight)
-    return buffer.data.defined() ? stored_->weight(buffer.name, buffer.data) : stored_->prepared(id, buffer);
+    return buffer.data.defined() ? stored_->weight(buffer) : stored_->prepared(id, buffer);
   if (buffer.role == Buffer::Role::State) return stored_->state(buffer.name, buffer.data);
   return {.space = artifact::Space::Arena, .offset = plan_.offsets[id]};
 }

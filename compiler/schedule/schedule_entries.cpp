@@ -56,13 +56,17 @@ void checkSharedStates(std::span<const EntryGraph> entries, std::span<const Sche
 
 std::vector<ScheduledEntry> scheduleEntries(std::span<const EntryGraph> entries,
                                             const CompileOptions& options, const loop::Target& target,
-                                            KernelTable& table) {
+                                            KernelTable& table, const Calibrator& calibrate) {
   checkNames(entries);
   const auto inEntry = [&](const std::string& name, const auto& action) {
     entries.size() == 1 ? action() : withContext("entry point " + name, action);
   };
-  const loop::Options loopOptions{
-      .target = target, .quantization = options.quantization, .alwaysNarrows = entries.size() > 1};
+  loop::Calibration calibration;
+  const loop::Options loopOptions{.target = target,
+                                  .quantization = options.quantization,
+                                  .precision = options.precision,
+                                  .calibration = &calibration,
+                                  .alwaysNarrows = entries.size() > 1};
 
   // All graphs come this far first, because what one of them writes is no weight for the others.
   options.announce("simplifying the graph");
@@ -80,6 +84,11 @@ std::vector<ScheduledEntry> scheduleEntries(std::span<const EntryGraph> entries,
       for (Graph& graph : straightGraphsOf(entry)) {
         markStates(graph, states);
         const Graph optimized = optimizePrimitives(graph);
+        if (!options.samples.empty() && &entry == &result.front()) {
+          if (entry.control)
+            fail("a model with branches, loops or sizes that depend on data cannot be calibrated");
+          calibration = calibrate(optimized, options);
+        }
         options.announce("fusing kernels and packing weights");
         loop::Program program = loop::schedule(optimized, loopOptions);
         if (options.changeProgram) options.changeProgram(program);

@@ -15,6 +15,10 @@ bool haveSameBytes(const Tensor& a, const Tensor& b) {
          (first.empty() || std::memcmp(first.data(), second.data(), first.size()) == 0);
 }
 
+std::string encodingOf(const loop::Buffer& buffer) {
+  return buffer.encoding ? buffer.encoding->format.str() : "";
+}
+
 }  // namespace
 
 void StoredTensors::nextProgram() {
@@ -28,18 +32,20 @@ void StoredTensors::nextProgram() {
 artifact::BufferRef StoredTensors::prepared(loop::BufferId id, const loop::Buffer& buffer) {
   const auto [place, isNew] = prepared_.try_emplace(id, contents_->weights.size());
   if (isNew)
-    contents_->weights.push_back(
-        {buffer.name, Tensor::withoutData(TensorMeta::contiguous(buffer.dtype, {buffer.span()}))});
+    contents_->weights.push_back({buffer.name,
+                                  Tensor::withoutData(TensorMeta::contiguous(buffer.dtype, {buffer.span()})),
+                                  encodingOf(buffer)});
   return {.space = artifact::Space::Weight, .index = place->second};
 }
 
-artifact::BufferRef StoredTensors::weight(const std::string& name, const Tensor& data) {
+artifact::BufferRef StoredTensors::weight(const loop::Buffer& buffer) {
+  const Tensor& data = buffer.data;
   std::vector<artifact::Data>& weights = contents_->weights;
   for (auto [earlier, end] = earlierWeights_.equal_range(data.bytes().size()); earlier != end; ++earlier) {
     const size_t i = earlier->second;
     if (haveSameBytes(weights[i].tensor, data)) return {.space = artifact::Space::Weight, .index = i};
   }
-  weights.push_back({name, data});
+  weights.push_back({buffer.name, data, encodingOf(buffer)});
   return {.space = artifact::Space::Weight, .index = weights.size() - 1};
 }
 

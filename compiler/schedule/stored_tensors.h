@@ -15,8 +15,7 @@ class StoredTensors {
 
   /// Starts on another program, which reuses the weights of earlier ones that have the same bytes.
   void nextProgram();
-  /// `data` is contiguous.
-  artifact::BufferRef weight(const std::string& name, const Tensor& data);
+  artifact::BufferRef weight(const loop::Buffer& buffer);
   /// The weight that the current program and its preparation both know as buffer `id`.
   artifact::BufferRef prepared(loop::BufferId id, const loop::Buffer& buffer);
   /// The name alone identifies a state. It is stored row-major.

@@ -25,6 +25,9 @@ struct Format {
 
   /// One float in each word.
   static Format of(DType dtype);
+  constexpr Format inGroups(int length) const { return {name, element, bits, together, zero, length}; }
+  /// "int4 in groups of 32".
+  std::string str() const;
   DType word() const;
   /// Where a value starts in its word. Values narrower than a byte fill the low half of each byte first, so
   /// that one shift and one mask give four neighbours.
@@ -32,10 +35,16 @@ struct Format {
   bool operator==(const Format&) const = default;
 };
 
-inline constexpr Format kInt16Pairs{"int16x2", DType::I16, 16, 2};
+inline constexpr int kGroupLength = 32;
+
+inline constexpr Format kBf16Pairs{"bf16", DType::BF16, 16, 2};
+/// Holds the same levels as the 8-bit formats, for instructions that multiply nothing narrower.
+inline constexpr Format kInt16Pairs{"int16", DType::I16, 16, 2};
 inline constexpr Format kInt8{"int8", DType::I8, 8};
-inline constexpr Format kInt8Pairs{"int8x2", DType::I8, 8, 2};
-inline constexpr Format kInt4{"int4", DType::U8, 4, 8, 8, 32};
+inline constexpr Format kInt8Pairs{"int8", DType::I8, 8, 2};
+inline constexpr Format kInt8Quads{"int8", DType::I8, 8, 4};
+inline constexpr Format kUint8Quads{"uint8", DType::U8, 8, 4, 128};
+inline constexpr Format kInt4{"int4", DType::U8, 4, 8, 8, kGroupLength};
 
 /// A contraction's second operand, [batch..., columns, depth...], stored in words as
 /// [batch..., columns / kPanelWidth, depth... / together, kPanelWidth].
@@ -44,14 +53,23 @@ struct Encoding {
   size_t columnDim = 0;
   /// For an integer format: [batch..., columns / kPanelWidth, groups, kPanelWidth].
   std::optional<BufferId> scales;
+  /// For integer products without groups: each column's sum of levels, shaped like `scales`.
+  std::optional<BufferId> sums;
+  /// What rounding takes from each column's result on average, shaped like `sums`.
+  std::optional<BufferId> corrections;
+  /// For each position along the last depth, a factor that moved from the weights to the first operand.
+  std::optional<BufferId> smoothing;
   /// The weight that this was made from, if it is known while compiling.
   Tensor source;
 
   /// The indices of the word that holds an element.
   Shape wordAt(Shape indices) const;
+  Shape columnAt(const Shape& indices) const;
   Shape scaleAt(const Shape& indices) const;
   /// As f32, the level or the float that `word` holds for the element at `indices`.
   Expr unpack(const Expr& word, const Shape& indices) const;
+  /// The word from that element on as a dot product takes it, which for 4 bits is four values as bytes.
+  Expr forDotProduct(const Expr& word, const Shape& indices) const;
 };
 
 }  // namespace ingot::loop

@@ -89,7 +89,7 @@ using Pairs = std::unordered_map<const ExprNode*, const ExprNode*>;
 bool sameStructure(const ExprNode& a, const ExprNode& b, Pairs& proven) {
   if (&a == &b) return true;
   if (a.hash != b.hash || a.kind != b.kind || a.dtype != b.dtype || a.op != b.op || a.wrap != b.wrap ||
-      a.buffer != b.buffer || a.fault != b.fault ||
+      a.mayFlush != b.mayFlush || a.buffer != b.buffer || a.fault != b.fault ||
       std::bit_cast<uint64_t>(a.real) != std::bit_cast<uint64_t>(b.real) || a.integer != b.integer ||
       a.indices != b.indices || a.operands.size() != b.operands.size()) {
     return false;
@@ -162,6 +162,12 @@ Expr Expr::cast(const Expr& value, DType dtype) {
   const bool viaF32 =
       (isHalf(dtype) || isHalf(value->dtype)) && dtype != DType::F32 && value->dtype != DType::F32;
   return from({.kind = Kind::Apply, .dtype = dtype, .operands = {viaF32 ? cast(value, DType::F32) : value}});
+}
+
+Expr Expr::roundForProduct(const Expr& value) {
+  if (withoutWidening(value)->dtype == DType::BF16) return withoutWidening(value);
+  return exactly(
+      {.kind = Kind::Apply, .dtype = DType::BF16, .mayFlush = true, .operands = {cast(value, DType::F32)}});
 }
 
 Expr Expr::bitcast(const Expr& value, DType dtype) {

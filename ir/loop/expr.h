@@ -38,6 +38,8 @@ class Expr {
   /// Not for Cast or Bitcast. Integer division reports `fault` when the divisor is zero.
   static Expr apply(ScalarOp op, std::vector<Expr> operands, int fault = -1);
   static Expr cast(const Expr& value, DType dtype);
+  /// To bf16 for a dot product, which may take a denormal for zero anyway.
+  static Expr roundForProduct(const Expr& value);
   static Expr bitcast(const Expr& value, DType dtype);
   static Expr checked(const Expr& index, const Sym& limit, bool wrap, int fault);
   static Expr reduced(DType dtype);
@@ -63,6 +65,8 @@ struct ExprNode {
   ScalarOp op = ScalarOp::Cast;
   /// For Checked: negative indices count from the end.
   bool wrap = false;
+  /// For a Cast: a denormal may become zero.
+  bool mayFlush = false;
   BufferId buffer = -1;
   /// A position in Program::faults.
   int fault = -1;

@@ -17,7 +17,7 @@ void forEachOperand(Self& nest, const Visit& visit) {
   if (auto* sort = std::get_if<Sort>(&nest.form)) visit(sort->key);
   if (auto* product = std::get_if<Contraction>(&nest.form)) {
     for (auto* operand : {&product->left, &product->right}) visit(operand->value);
-    ifAny(product->condition);
+    ifAny(product->condition, product->groupScale, product->groupStart);
   }
   if (auto* attention = std::get_if<Attention>(&nest.form)) {
     for (auto* operand : {&attention->query, &attention->key, &attention->value}) visit(*operand);
@@ -98,6 +98,12 @@ ProductAxes::ProductAxes(const Nest& nest) : column(nest.axes.back()) {
         dependsOn(form.right.value, axis) || (form.condition && dependsOn(*form.condition, axis));
     (isBatch ? batch : rows).push_back(axis);
   }
+}
+
+bool variesWithRows(const Expr& value, const Shape& rows) {
+  bool varies = std::ranges::any_of(rows, [&](const Sym& row) { return dependsOn(value, row); });
+  forEachNode({&value, 1}, [&](const Expr& node) { varies = varies || node->kind == Expr::Kind::Reduced; });
+  return varies;
 }
 
 AttentionAxes::AttentionAxes(const Nest& nest)

@@ -51,6 +51,17 @@ struct Operand {
   bool operator==(const Operand&) const = default;
 };
 
+/// Departures from the plan that an emitter's cost model gives. Tuning tries them.
+struct PlanHint {
+  /// The width of a register tile, or 0 for the model's.
+  int panels = 0;
+  /// Whether consecutive units of work share the other operand.
+  bool swapsOrder = false;
+  /// How much of the cache a block of weights may fill, as a multiple of the usual share.
+  double blockShare = 1;
+  bool operator==(const PlanHint&) const = default;
+};
+
 /// Sums products over the serial axes, then runs the stores. `left` does not depend on the last axis, the
 /// columns.
 struct Contraction {
@@ -60,6 +71,16 @@ struct Contraction {
   /// A Bool that is false nearly everywhere, and does not depend on the columns. Other points are skipped.
   std::optional<Expr> condition;
 
+  /// With this, the first serial axis counts groups. Each group's integer sum begins at `groupStart`, if
+  /// there is one, and is scaled and added to an f32 result.
+  std::optional<Expr> groupScale;
+  std::optional<Expr> groupStart;
+  /// Whether the operands were rounded, so that the stores' arithmetic may be regrouped too.
+  bool isApproximate = false;
+
+  PlanHint hint;
+
+  DType result() const { return groupScale ? DType::F32 : accumulator; }
   /// The products at each point of the serial axes.
   int depth() const { return left.format.together; }
   bool operator==(const Contraction&) const = default;
@@ -67,6 +88,8 @@ struct Contraction {
 
 /// `softmax(scale * query * key + bias) * value`, over the axes of AttentionAxes. Then runs the stores.
 struct Attention {
+  /// Words of `format`: along the key features for the first two, and along the keys for `value`. The axis of
+  /// key features counts words.
   Expr query;
   Expr key;
   Expr value;
@@ -94,6 +117,9 @@ struct Store {
   /// A load, standing for its address.
   Expr target;
   Expr value;
+  /// Stores NaN where the value is not finite, and otherwise nothing. Many points may share the target, which
+  /// is zero when a call starts.
+  bool marksNonFinite = false;
   bool operator==(const Store&) const = default;
 };
 
@@ -153,6 +179,9 @@ struct ProductAxes {
   Shape rows;
   Sym column;
 };
+
+/// Whether the value uses what the nest reduces to, or one of the axes `rows`.
+bool variesWithRows(const Expr& value, const Shape& rows);
 
 /// An attention's four parallel and two serial axes, in order.
 struct AttentionAxes {

@@ -37,7 +37,7 @@ class NestPrinter {
     for (const Store& store : nest_.stores) {
       const std::string value = expression(store.value);
       const std::string target = inLine(store.target);
-      text_ += fmt::format("    {} = {}\n", target, value);
+      text_ += fmt::format("    {} {} {}\n", target, store.marksNonFinite ? "marks" : "=", value);
     }
     return text_;
   }
@@ -55,13 +55,15 @@ class NestPrinter {
 
   std::string resultOf(const Contraction& form) {
     const std::string tile = call("tile", {form.left.value, form.right.value});
-    return fmt::format("{} as {} by {} in {}{}", tile, form.left.format.name, form.right.format.name,
-                       shortName(form.accumulator), clause("where", form.condition));
+    std::string text = fmt::format("{} as {}", tile, arithmeticOf(nest_));
+    text += clause("from", form.groupStart);
+    text += clause("times", form.groupScale);
+    return text + clause("where", form.condition);
   }
 
   std::string resultOf(const Attention& form) {
     std::string text = call("tile", {form.query, form.key, form.value});
-    text += fmt::format(" as {} scale {}{}", form.format.name, form.scale, form.safe ? "" : " unsafe");
+    text += fmt::format(" as {} scale {}{}", arithmeticOf(nest_), form.scale, form.safe ? "" : " unsafe");
     text += clause("bias", form.bias);
     text += clause("kept", form.kept);
     return text + clause("keys before", form.keyEnd);
@@ -123,10 +125,18 @@ std::string bufferText(const Buffer& buffer, size_t id) {
   return fmt::format("{} b{} {}: {}{}{}{}\n", kRoles[static_cast<size_t>(buffer.role)], id, buffer.name,
                      shortName(buffer.dtype), ingot::toString(buffer.sizes),
                      buffer.strides ? ingot::toString(*buffer.strides) : "",
-                     buffer.encoding ? fmt::format(" panels of {}", buffer.encoding->format.name) : "");
+                     buffer.encoding ? fmt::format(" panels of {}", buffer.encoding->format.str()) : "");
 }
 
 }  // namespace
+
+std::string arithmeticOf(const Nest& nest) {
+  if (nest.is<Attention>()) return fmt::format("{0} by {0} in f32", nest.as<Attention>().format.str());
+  if (!nest.is<Contraction>()) return "";
+  const auto& form = nest.as<Contraction>();
+  return fmt::format("{} by {} in {}", form.left.format.str(), form.right.format.str(),
+                     shortName(form.accumulator));
+}
 
 std::string toString(const Kernel& kernel) {
   std::string text = kernel.sharedAxes > 0 ? fmt::format("  sharing {} axes\n", kernel.sharedAxes) : "";

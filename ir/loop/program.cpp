@@ -45,7 +45,12 @@ Expr Program::decode(BufferId buffer, const Shape& indices, const std::vector<Ex
   Expr level =
       encoding.unpack(Expr::load(buffer, buffers[buffer].dtype, encoding.wordAt(indices), operands), indices);
   if (!encoding.scales) return level;
-  const Expr scale = Expr::load(*encoding.scales, DType::F32, encoding.scaleAt(indices), operands);
+  const auto loadFrom = [&](BufferId id, const Shape& place) {
+    return Expr::cast(Expr::load(id, buffers[id].dtype, place, operands), DType::F32);
+  };
+  Expr scale = loadFrom(*encoding.scales, encoding.scaleAt(indices));
+  if (encoding.smoothing)
+    scale = Expr::apply(ScalarOp::Mul, {scale, loadFrom(*encoding.smoothing, {indices.back()})});
   const Expr zero = Expr::apply(ScalarOp::Mul, {scale, Expr::constant(-encoding.format.zero, DType::F32)});
   return encoding.format.zero == 0 ? Expr::apply(ScalarOp::Mul, {level, scale})
                                    : Expr::apply(ScalarOp::Fma, {level, scale, zero});

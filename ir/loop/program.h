@@ -29,6 +29,9 @@ struct Buffer {
   std::optional<BufferId> finalValueOf;
   /// Computed for the faults that it may report, although nothing reads it.
   bool isAssertion = false;
+  /// Its writers fill it side by side, as for padding or concatenation, and none stores over what another
+  /// computed.
+  bool hasDisjointParts = false;
 
   /// The elements from the first to the last, once the layout is chosen.
   Sym span() const;

@@ -23,6 +23,13 @@ struct DotProduct {
   std::string_view intrinsic;
   /// Whether the intrinsic takes the accumulator, rather than giving sums to be added to it.
   bool accumulates = true;
+  /// If it is not empty, `intrinsic` gives saturating sums of pairs, and this one adds those up. The left
+  /// operand must then leave its top bit clear.
+  std::string_view pairsIntrinsic;
+  /// What the processor must have, in LLVM's spelling.
+  std::string_view feature;
+  /// Set by `dotProductFor` where the instruction's left operand is the contraction's right one.
+  bool isSwapped = false;
 };
 
 struct Target {
@@ -34,6 +41,8 @@ struct Target {
   /// Whether the hardware converts between f16 and f32.
   bool convertsF16 = false;
   std::vector<DotProduct> dotProducts;
+  /// Those of a matrix unit, which takes up to 16 rows of 16 words by as many rows of a panel.
+  std::vector<DotProduct> matrixProducts;
 
   /// Whether tiled kernels read their operands in place, the second one of a contraction in panels. Otherwise
   /// they copy tiles of any layout to a faster memory first.
@@ -50,8 +59,11 @@ struct Target {
   int64_t fewRows = 8;
   int64_t longRow = 32768;
 
-  /// The cheapest way to multiply words of these formats: an instruction, or else the portable expansion.
+  /// The cheapest way to multiply words of these formats: an instruction, one of half the depth run twice, or
+  /// else the portable expansion. Its cost is that of a whole word.
   DotProduct dotProductFor(const Format& left, const Format& right) const;
+  /// Null if no matrix unit multiplies these words as they are stored.
+  const DotProduct* matrixProductFor(const Format& left, const Format& right) const;
 };
 
 }  // namespace ingot::loop

@@ -36,7 +36,8 @@ struct NestVerifier {
     if (!node.isLoad()) return;
     require(node->buffer >= 0 && node->buffer < std::ssize(program.buffers), "a buffer does not exist");
     const Buffer& buffer = program.buffers[node->buffer];
-    require(node->dtype == buffer.dtype || (node->dtype == DType::I32 && byteSize(buffer.dtype) < 4),
+    require(node->dtype == buffer.dtype ||
+                (isInteger(node->dtype) && byteSize(buffer.dtype) < byteSize(node->dtype)),
             "a load has neither its buffer's type nor that of a word");
     require(node->indices.size() == buffer.sizes.size() || node->indices.size() == 1,
             "a load has the wrong number of indices");

@@ -24,7 +24,10 @@ Sym flopsOf(const Nest& nest) {
   if (nest.is<Attention>()) {
     const AttentionAxes axes(nest);
     const Sym scores = countOf(Shape{axes.batch, axes.query, axes.head, axes.key});
-    return (2 * scores * (axes.keyFeature.extent() + axes.valueFeature.extent())) + stored;
+    return (2 * scores *
+            ((axes.keyFeature.extent() * nest.as<Attention>().format.together) +
+             axes.valueFeature.extent())) +
+           stored;
   }
   if (nest.is<Reduce, Scan>()) return (points * steps * (floatOperations(nest.operands()) + 1)) + stored;
   return stored * steps;

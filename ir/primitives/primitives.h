@@ -126,8 +126,8 @@ Tensor gather(const Tensor& self, const std::vector<Tensor>& indices, bool wrap)
 Tensor scatter(const Tensor& self, const std::vector<Tensor>& indices, const Tensor& source,
                std::optional<Combiner> combiner, bool wrap);
 
-/// prim::matmul(Tensor self, Tensor other) -> Tensor
-/// [..., M, K] by [..., K, N]. Leading dimensions broadcast.
+/// prim::matmul(Tensor self, Tensor other, bool widens=False) -> Tensor
+/// [..., M, K] by [..., K, N]. Leading dimensions broadcast. With `widens`, half operands give f32 sums.
 Tensor matmul(const Tensor& self, const Tensor& other);
 /// prim::convolution(Tensor input, Tensor weight, int[] stride, int[] dilation, int groups) -> Tensor
 /// [N, C, spatial...] by [O, C / groups, window...], with no padding and no bias.

@@ -18,6 +18,9 @@ void inlineProducers(Program& program);
 void splitAxes(Program& program);
 /// Moves a pointwise nest into the nest that produces its input, element for element.
 void fuseEpilogues(Program& program);
+/// Merges the scales and shifts after a product of rounded operands, and has each call clear the marks of
+/// values that are not finite.
+void finishEpilogues(Program& program);
 /// Updates buffers, inputs and states in place where no reader could tell, and copies back the rest.
 void reinplace(Program& program);
 /// Keeps a call that fails a check from storing made-up values, or any that follow it, in inputs and states.

@@ -30,6 +30,8 @@ Program schedule(const Graph& graph, const Options& options) {
   // Epilogues match, and weights pack, only through affine accesses.
   run("splitting axes", splitAxes, program);
   run("fusing epilogues", fuseEpilogues, program);
+  // Clearing marks sooner would keep their writers from moving.
+  run("finishing epilogues", finishEpilogues, program);
   // After fusion, which moves reads and relies on inputs and states never changing.
   run("re-inplacing", reinplace, program);
   // Only now is it known which nests write to inputs and states.

@@ -4,6 +4,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import precision_cases
 import torch
 
 import harness
@@ -75,6 +76,30 @@ def test_best_code_that_the_processor_can_run_is_chosen(processor, chosen, case)
 
 def test_code_for_aarch64_matches_eager(arm_runner, case):
     check(["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", arm_runner], case, "generic")
+
+
+@pytest.mark.parametrize(
+    ("processor", "options", "instruction"),
+    [
+        ("neoverse-v1", ["--precision", "bf16"], "bfdot"),
+        ("neoverse-n1", ["--quantize", "int8"], "sdot"),
+        ("neoverse-n1", ["--quantize", "int4"], "sdot"),
+        ("neoverse-v1,cascadelake", ["--quantize", "int8"], "sdot"),
+        ("aarch64", ["--quantize", "int8"], "mul"),
+    ],
+)
+def test_arm_dot_products(processor, options, instruction, arm_runner, tmp_path):
+    module, x, _ = precision_cases.build(precision_cases.Tokens)
+    model = harness.save(harness.export(module, x), tmp_path / "model.pt2")
+    assert (
+        instruction in harness.ingot("compile", model, "--cpu", processor, *options, "--emit", "asm").stdout
+    )
+    artifact = harness.compile_file(model, "--cpu", processor, *options)
+    command = ["qemu-aarch64", "-cpu", "max", "-L", "/usr/aarch64-linux-gnu", arm_runner, artifact]
+    process = subprocess.run(command, input=x.numpy().tobytes(), capture_output=True, check=True)
+    actual = np.frombuffer(process.stdout, np.float32).reshape(x.shape).copy()
+    expected = harness.run_file(model, {"x": x}, *options)["out"]
+    assert precision_cases.error(actual, expected) < (0.01 if instruction == "bfdot" else 0.002)
 
 
 def test_processor_that_lacks_a_feature_gets_a_message(tmp_path):

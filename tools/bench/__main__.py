@@ -11,14 +11,13 @@ from .builds import Builder
 from .cases import cached_case
 from .chart import draw
 from .crowding import measure_crowding
-from .engines import ENGINES
+from .engines import ENGINES, PRECISIONS
 from .machine import cores, peak_read_gbps
 from .measure import Bench, Measurement, Settings
 from .names import HELD_OUT, MATMUL, MODELS, VARIANTS
 from .paths import BUILD
 
 _SETS = {"ten": MODELS, "held-out": HELD_OUT}
-_DEFAULT_ENGINES = "ingot,eager,aotinductor,max-autotune,onnxruntime,openvino"
 
 
 def _list_of(choices: Collection[str]) -> Callable[[str], list[str]]:
@@ -45,9 +44,9 @@ def _parse_options() -> argparse.Namespace:
     add(
         "--engines",
         type=_list_of(ENGINES),
-        default=_DEFAULT_ENGINES,
-        help=f"any of {', '.join(ENGINES)} (default: %(default)s)",
+        help=f"any of {', '.join(ENGINES)} (default: those that race at the precision)",
     )
+    add("--precision", choices=PRECISIONS, default="f32", help="which race to run (default: %(default)s)")
     add("--threads", type=int, default=cores(), help="threads for every engine (default: %(default)s)")
     add("--batch", type=int, default=1, help="the batch size (default: %(default)s)")
     add(
@@ -98,7 +97,13 @@ def _measure_all(options: argparse.Namespace, settings: Settings) -> list[Measur
 def main() -> int:
     options = _parse_options()
     settings = Settings(
-        options.engines, options.threads, options.rounds, options.seconds, options.batch, options.starts
+        options.engines or PRECISIONS[options.precision],
+        options.threads,
+        options.rounds,
+        options.seconds,
+        options.batch,
+        options.starts,
+        options.precision,
     )
     measurements = _measure_all(options, settings)
     summary = report.summarize(measurements, settings, peak_read_gbps(settings.threads))

@@ -13,6 +13,16 @@ import numpy as np
 from .paths import PACKAGE, cache_folder
 
 LIBRARIES = ("torch", "torchvision", "transformers")
+_SAMPLES = 8
+
+
+def _like(array: Any, generator: np.random.Generator) -> Any:
+    if array.dtype.kind == "f":
+        return generator.normal(array.mean(), array.std(), array.shape).astype(array.dtype)
+    # Masks and positions stay as they are, and token ids are drawn anew.
+    if array.max() <= 1 or array.size == 1:
+        return array
+    return generator.integers(0, array.max(), array.shape).astype(array.dtype)
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,11 @@ class Case:
 
     def inputs(self) -> dict[str, Any]:
         return dict(np.load(self.folder / "inputs.npz"))
+
+    def samples(self) -> list[dict[str, Any]]:
+        """For calibration: seeded inputs like `inputs`, and none of them the one that errors are measured on."""
+        generator, inputs = np.random.default_rng(1), self.inputs()
+        return [{name: _like(array, generator) for name, array in inputs.items()} for _ in range(_SAMPLES)]
 
     def state(self) -> dict[str, Any]:
         """The buffers that a call writes to, as they are before the first."""

@@ -29,14 +29,16 @@ def largest_cache_bytes() -> int:
     return 1024 * max((int(size.read_text().strip().removesuffix("K")) for size in sizes), default=0)
 
 
-def _peak(program: str, threads: int, seconds: float) -> float | None:
+def _peak(program: str, threads: int, seconds: float, *more: str) -> float | None:
     path = BUILD / "bin" / program
-    return float(subprocess.check_output([path, str(threads), str(seconds)])) if path.exists() else None
+    return (
+        float(subprocess.check_output([path, str(threads), str(seconds), *more])) if path.exists() else None
+    )
 
 
-def peak_gflops(threads: int) -> float | None:
-    """None unless `tools/dev bench` has built the program that measures it."""
-    return _peak("ingot_fma_peak", threads, 0.1)
+def peak_gflops(threads: int, precision: str = "f32") -> float | None:
+    """None unless `tools/dev bench` has built the program that measures it, and the processor has the instruction."""
+    return _peak("ingot_fma_peak", threads, 0.1, precision) or None
 
 
 def peak_read_gbps(threads: int) -> float | None:

@@ -27,6 +27,7 @@ class Settings:
     batch: int = 1
     starts: int = 1
     """How many fresh processes load each model, for the time to the first result."""
+    precision: str = "f32"
 
 
 @dataclass
@@ -55,7 +56,7 @@ class Measurement:
     facts: Facts
     timings: dict[str, Timing]
     peak_gflops: list[float] = field(default_factory=list)
-    """The FMA peak in each round."""
+    """The peak rate at the precision, in each round."""
 
 
 def _choose(builds: list[Build], host: Host, case: Case, threads: int) -> Build:
@@ -120,7 +121,9 @@ class Bench(contextlib.ExitStack):
                     self._take_turn(name, measurement.timings[name])
                 order.append(order.pop(0))
                 time.sleep(SETTLE_SECONDS)
-                measurement.peak_gflops += filter(None, [peak_gflops(self.settings.threads)])
+                measurement.peak_gflops += filter(
+                    None, [peak_gflops(self.settings.threads, self.settings.precision)]
+                )
         return measurement
 
     def _start(self, engine: str, case: Case, timing: Timing, workers: contextlib.ExitStack) -> None:

@@ -8,17 +8,19 @@ from typing import Any, TypeAlias
 
 from .cases import LIBRARIES
 from .crowding import SITUATIONS
-from .engines import ENGINES
+from .engines import ENGINES, PRECISIONS
 from .machine import largest_cache_bytes, processor
 from .measure import Measurement, Settings
-
-SUBJECT = "ingot"
 
 Entry: TypeAlias = dict[str, Any]
 Row: TypeAlias = dict[str, str]
 
-_TINY = "mlp"
-"""Its time is the cost of a call, so it stays out of the mean."""
+_OUTSIDE_MEAN = ("mlp", "smollm2")
+"""One's time is the cost of a call, and the other's that of reading its weights."""
+_WEIGHT_SHARES = {"f32": 1, "bf16": 0.5, "int8": 0.25}
+_SMALL_ERROR = 0.01
+_ERROR_MARGIN = 1.25
+"""A lead counts if the error is small, or within this factor of the fastest peer's."""
 
 
 def _versions(settings: Settings) -> dict[str, str]:
@@ -27,33 +29,43 @@ def _versions(settings: Settings) -> dict[str, str]:
     return {found.name: found.version for found in importlib.metadata.distributions() if found.name in wanted}
 
 
-def _roofline_seconds(measurement: Measurement, read_gbps: float | None) -> float | None:
-    """The longer of direct arithmetic at the FMA peak, and one read of f32 weights that no cache holds."""
+def _roofline_seconds(measurement: Measurement, precision: str, read_gbps: float | None) -> float | None:
+    """The longer of direct arithmetic at the precision's peak, and one read of weights that no cache holds."""
     if not measurement.peak_gflops:
         return None
     facts = measurement.facts
     arithmetic = facts.flops / statistics.median(measurement.peak_gflops) / 1e9
-    streams = read_gbps and facts.weight_bytes > largest_cache_bytes()
-    return max(arithmetic, facts.weight_bytes / read_gbps / 1e9 if read_gbps and streams else 0)
+    weight_bytes = facts.weight_bytes * _WEIGHT_SHARES[precision]
+    streams = read_gbps and weight_bytes > largest_cache_bytes()
+    return max(arithmetic, weight_bytes / read_gbps / 1e9 if read_gbps and streams else 0)
 
 
-def _summarize_model(measurement: Measurement, read_gbps: float | None) -> Entry:
+def _summarize_model(measurement: Measurement, precision: str, read_gbps: float | None) -> Entry:
     times = {name: timing.median for name, timing in measurement.timings.items() if timing.median}
     peers = {name: seconds for name, seconds in times.items() if ENGINES[name].is_peer}
-    roofline = _roofline_seconds(measurement, read_gbps)
+    roofline = _roofline_seconds(measurement, precision, read_gbps)
+    fastest = min(peers, key=peers.__getitem__, default=None)
     engines = {}
     for name, timing in measurement.timings.items():
         engines[name] = {"seconds": timing.median, **asdict(timing)}
-        if name in times and peers:
-            engines[name]["speedup"] = min(peers.values()) / times[name]
+        if name in times and fastest:
+            allowed = max(_SMALL_ERROR, _ERROR_MARGIN * (measurement.timings[fastest].error or 0))
+            engines[name]["speedup"] = peers[fastest] / times[name]
+            engines[name]["counts"] = (timing.error or 0) <= allowed
         if name in times and roofline:
             engines[name]["share_of_roofline"] = roofline / times[name]
     return {
         **asdict(measurement.facts),
         "peak_gflops": measurement.peak_gflops,
-        "fastest_peer": min(peers, key=peers.__getitem__, default=None),
+        "fastest_peer": fastest,
+        "subject": PRECISIONS[precision][0],
         "engines": engines,
     }
+
+
+def _subject(entry: Entry) -> Entry:
+    own: Entry = entry["engines"].get(entry["subject"], {})
+    return own
 
 
 def _mean(values: list[float | None]) -> float | None:
@@ -62,15 +74,13 @@ def _mean(values: list[float | None]) -> float | None:
 
 
 def _compile_ratio(engines: Entry) -> float | None:
-    own, peer = (engines.get(name, {}).get("compile_cpu_seconds") for name in (SUBJECT, "aotinductor"))
+    own, peer = (engines.get(name, {}).get("compile_cpu_seconds") for name in ("ingot", "aotinductor"))
     return peer / own if own and peer else None
 
 
 def summarize(measurements: list[Measurement], settings: Settings, read_gbps: float | None = None) -> Entry:
-    models = {each.model: _summarize_model(each, read_gbps) for each in measurements}
-    speedups = [
-        entry["engines"].get(SUBJECT, {}).get("speedup") for name, entry in models.items() if name != _TINY
-    ]
+    models = {each.model: _summarize_model(each, settings.precision, read_gbps) for each in measurements}
+    speedups = [_subject(entry).get("speedup") for name, entry in models.items() if name not in _OUTSIDE_MEAN]
     return {
         "processor": processor(),
         "versions": _versions(settings),
@@ -94,28 +104,30 @@ def _by_engine(key: str, pattern: str, scale: float = 1) -> Callable[[Entry], Ro
 
 def _latency(entry: Entry) -> Row:
     row = _by_engine("seconds", "{:.4g}", 1e3)(entry)
-    own = entry["engines"].get(SUBJECT, {})
+    own = _subject(entry)
     return row | {
-        "Fastest peer / Ingot": _cell(own.get("speedup"), "{:.2f}"),
+        "Fastest peer / Ingot": _cell(
+            own.get("speedup"), "{:.2f}" if own.get("counts") else "{:.2f}, too inexact"
+        ),
         "Share of roofline": _cell(own.get("share_of_roofline"), "{:.0%}"),
     }
 
 
 def _memory(entry: Entry) -> Row:
-    planned = entry["engines"].get(SUBJECT, {}).get("planned_bytes")
+    planned = _subject(entry).get("planned_bytes")
     return _by_engine("peak_bytes", "{:.0f}", 2**-20)(entry) | {
         "Weights and arena": _cell(planned, "{:.0f}", 2**-20)
     }
 
 
 def _crowding(entry: Entry) -> Row:
-    shares = entry["engines"].get(SUBJECT, {}).get("crowded", {})
+    shares = _subject(entry).get("crowded", {})
     return {SITUATIONS[name]: f"{share:.2f}" for name, share in shares.items()}
 
 
 _TABLES: dict[str, Callable[[Entry], Row]] = {
     "Latency, ms": _latency,
-    "Error, as a share of eager's largest value": _by_engine("error", "{:.0e}"),
+    "Error, as a share of eager's largest value": _by_engine("error", "{:.1e}"),
     "Compile time, s": _by_engine("compile_seconds", "{:.2f}"),
     "Compile time, CPU s": _by_engine("compile_cpu_seconds", "{:.2f}"),
     "From file to first result, ms": _by_engine("first_result_seconds", "{:.0f}", 1e3),

@@ -7,6 +7,8 @@ import numpy as np
 
 TOLERANCE = 2e-4
 """The error allowed in a whole model's result, as a share of its largest value."""
+ROUNDED_TOLERANCE = 2.0
+"""With fewer bits the error is a figure to report, and this only refuses nonsense."""
 
 
 def flatten(result: Any, name: str = "out") -> dict[str, Any]:

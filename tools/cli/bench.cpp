@@ -141,7 +141,7 @@ void declareBench(Subcommand& command) {
   addModelOrArtifact(command, options);
   addInputsOrSeed(command, options);
   addEntryAndWeights(command, options);
-  addQuantize(command, options);
+  addPrecision(command, options);
   addThreads(command, options);
   command.addInteger("--runs", options.runs, 1, 100'000'000,
                      "The number of timed calls (default: as many as fit in a second)");

@@ -27,6 +27,9 @@ struct Options {
   bool externalWeights = false;
   bool allowsTf32 = false;
   std::string quantize;
+  std::string precision;
+  bool tune = false;
+  std::vector<std::string> calibrate;
   /// NAME=MODEL for compile.
   std::vector<std::string> entries;
   std::string entry;

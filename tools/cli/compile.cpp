@@ -113,7 +113,7 @@ void declareCompile(Subcommand& command) {
                     "Let tensor cores round the operands of f32 products to 10 bits");
   command.addChoice("--emit", {"loops", "mlir", "llvm", "asm", "cuda", "ptx", "static"}, options.emit,
                     "Write this stage in place of an artifact; static is a library and a C header");
-  addQuantize(command, options);
+  addPrecision(command, options);
   command.addSwitch("--external-weights", options.externalWeights,
                     "Leave out the parameters and buffers, to be given at load");
   addNoCache(command, options);

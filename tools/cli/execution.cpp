@@ -112,6 +112,8 @@ Call Call::prepare(const Options& options, const InputSource& getInputs) {
   const InputFile file = InputFile::open(options.file);
   if (artifact::looksLikeArtifact(file.bytes())) {
     if (!options.quantize.empty()) throw UsageError("--quantize needs a model, not an artifact");
+    if (!options.precision.empty() || !options.calibrate.empty() || options.tune)
+      throw UsageError("--precision, --calibrate and --tune need a model, not an artifact");
     runtime::Program program = loadArtifact(file, options.file);
     if (!options.weights.empty()) program = withWeights(program, options.weights);
     if (program.info().lacks_weights != 0)

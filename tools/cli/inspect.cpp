@@ -70,12 +70,52 @@ std::string addEntry(Table& rows, const Description::Entry& entry) {
   return jsonObjectBlock(members);
 }
 
-Report describeArtifact(const Description& artifact) {
+/// Adds a row for each format, or with `verbose` for each weight, and gives every weight as JSON.
+std::string addWeights(Table& rows, const Description& artifact, bool verbose) {
+  std::map<std::string, std::pair<size_t, uint64_t>> totals;
+  std::vector<std::string> items;
+  for (const Description::Value& weight : artifact.weights) {
+    const std::string encoding =
+        weight.encoding.empty() ? std::string(shortName(weight.dtype)) : weight.encoding;
+    ++totals[encoding].first;
+    totals[encoding].second += weight.bytes;
+    if (verbose)
+      rows.push_back({"weight", fmt::format("{}: {}, {}", weight.name, encoding, formatBytes(weight.bytes))});
+    items.push_back(jsonObject({{"name", jsonString(weight.name)},
+                                {"encoding", jsonString(encoding)},
+                                {"bytes", std::to_string(weight.bytes)}}));
+  }
+  for (const auto& [encoding, total] : totals)
+    rows.push_back(
+        {"encoding", fmt::format("{}: {} in {} tensors", encoding, formatBytes(total.second), total.first)});
+  return jsonArrayBlock(items);
+}
+
+/// The same for the kernels that multiply tiles.
+std::string addArithmetic(Table& rows, const Description& artifact, bool verbose) {
+  std::map<std::string, size_t> counts;
+  std::vector<std::string> items;
+  for (size_t i = 0; i < artifact.kernels.size(); ++i) {
+    if (artifact.arithmetic[i].empty()) continue;
+    ++counts[artifact.arithmetic[i]];
+    if (verbose)
+      rows.push_back({"kernel", fmt::format("{}: {}", artifact.kernels[i], artifact.arithmetic[i])});
+    items.push_back(jsonObject(
+        {{"kernel", jsonString(artifact.kernels[i])}, {"arithmetic", jsonString(artifact.arithmetic[i])}}));
+  }
+  for (const auto& [arithmetic, count] : counts)
+    rows.push_back({"arithmetic", fmt::format("{}: {} kernels", arithmetic, count)});
+  return jsonArrayBlock(items);
+}
+
+Report describeArtifact(const Description& artifact, bool verbose) {
   Table rows = {
       {"artifact", fmt::format("{}, format {}, written by Ingot {}", formatBytes(artifact.fileBytes),
                                artifact.formatVersion, artifact.producer)},
       {"weights",
        fmt::format("{} in {} tensors", formatBytes(artifact.weightBytes), artifact.weights.size())}};
+  const std::string weights = addWeights(rows, artifact, verbose);
+  const std::string arithmetic = addArithmetic(rows, artifact, verbose);
   std::vector<std::string> variants;
   for (const Description::Variant& variant : artifact.variants) {
     rows.push_back(
@@ -96,6 +136,8 @@ Report describeArtifact(const Description& artifact) {
                          {"producer", jsonString(artifact.producer)},
                          {"file_bytes", std::to_string(artifact.fileBytes)},
                          {"weight_bytes", std::to_string(artifact.weightBytes)},
+                         {"weights", weights},
+                         {"arithmetic", arithmetic},
                          {"devices", jsonStrings(artifact.devices)},
                          {"kernels", std::to_string(artifact.kernels.size())},
                          {"host_kernels", jsonStrings(artifact.hostKernels)},
@@ -193,10 +235,10 @@ void addOperators(Report& report, const Graph& graph) {
   report.members.emplace_back("operators", jsonArrayBlock(items));
 }
 
-Report describeFile(const InputFile& file, bool checkWeights) {
+Report describeFile(const InputFile& file, bool checkWeights, bool verbose) {
   if (artifact::looksLikeArtifact(file.bytes())) {
     return describeArtifact(
-        withContext(file.name(), [&] { return artifact::describe(file.bytes(), checkWeights); }));
+        withContext(file.name(), [&] { return artifact::describe(file.bytes(), checkWeights); }), verbose);
   }
   const Graph graph = loadModel(file, checkWeights ? WeightPolicy::Load : WeightPolicy::Skip).graph;
   for (const auto& [name, attribute] : graph.attributes) {
@@ -209,7 +251,7 @@ Report describeFile(const InputFile& file, bool checkWeights) {
 }
 
 void inspectCommand(const Options& options) {
-  const Report report = describeFile(InputFile::open(options.file), options.check);
+  const Report report = describeFile(InputFile::open(options.file), options.check, options.verbose);
   options.json ? printResult(report.members) : printResult(formatTable(report.rows));
 }
 
@@ -221,6 +263,8 @@ void declareInspect(Subcommand& command) {
   auto& options = command.keep<Options>();
   addModelOrArtifact(command, options);
   command.addSwitch("--check", options.check, "Also read the weights and verify their checksums");
+  command.addSwitch("-v,--verbose", options.verbose,
+                    "List each weight's encoding and each kernel's arithmetic");
   addJson(command, options);
   command.onRun([&options] { inspectCommand(options); });
 }

@@ -44,12 +44,17 @@ Model openModel(const InputFile& file, const Options& options) {
 CompileOptions compileOptionsOf(const Options& options) {
   using loop::Quantization;
   const Quantization bits = options.quantize == "int8" ? Quantization::Int8 : Quantization::Int4;
+  std::vector<NamedTensors> samples;
+  for (const std::string& path : options.calibrate) samples.push_back(readTensors(InputFile::open(path)));
   return {.cpus = options.cpus,
           .device = options.target == "cuda" ? DeviceKind::Cuda : DeviceKind::Cpu,
           .architectures = options.architectures,
           .allowsTf32 = options.allowsTf32,
           .externalWeights = options.externalWeights,
-          .quantization = options.quantize.empty() ? Quantization::None : bits};
+          .quantization = options.quantize.empty() ? Quantization::None : bits,
+          .precision = options.precision == "bf16" ? loop::Precision::Bf16 : loop::Precision::F32,
+          .samples = std::move(samples),
+          .tunes = options.tune};
 }
 
 std::optional<EmitStage> stageNamed(const std::string& name) {

@@ -224,7 +224,7 @@ void declarePrint(Subcommand& command) {
                   "Colour the page by the times of `ingot bench --profile --json`");
   command.addChoice("--code", {"asm", "llvm", "mlir", "none"}, options.code,
                     "The generated code that the page shows (default: asm)");
-  addQuantize(command, options);
+  addPrecision(command, options);
   addRandomWeights(command, options);
   command.exclude("--stage", "--after");
   command.onRun([&options] { printCommand(options); });

@@ -110,7 +110,7 @@ void declareRun(Subcommand& command) {
   command.addText("--outputs", "FILE", options.output,
                   "Where to write the results (default: print a summary)");
   addEntryAndWeights(command, options);
-  addQuantize(command, options);
+  addPrecision(command, options);
   command.addUnsigned(
       "--seed", options.seed,
       "Seeds the model's random numbers (default: new ones), and --random-inputs (default: 0)");

@@ -28,9 +28,18 @@ void addThreads(Subcommand& command, Options& options) {
                      "The most threads to use (default: all that the process may)");
 }
 
-void addQuantize(Subcommand& command, Options& options) {
-  command.addChoice("--quantize", {"int8", "int4"}, options.quantize,
-                    "Round the weights of matrix products, which changes the results");
+void addPrecision(Subcommand& command, Options& options) {
+  command.addChoice(
+      "--quantize", {"int8", "int4"}, options.quantize,
+      "Round the weights and activations of matmuls and convolutions, which changes the results");
+  command.addChoice(
+      "--precision", {"f32", "bf16"}, options.precision,
+      "What matmuls, convolutions and attention may round their operands to (default: as the model says)");
+  command.addRepeated("--calibrate", "SAMPLES", options.calibrate,
+                      "With --quantize, a file of typical inputs to take scales from; may be repeated");
+  command.addSwitch(
+      "--tune", options.tune,
+      "Time several plans for each matmul and convolution on this machine, and keep the fastest");
 }
 
 void addEntryAndWeights(Subcommand& command, Options& options) {

@@ -11,8 +11,8 @@ void addJson(Subcommand& command, Options& options);
 void addRandomWeights(Subcommand& command, Options& options);
 void addNoCache(Subcommand& command, Options& options);
 void addThreads(Subcommand& command, Options& options);
-/// Those that change the code: --quantize.
-void addQuantize(Subcommand& command, Options& options);
+/// Those that change the code: --precision, --quantize, --calibrate and --tune.
+void addPrecision(Subcommand& command, Options& options);
 /// Those that say how to call an artifact: --entry and --weights.
 void addEntryAndWeights(Subcommand& command, Options& options);
 void addInputs(Subcommand& command, Options& options);

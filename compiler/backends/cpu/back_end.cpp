@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/backends/cpu/generate.h"
+#include "ir/loop/print.h"
 #include "ir/support/error.h"
 
 namespace ingot {
@@ -18,15 +19,18 @@ class CpuBackEnd : public BackEnd {
   /// All processors share one schedule, which may count on an instruction that any of them has.
   loop::Target target() const override {
     loop::Target target;
-    for (const cpu::Machine& machine : machines_)
+    for (const cpu::Machine& machine : machines_) {
       std::ranges::copy(machine.target.dotProducts, std::back_inserter(target.dotProducts));
+      std::ranges::copy(machine.target.matrixProducts, std::back_inserter(target.matrixProducts));
+    }
     return target;
   }
 
   void generate(const KernelTable& table, std::span<const ScheduledEntry> entries,
                 artifact::Contents& contents) const override {
     // The runtime takes the first variant that it can run.
-    std::vector<cpu::Machine> machines = machines_;
+    std::vector<cpu::Machine> machines;
+    for (const cpu::Machine& machine : machines_) machines.push_back(machine.narrowedTo(table.kernels()));
     std::ranges::sort(machines, std::greater<>(), [](const cpu::Machine& machine) {
       return std::pair(machine.features.size(), machine.name);
     });
@@ -38,6 +42,8 @@ class CpuBackEnd : public BackEnd {
       contents.variants.push_back(std::move(generated.code));
     }
     contents.kernelNames = table.names();
+    for (const loop::Signature& signature : table.kernels())
+      contents.kernelArithmetic.push_back(arithmeticOf(signature.kernel.nests.front()));
     addEntryPoints(entries, tiles, contents);
   }
 
@@ -45,7 +51,7 @@ class CpuBackEnd : public BackEnd {
                    EmitStage stage) const override {
     if (stage == EmitStage::Cuda || stage == EmitStage::Ptx) fail("CUDA C++ and PTX need --target cuda");
     const cpu::CodeForm later = stage == EmitStage::Llvm ? cpu::CodeForm::Llvm : cpu::CodeForm::Assembly;
-    return cpu::generateText(kernels, names, machines_.front(),
+    return cpu::generateText(kernels, names, machines_.front().narrowedTo(kernels),
                              stage == EmitStage::Mlir ? cpu::CodeForm::Mlir : later);
   }
 

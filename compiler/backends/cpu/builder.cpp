@@ -70,6 +70,7 @@ struct Builder::State {
   mlir::Type type(Element element, int lanes = 1) {
     mlir::Type scalar;
     switch (element) {
+      case Element::BF16: scalar = ops.getBF16Type(); break;
       case Element::F16: scalar = ops.getF16Type(); break;
       case Element::F32: scalar = ops.getF32Type(); break;
       case Element::F64: scalar = ops.getF64Type(); break;
@@ -221,7 +222,7 @@ struct Builder::State {
     const auto x = unwrap(operands);
     const mlir::Type result = type(element, lanes);
     if (operands.size() == 1) {
-      const bool isVolatile = keepsOrder && lanes > 1 && element == Element::F32;
+      const bool isVolatile = keepsOrder && lanes > 1 && bitWidth(element) == 32;
       return make<mlir::LLVM::LoadOp>(result, x[0], alignmentOf(element), isVolatile);
     }
     if (operands[0].lanes == 1)
@@ -240,7 +241,7 @@ struct Builder::State {
 };
 
 int bitWidth(Element element) {
-  constexpr std::array kWidths = {1, 8, 16, 32, 64, 16, 32, 64, 64};
+  constexpr std::array kWidths = {1, 8, 16, 32, 64, 16, 16, 32, 64, 64};
   return kWidths[static_cast<size_t>(element)];
 }
 
@@ -496,6 +497,11 @@ void Builder::prefetch(Value pointer, int level) {
   constexpr uint32_t kRead = 0;
   constexpr uint32_t kData = 1;
   state_->make<mlir::LLVM::Prefetch>(unwrap(pointer), kRead, static_cast<uint32_t>(4 - level), kData);
+}
+
+void Builder::effect(std::string_view name, const Values& operands) {
+  state_->make<mlir::LLVM::CallIntrinsicOp>(state_->ops.getStringAttr(name),
+                                            mlir::ValueRange(unwrap(operands)));
 }
 
 Value Builder::call(Value function, std::optional<Element> result, const Values& arguments) {

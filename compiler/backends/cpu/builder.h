@@ -18,9 +18,9 @@ namespace ingot::cpu {
 
 class Builder;
 
-enum class Element : uint8_t { Bit, I8, I16, I32, I64, F16, F32, F64, Pointer };
+enum class Element : uint8_t { Bit, I8, I16, I32, I64, BF16, F16, F32, F64, Pointer };
 
-constexpr bool isFloat(Element element) { return element >= Element::F16 && element <= Element::F64; }
+constexpr bool isFloat(Element element) { return element >= Element::BF16 && element <= Element::F64; }
 int bitWidth(Element element);
 
 /// A scalar or a vector. Operations broadcast scalars as needed.
@@ -92,8 +92,8 @@ class Builder {
 
   /// Runs `body` as a function of its own, so that nothing around it competes for its registers.
   void isolated(const std::function<void()>& body);
-  /// Keeps the f32 vectors that `body` loads in their place. LLVM would otherwise gather neighbouring loads
-  /// of an unrolled loop at its top, and spill accumulators to hold them.
+  /// Keeps the vectors of words that `body` loads in their place. LLVM would otherwise gather neighbouring
+  /// loads of an unrolled loop at its top, and spill accumulators to hold them.
   void inOrder(const std::function<void()>& body);
 
   Value integer(int64_t value, Element element = Element::I64, int lanes = 1);
@@ -124,6 +124,8 @@ class Builder {
   void store(Value pointer, Value value, Value mask = {});
   /// `level` is the cache to fill: 1 or 2.
   void prefetch(Value pointer, int level);
+  /// An LLVM intrinsic that gives no value.
+  void effect(std::string_view name, const Values& operands);
   Value call(Value function, std::optional<Element> result, const Values& arguments);
 
  private:

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "compiler/backends/cpu/emitters.h"
+#include "compiler/backends/cpu/matrix_unit.h"
 #include "compiler/backends/cpu/register_tile.h"
 #include "compiler/backends/cpu/vector_math.h"
 
@@ -15,6 +16,7 @@ namespace {
 
 /// Keys in one round of the softmax: whole tiles on common targets, whose scores fit the first-level cache.
 constexpr int64_t kKeyBlock = 48;
+constexpr int64_t kMatrixKeyBlock = 4 * kMatrixSide;
 
 TileShape chooseTile(int64_t queries, const Target& target) {
   std::vector<TileShape> shapes;
@@ -51,10 +53,14 @@ class AttentionEmitter {
         lanes_(evaluator.lanes()),
         form_(nest.as<loop::Attention>()),
         at_(nest),
+        multiplier_(evaluator.target(), form_.format, form_.format),
+        word_(elementOf(form_.format.word())),
+        matrix_(evaluator.target().matrixProductFor(form_.format, form_.format)),
+        keyBlock_(matrix_ != nullptr ? kMatrixKeyBlock : kKeyBlock),
         tile_(chooseTile(loop::estimate(at_.query.extent()), evaluator.target())),
         width_(tile_.vectors * lanes_),
         queries_(reserveRows(at_.keyFeature.extent().value())),
-        scores_(reserveRows(kKeyBlock + tile_.rows)),
+        scores_(reserveRows(keyBlock_ + tile_.rows)),
         results_(reserveRows(at_.valueFeature.extent().value())),
         largest_(evaluator.reserveScratch(width_)),
         totals_(evaluator.reserveScratch(width_)),
@@ -75,13 +81,19 @@ class AttentionEmitter {
       clear();
       const Sym keys =
           form_.keyEnd ? min(at_.key.extent(), keyEndOf((indices[2] + 1) * width_ - 1)) : at_.key.extent();
-      evaluator_.repeat(ceilDiv(keys, kKeyBlock), [&](const Sym& block) {
-        const Sym first = block * kKeyBlock;
-        const Sym count = min(kKeyBlock, keys - first);
-        builder_.isolated([&] { computeScores(first, count); });
-        builder_.isolated([&] { updateSoftmax(first, count); });
-        builder_.isolated([&] { addValues(first, count); });
-      });
+      const auto addBlocks = [&] {
+        evaluator_.repeat(ceilDiv(keys, keyBlock_), [&](const Sym& block) {
+          const Sym first = block * keyBlock_;
+          const Sym count = min(keyBlock_, keys - first);
+          builder_.isolated([&] {
+            matrix_ != nullptr ? computeScoresInMatrices(first, count) : computeScores(first, count);
+          });
+          builder_.isolated([&] { updateSoftmax(first, count); });
+          builder_.isolated(
+              [&] { matrix_ != nullptr ? addValuesInMatrices(first, count) : addValues(first, count); });
+        });
+      };
+      matrix_ != nullptr ? withMatrixUnit(evaluator_, kMatrixSide, kMatrixSide, addBlocks) : addBlocks();
       builder_.isolated([&] { finish(); });
     });
   }
@@ -111,8 +123,7 @@ class AttentionEmitter {
               const Sym query = min((firstVector_ + vector) * lanes_ + lane, at_.query.extent() - 1);
               const Point point =
                   head_.with(at_.query, query).with(at_.keyFeature, evaluator_.across(part), mask);
-              rows.push_back(
-                  builder_.broadcast(evaluator_.evaluate(form_.query, point), static_cast<int>(lanes_)));
+              rows.push_back(wordsAt(form_.query, point));
             }
             rows = transposed(builder_, rows);
             for (int64_t lane = 0; lane < lanes_; ++lane)
@@ -150,10 +161,63 @@ class AttentionEmitter {
                 const Sym key = min(first + firstRow + row, at_.key.extent() - 1);
                 return evaluator_.evaluate(form_.key, head_.with(at_.key, key).with(at_.keyFeature, step[0]));
               },
-          .right = [&](int64_t vector,
-                       const Shape& step) { return evaluator_.loadScratch(at(queries_, step[0], vector)); }};
+          .right =
+              [&](int64_t vector, const Shape& step) {
+                return evaluator_.loadScratch(at(queries_, step[0], vector), word_);
+              },
+          .multiplier = multiplier_};
       storeTile(scores_, firstRow, accumulate(evaluator_, products));
     });
+  }
+
+  /// Multiplies `strips` strips of scratch rows, each `words` long, by the table `right`.
+  void multiplyMatrices(int64_t left, int64_t strips, int64_t words, const Sym& steps, int64_t right,
+                        const Sym& sums, int64_t vector) {
+    multiply(
+        evaluator_, *matrix_,
+        {.strips = strips,
+         .vectors = std::min<int64_t>(tile_.vectors - vector, 2),
+         .depth = {steps},
+         .left =
+             [&](int64_t strip, const Shape& step) {
+               return evaluator_.scratchAddress(left + (step[0] + strip * words) * kMatrixSide);
+             },
+         .leftStride = words,
+         .right =
+             [&](int64_t column, const Shape& step) {
+               return evaluator_.scratchAddress(right + (step[0] * width_ + vector + column) * kMatrixSide);
+             },
+         .rightStride = width_,
+         .sums = sums + vector * kMatrixSide,
+         .sumsStride = width_});
+  }
+
+  /// The keys are copied, so that the unit finds whole strips and steps whatever the sizes.
+  void computeScoresInMatrices(const Sym& first, const Sym& count) {
+    constexpr int64_t kRows = 2 * kMatrixSide;
+    const Sym& features = at_.keyFeature.extent();
+    const int64_t steps = ceilDiv(features, kMatrixSide).value();
+    const int64_t keys = evaluator_.reserveScratch(kRows * steps * kMatrixSide);
+    evaluator_.repeat(ceilDiv(count, kRows), [&](const Sym& pair) {
+      evaluator_.repeat(min(kRows, count - pair * kRows), [&](const Sym& row) {
+        const Point key = head_.with(at_.key, first + pair * kRows + row);
+        evaluator_.forEachVector(features, 0, steps, {}, [&](const Sym& part, Value mask, const Values&) {
+          evaluator_.storeScratch(
+              keys + evaluator_.across(row * steps + part),
+              wordsAt(form_.key, key.with(at_.keyFeature, evaluator_.across(part), mask)));
+          return Values();
+        });
+      });
+      for (int64_t vector = 0; vector < tile_.vectors; vector += 2)
+        multiplyMatrices(keys, 2, steps * kMatrixSide, steps, queries_, scores_ + pair * kRows * width_,
+                         vector);
+    });
+  }
+
+  /// Zero outside the point's mask.
+  Value wordsAt(const loop::Expr& words, const Point& point) {
+    const Value value = builder_.broadcast(evaluator_.evaluate(words, point), static_cast<int>(lanes_));
+    return point.mask && matrix_ != nullptr ? select(point.mask, value, constantLike(value, 0)) : value;
   }
 
   /// Scales a score, and applies the bias and the causal mask.
@@ -199,16 +263,33 @@ class AttentionEmitter {
     const Values rescales = forEachAccumulator(
         row, [&](int64_t, int64_t vector) { return expOfNonPositive(before[vector] - shifts[vector]); });
     storeTile(rescales_, 0, rescales);
-    const Values ofBlock =
-        evaluator_.repeat(count, Values(tile_.vectors, splat(0)), [&](const Sym& i, const Values& sums) {
-          const Values weights = forEachAccumulator(row, [&](int64_t, int64_t vector) {
-            return expOfNonPositive(evaluator_.loadScratch(at(scores_, i, vector)) - shifts[vector]);
-          });
-          storeTile(scores_, i, weights);
-          return forEachAccumulator(row,
-                                    [&](int64_t, int64_t vector) { return sums[vector] + weights[vector]; });
+    // A last, lone key is paired with a score that gives no weight.
+    const int64_t together = form_.format.together;
+    if (together > 1) storeTile(scores_, count, Values(tile_.vectors, lowest()));
+    const Values ofBlock = evaluator_.repeat(
+        ceilDiv(count, together), Values(tile_.vectors, splat(0)), [&](const Sym& i, Values sums) {
+          storeTile(scores_, i, forEachAccumulator(row, [&](int64_t, int64_t vector) {
+                      Values weights;
+                      for (int64_t k = 0; k < together; ++k) {
+                        weights.push_back(expOfNonPositive(
+                            evaluator_.loadScratch(at(scores_, i * together + k, vector)) - shifts[vector]));
+                      }
+                      const Value word = together == 1 ? weights[0] : pairOf(weights);
+                      for (const Value& weight : weights) sums[vector] = sums[vector] + weight;
+                      return word;
+                    }));
+          return sums;
         });
     addToRescaled(totals_, 0, ofBlock);
+  }
+
+  /// Rounds two weights to the halves of a word. A NaN may become a number here, but not in the total.
+  Value pairOf(const Values& weights) {
+    const auto rounded = [&](Value weight) {
+      return builder_.bitcast(weight, Element::I32) + builder_.integer(0x8000, Element::I32);
+    };
+    return apply(Op::ShrUnsigned, {rounded(weights[0]), builder_.integer(16, Element::I32)}) |
+           (rounded(weights[1]) & builder_.integer(-0x10000, Element::I32));
   }
 
   /// Adds the sums of one block of keys to those of the blocks before it.
@@ -223,16 +304,20 @@ class AttentionEmitter {
 
   void addValues(const Sym& first, const Sym& count) {
     const auto addRows = [&](const Sym& firstRow, int64_t rows) {
-      const RegisterTile products{
-          .shape = {rows, tile_.vectors},
-          .depth = {count},
-          .left =
-              [&](int64_t row, const Shape& step) {
-                return evaluator_.evaluate(
-                    form_.value, head_.with(at_.key, first + step[0]).with(at_.valueFeature, firstRow + row));
-              },
-          .right = [&](int64_t vector,
-                       const Shape& step) { return evaluator_.loadScratch(at(scores_, step[0], vector)); }};
+      const RegisterTile products{.shape = {rows, tile_.vectors},
+                                  .depth = {ceilDiv(count, form_.format.together)},
+                                  .left =
+                                      [&](int64_t row, const Shape& step) {
+                                        return evaluator_.evaluate(
+                                            form_.value,
+                                            head_.with(at_.key, first + step[0] * form_.format.together)
+                                                .with(at_.valueFeature, firstRow + row));
+                                      },
+                                  .right =
+                                      [&](int64_t vector, const Shape& step) {
+                                        return evaluator_.loadScratch(at(scores_, step[0], vector), word_);
+                                      },
+                                  .multiplier = multiplier_};
       addToRescaled(results_, firstRow, accumulate(evaluator_, products));
     };
     const int64_t features = at_.valueFeature.extent().value();
@@ -240,6 +325,52 @@ class AttentionEmitter {
     evaluator_.repeat(features / tile_.rows,
                       [&](const Sym& rowTile) { addRows(rowTile * tile_.rows, tile_.rows); });
     if (rest > 0) addRows(features - rest, rest);
+  }
+
+  /// The values are transposed in scratch memory. They and their weights are zero past the last key.
+  void addValuesInMatrices(const Sym& first, const Sym& count) {
+    const Sym& features = at_.valueFeature.extent();
+    const int64_t strips = ceilDiv(features, kMatrixSide).value();
+    const int64_t stride = keyBlock_ / 2;
+    const int64_t values = evaluator_.reserveScratch(strips * kMatrixSide * stride);
+    const int64_t sums = reserveRows(features.value());
+    const Sym words = evaluator_.name(ceilDiv(count, 2), stride + 1);
+    const Sym steps = ceilDiv(words, kMatrixSide);
+    evaluator_.repeat(steps * kMatrixSide - words, [&](const Sym& row) {
+      storeTile(scores_, words + row, Values(tile_.vectors, splat(0)));
+    });
+    evaluator_.repeat(steps, [&](const Sym& step) {
+      evaluator_.forEachVector(features, 0, strips, {}, [&](const Sym& part, Value mask, const Values&) {
+        Values rows;
+        for (int64_t lane = 0; lane < lanes_; ++lane) {
+          const Sym word = step * kMatrixSide + lane;
+          const Point key = head_.with(at_.key, first + min(word, words - 1) * 2);
+          rows.push_back(wordsAt(form_.value, key.with(at_.valueFeature, evaluator_.across(part), mask)));
+        }
+        rows = transposed(builder_, rows);
+        const Value exists = evaluator_.index(evaluator_.across(step)) < evaluator_.index(words);
+        for (int64_t lane = 0; lane < lanes_; ++lane) {
+          evaluator_.storeScratch(values + (part * lanes_ + lane) * stride + evaluator_.across(step),
+                                  select(exists, rows[lane], constantLike(rows[lane], 0)));
+        }
+        return Values();
+      });
+    });
+    for (int64_t strip = 0; strip < strips; strip += 2) {
+      for (int64_t vector = 0; vector < tile_.vectors; vector += 2) {
+        multiplyMatrices(values + (strip * kMatrixSide * stride), std::min<int64_t>(strips - strip, 2),
+                         stride, steps, scores_, sums + (strip * kMatrixSide * width_), vector);
+      }
+    }
+    const Values rescales = forEachAccumulator({1, tile_.vectors}, [&](int64_t, int64_t vector) {
+      return evaluator_.loadScratch(at(rescales_, 0, vector));
+    });
+    evaluator_.repeat(features, [&](const Sym& row) {
+      storeTile(results_, row, forEachAccumulator({1, tile_.vectors}, [&](int64_t, int64_t vector) {
+                  return fma(evaluator_.loadScratch(at(results_, row, vector)), rescales[vector],
+                             evaluator_.loadScratch(at(sums, row, vector)));
+                }));
+    });
   }
 
   void finish() {
@@ -275,6 +406,11 @@ class AttentionEmitter {
   int64_t lanes_;
   const loop::Attention& form_;
   loop::AttentionAxes at_;
+  WordMultiplier multiplier_;
+  Element word_;
+  /// Null where vector registers do the products.
+  const loop::DotProduct* matrix_;
+  int64_t keyBlock_;
   TileShape tile_;
   /// Queries in one unit of work.
   int64_t width_;

@@ -1,9 +1,11 @@
 #include "compiler/backends/cpu/evaluator.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdlib>
 
+#include "compiler/backends/cpu/dot_products.h"
 #include "ir/support/error.h"
 #include "runtime/kernel_abi.h"
 
@@ -243,6 +245,8 @@ Value Evaluator::evaluateApply(const Expr& expr, const Point& point, Memo& memo)
   Values operands;
   for (const Expr& operand : expr->operands) operands.push_back(evaluate(operand, point, memo));
   const DType dtype = expr->operands.back()->dtype;
+  if (const auto rounded = expr->mayFlush ? roundWithDotProductUnit(operands[0], target_) : std::nullopt)
+    return *rounded;
   if (expr->op == ScalarOp::Cast) return arithmetic_.cast(operands[0], dtype, expr->dtype);
   if (expr->op == ScalarOp::Bitcast) return builder_.bitcast(operands[0], elementOf(expr->dtype));
   if (expr->fault >= 0) {
@@ -291,7 +295,11 @@ Value Evaluator::evaluate(const Expr& expr, const Point& point) {
 void Evaluator::runStores(const std::vector<loop::Store>& stores, const Point& point) {
   Memo memo;
   std::vector<std::tuple<Access, Value, Value>> pending;
-  for (const auto& [target, expr] : stores) {
+  for (const auto& [target, expr, marksNonFinite] : stores) {
+    if (marksNonFinite) {
+      noteMark(access(target, point, memo), evaluate(expr, point, memo), point.mask);
+      continue;
+    }
     const Value value = builder_.convert(evaluate(expr, point, memo), storedElement(target->dtype));
     // A bad index must not change an element of an input or a state that the caller never named.
     Value allowed;
@@ -315,6 +323,38 @@ void Evaluator::runStores(const std::vector<loop::Store>& stores, const Point& p
                     [&] { builder_.store(pointer, fitted, point.mask); });
     }
   }
+  if (!gathersMarks_) storeMarks();
+}
+
+void Evaluator::noteMark(const Access& place, Value value, Value mask) {
+  const Value zero = constantLike(value, 0);
+  if (mask && value.lanes > 1) value = select(mask, value, zero);
+  if (place.lanes > 1) {
+    const Value marked = isNaN(builder_.broadcast(value * zero, place.lanes));
+    builder_.store(place.pointer, builder_.real(NAN, Element::F32, place.lanes),
+                   mask ? marked & mask : marked);
+    return;
+  }
+  // Zero times the value is NaN unless that is finite.
+  const auto known =
+      std::ranges::find(marks_, place.pointer.handle, [](const auto& mark) { return mark.first.handle; });
+  if (known == marks_.end()) {
+    marks_.emplace_back(place.pointer, value * zero);
+  } else {
+    known->second = fma(value, zero, known->second);
+  }
+}
+
+void Evaluator::storeMarks() {
+  for (const auto& [pointer, total] : std::exchange(marks_, {}))
+    builder_.when(builder_.any(isNaN(total)), [&] { builder_.store(pointer, builder_.real(NAN)); });
+}
+
+void Evaluator::gatheringMarks(const std::function<void()>& body) {
+  gathersMarks_ = true;
+  body();
+  gathersMarks_ = false;
+  storeMarks();
 }
 
 int64_t Evaluator::reserveScratch(int64_t elements) {
@@ -324,13 +364,12 @@ int64_t Evaluator::reserveScratch(int64_t elements) {
 
 Value Evaluator::loadScratch(const Sym& position, Element element) {
   const bool across = dependsOn(position, lane_);
-  return builder_.load(advance(scratch_, Element::F32, across ? position - lane_ : position), element,
-                       across ? lanes() : 1);
+  return builder_.load(scratchAddress(across ? position - lane_ : position), element, across ? lanes() : 1);
 }
 
 void Evaluator::storeScratch(const Sym& position, Value value) {
   const bool across = dependsOn(position, lane_);
-  builder_.store(advance(scratch_, Element::F32, across ? position - lane_ : position),
+  builder_.store(scratchAddress(across ? position - lane_ : position),
                  builder_.broadcast(value, across ? lanes() : 1));
 }
 

@@ -63,12 +63,15 @@ class Evaluator {
 
   Value evaluate(const loop::Expr& expr, const Point& point);
   void runStores(const std::vector<loop::Store>& stores, const Point& point);
+  /// Tests the marks of all the stores that `body` runs at once. It must run them outside loops and branches.
+  void gatheringMarks(const std::function<void()>& body);
   /// The address of a direct load's first lane.
   Value addressOf(const loop::Expr& load, const Point& point);
 
   /// Sets aside scratch memory of 32-bit elements, and gives its position.
   int64_t reserveScratch(int64_t elements);
   int64_t scratchBytes() const { return scratchElements_ * 4; }
+  Value scratchAddress(const Sym& position) { return advance(scratch_, Element::F32, position); }
   Value loadScratch(const Sym& position, Element element = Element::F32);
   void storeScratch(const Sym& position, Value value);
 
@@ -86,6 +89,8 @@ class Evaluator {
   };
 
   CheckedIndex checkIndex(const loop::Expr& expr, const Point& point, Memo& memo);
+  void noteMark(const Access& place, Value value, Value mask);
+  void storeMarks();
   bool varies(const Sym& value) const;
   Value atom(const Atom& atom);
   Value quotient(const Atom& atom);
@@ -111,6 +116,9 @@ class Evaluator {
   Sym lane_;
   std::set<loop::BufferId> written_;
   int64_t scratchElements_ = 0;
+  /// Each pending mark's address, and a value that is NaN if it is due.
+  std::vector<std::pair<Value, Value>> marks_;
+  bool gathersMarks_ = false;
 };
 
 }  // namespace ingot::cpu

@@ -4,7 +4,7 @@
 
 #include "compiler/backends/cpu/emitters.h"
 #include "compiler/backends/cpu/link.h"
-#include "compiler/backends/parallel.h"
+#include "ir/support/parallel.h"
 
 namespace ingot::cpu {
 namespace {

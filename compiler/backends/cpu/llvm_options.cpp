@@ -23,6 +23,8 @@ void keepEmittedForm() {
   // The schedulers gather a register tile's loads at the top of its loop, which spills the accumulators.
   set("enable-misched", "false");
   set("pre-RA-sched", "source");
+  // It regroups the integer sums of an unrolled loop, which spills them too.
+  set("x86-machine-combiner", "false");
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 
 #include "compiler/backends/cpu/dot_products.h"
 #include "ir/support/error.h"
+#include "runtime/processor.h"
 
 namespace ingot::cpu {
 namespace {
@@ -53,7 +54,9 @@ std::unique_ptr<llvm::MCSubtargetInfo> subtarget(std::string_view architecture, 
       backEndFor(architecture).createMCSubtargetInfo(tripleOf(architecture), name, ""));
 }
 
-Machine x86Machine(std::string name, const std::function<bool(const char* feature)>& has) {
+using HasFeature = std::function<bool(std::string_view feature)>;
+
+Machine x86Machine(std::string name, const HasFeature& has) {
   Machine machine{.architecture = std::string(kX86), .name = std::move(name)};
   std::ranges::copy_if(kX86Features, std::back_inserter(machine.features), has);
   if (!has("sse4.2")) fail("the processor {} is too old: Ingot needs x86-64-v2 or later", machine.name);
@@ -63,15 +66,17 @@ Machine x86Machine(std::string name, const std::function<bool(const char* featur
     machine.target.lanes = 8;
   }
   machine.target.convertsF16 = has("f16c");
-  machine.target.dotProducts = dotProductsOf(machine.features, machine.target.lanes);
+  addDotProducts(machine.target, machine.name, has);
   return machine;
 }
 
-Machine armMachine(std::string name) {
-  return {.architecture = std::string(kArm),
-          .name = std::move(name),
-          .features = {"neon"},
-          .target = {.lanes = 4, .vectorRegisters = 32, .convertsF16 = true}};
+Machine armMachine(const std::string& name, const HasFeature& has) {
+  Machine machine{.architecture = std::string(kArm),
+                  .name = name,
+                  .features = {"neon"},
+                  .target = {.lanes = 4, .vectorRegisters = 32, .convertsF16 = true}};
+  addDotProducts(machine.target, name, has);
+  return machine;
 }
 
 Machine nativeMachine() {
@@ -79,9 +84,11 @@ Machine nativeMachine() {
   backEndFor(architecture);
   const std::string name = llvm::sys::getHostCPUName().str();
   const auto features = llvm::sys::getHostCPUFeatures();
-  Machine machine = architecture == kArm
-                        ? armMachine(name)
-                        : x86Machine(name, [&](const char* feature) { return features.lookup(feature); });
+  // The system may refuse a process the matrix unit.
+  const HasFeature has = [&](std::string_view feature) {
+    return features.lookup(feature) && (!feature.starts_with("amx") || rt::hasFeature(feature));
+  };
+  Machine machine = architecture == kArm ? armMachine(name, has) : x86Machine(name, has);
   if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) machine.target.cacheBytes = bytes;
   return machine;
 }
@@ -90,17 +97,47 @@ Machine nativeMachine() {
 
 Machine Machine::named(std::string_view name) {
   if (name == "native") return nativeMachine();
-  if (name == kArm) return armMachine("generic");
-  if (subtarget(kX86, "x86-64")->isCPUStringValid(name)) {
-    const auto info = subtarget(kX86, name);
-    return x86Machine(std::string(name),
-                      [&](const char* feature) { return info->checkFeatures(fmt::format("+{}", feature)); });
+  const std::string known(name == kArm ? "generic" : name);
+  for (const std::string_view architecture : {kX86, kArm}) {
+    if (!subtarget(architecture, architecture == kX86 ? "x86-64" : "generic")->isCPUStringValid(known) ||
+        (name == kArm && architecture == kX86))
+      continue;
+    const auto info = subtarget(architecture, known);
+    // LLVM warns of a feature that the architecture lacks.
+    const HasFeature has = [&](std::string_view feature) {
+      return std::ranges::any_of(info->getEnabledProcessorFeatures(),
+                                 [&](const auto& enabled) { return enabled.Key == feature; });
+    };
+    return architecture == kX86 ? x86Machine(known, has) : armMachine(known, has);
   }
-  if (subtarget(kArm, "generic")->isCPUStringValid(name)) return armMachine(std::string(name));
   fail(
       "unknown processor '{}': use native, x86-64-v2, x86-64-v3, x86-64-v4, aarch64, or another name that "
       "LLVM knows",
       name);
+}
+
+Machine Machine::narrowedTo(std::span<const loop::Signature> kernels) const {
+  Machine narrowed = *this;
+  const auto lacks = [&](const loop::DotProduct& instruction) {
+    return std::ranges::count(narrowed.features, instruction.feature) == 0;
+  };
+  const auto require = [&](const loop::DotProduct& instruction) {
+    if (!instruction.feature.empty() && lacks(instruction))
+      narrowed.features.emplace_back(instruction.feature);
+  };
+  const auto use = [&](const loop::Format& left, const loop::Format& right) {
+    require(target.dotProductFor(left, right));
+    if (const loop::DotProduct* instruction = target.matrixProductFor(left, right)) require(*instruction);
+  };
+  for (const loop::Signature& signature : kernels) {
+    const auto& form = signature.kernel.nests.front().form;
+    if (const auto* product = std::get_if<loop::Contraction>(&form))
+      use(product->left.format, product->right.format);
+    if (const auto* attention = std::get_if<loop::Attention>(&form))
+      use(attention->format, attention->format);
+  }
+  std::erase_if(narrowed.target.dotProducts, lacks);
+  return narrowed;
 }
 
 std::unique_ptr<llvm::TargetMachine> Machine::createTargetMachine() const {

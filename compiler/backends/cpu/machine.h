@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ir/loop/signature.h"
 #include "ir/loop/target.h"
 
 namespace llvm {
@@ -24,6 +25,10 @@ struct Machine {
 
   /// "native", or a name that LLVM knows. Throws Error otherwise.
   static Machine named(std::string_view name);
+
+  /// What code is generated for. It adds to `features` those of the dot products that the kernels use, and
+  /// drops the others, so that an artifact asks for no more than it needs.
+  Machine narrowedTo(std::span<const loop::Signature> kernels) const;
 
   /// Each thread needs its own.
   std::unique_ptr<llvm::TargetMachine> createTargetMachine() const;

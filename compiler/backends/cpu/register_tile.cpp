@@ -16,8 +16,8 @@ constexpr int64_t kLoopBody = 96;
 constexpr int64_t kLongestF32Chain = 2048;
 
 int64_t unrollFactor(const RegisterTile& tile) {
-  // LLVM regroups the integer sums of an unrolled loop, which spills a large tile.
-  if (!tile.multiplier.instruction().accumulates || tile.period > 1) return tile.period;
+  if (tile.groupScale) return std::min<int64_t>(tile.depth.back().value(), 8);
+  if (tile.period > 1) return tile.period;
   const int64_t most = std::clamp<int64_t>(kLoopBody / (tile.shape.rows * tile.shape.vectors), 1, 8);
   const auto rounded = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most)));
   // These leave steps over, and each copy of the body takes time to compile.
@@ -38,12 +38,16 @@ void addStep(Evaluator& evaluator, const RegisterTile& tile, const Shape& step, 
       columns.push_back(tile.right(vector, step));
   });
   if (tile.alongside) tile.alongside(step);
-  auto sum = sums.begin();
-  for (int64_t row = 0; row < tile.shape.rows; ++row) {
-    const Value scalar = evaluator.builder().broadcast(tile.left(row, step), evaluator.lanes());
-    for (const Value& column : columns) {
-      *sum = tile.multiplier.multiplyAdd(scalar, column, *sum);
-      ++sum;
+  const WordMultiplier& multiplier = tile.multiplier;
+  for (int part = 0; part < multiplier.parts(); ++part) {
+    auto sum = sums.begin();
+    for (int64_t row = 0; row < tile.shape.rows; ++row) {
+      const Value words = multiplier.prepareLeft(
+          evaluator.builder().broadcast(tile.left(row, step), evaluator.lanes()), part);
+      for (const Value& column : columns) {
+        *sum = multiplier.multiplyAdd(words, multiplier.prepareRight(column, part), *sum);
+        ++sum;
+      }
     }
   }
 }
@@ -117,10 +121,30 @@ Values addChunks(Evaluator& evaluator, const RegisterTile& tile, const Shape& ou
   });
 }
 
+Values addGroups(Evaluator& evaluator, const RegisterTile& tile) {
+  Builder& builder = evaluator.builder();
+  return evaluator.repeat(
+      tile.depth.front(), zeros(evaluator, tile.shape, Element::F32),
+      [&](const Sym& group, const Values& totals) {
+        const Shape first = {group, 0};
+        const Values starts =
+            !tile.groupStart ? zeros(evaluator, tile.shape, Element::I32)
+                             : forEachAccumulator(tile.shape, [&](int64_t row, int64_t) {
+                                 return builder.broadcast(tile.groupStart(row, first), evaluator.lanes());
+                               });
+        const Values sums = addLoops(evaluator, tile, {group}, starts);
+        return forEachAccumulator(tile.shape, [&](int64_t row, int64_t vector) {
+          const int64_t i = (row * tile.shape.vectors) + vector;
+          return fma(builder.convert(sums[i], Element::F32), tile.groupScale(row, vector, first), totals[i]);
+        });
+      });
+}
+
 }  // namespace
 
-TileShape TileShape::tallest(const Target& target, int64_t vectors) {
-  return {.rows = std::clamp<int64_t>((target.vectorRegisters - vectors - 1) / vectors, 1, kMostRows),
+TileShape TileShape::tallest(const Target& target, int64_t vectors, RegisterUse use) {
+  return {.rows = std::clamp<int64_t>(
+              (target.vectorRegisters - vectors - use.spare) / vectors / use.accumulators, 1, kMostRows),
           .vectors = vectors};
 }
 
@@ -138,6 +162,7 @@ double TileShape::cycles(int64_t totalRows) const {
 }
 
 Values accumulate(Evaluator& evaluator, const RegisterTile& tile) {
+  if (tile.groupScale) return addGroups(evaluator, tile);
   const Element element = tile.multiplier.accumulator();
   if (!isFloat(element) || bounds(product(tile.depth)).max <= kLongestF32Chain)
     return addLoops(evaluator, tile, {}, zeros(evaluator, tile.shape, element));

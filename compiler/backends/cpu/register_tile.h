@@ -6,12 +6,19 @@
 
 namespace ingot::cpu {
 
+struct RegisterUse {
+  /// For each of the tile's results.
+  int64_t accumulators = 1;
+  /// Beside those and the second operand.
+  int64_t spare = 1;
+};
+
 struct TileShape {
   int64_t rows = 1;
   int64_t vectors = 1;
 
   /// The most rows that fit in registers beside this many vectors.
-  static TileShape tallest(const Target& target, int64_t vectors);
+  static TileShape tallest(const Target& target, int64_t vectors, RegisterUse use = {});
   /// Roughly the cycles for each step of the depth.
   double cycles() const;
   /// The same for a column of tiles that share `totalRows` evenly.
@@ -30,6 +37,10 @@ struct RegisterTile {
   WordMultiplier multiplier;
   /// The right operand repeats itself in this many steps, which are therefore unrolled together.
   int64_t period = 1;
+  /// If it is set, the first loop counts groups. Each sums from `groupStart`, if there is one, and is scaled
+  /// and added to f32 totals.
+  std::function<Value(int64_t row, int64_t vector, const Shape& step)> groupScale;
+  std::function<Value(int64_t row, const Shape& step)> groupStart;
 };
 
 /// The sums of the products, row by row. They start from zero, so that a caller who adds them to earlier sums

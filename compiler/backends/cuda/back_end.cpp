@@ -113,6 +113,8 @@ class CudaBackEnd : public BackEnd {
     if (!options.cpus.empty())
       fail("processors cannot be chosen for the CUDA target, only GPU architectures");
     if (options.quantization != loop::Quantization::None) fail("the CUDA target cannot quantize weights");
+    if (options.precision != loop::Precision::F32)
+      fail("the CUDA target cannot lower the precision; export the model in bf16");
   }
 
   loop::Target target() const override {

@@ -153,7 +153,7 @@ Values Evaluator::permissionsOf(const Expr& target) {
 
 void Evaluator::store(const std::vector<loop::Store>& stores) {
   std::vector<std::pair<std::string, std::string>> pending;
-  for (const auto& [target, expr] : stores) {
+  for (const auto& [target, expr, marks] : stores) {
     const Values& values = evaluate(expr);
     const Shape offsets = offsetsOf(target);
     const Values conditions = permissionsOf(target);

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "compiler/backends/cuda/nvrtc.h"
-#include "compiler/backends/parallel.h"
+#include "ir/support/parallel.h"
 #include "runtime/cuda/abi.h"
 
 namespace ingot::cuda {

@@ -7,6 +7,10 @@
 namespace ingot::loop {
 namespace {
 
+/// Rows that lie a multiple of this apart all fall into the same set of a first-level cache.
+constexpr int64_t kAliasingBytes = 2048;
+constexpr int64_t kCacheLineBytes = 64;
+
 bool indexDependsOn(const Expr& access, size_t dim, const Sym& axis) {
   bool found = false;
   forEachLeaf(access->indices[dim], [&](const Sym& leaf) {
@@ -40,6 +44,16 @@ Dims dimensionOrder(const Expr& access, const Shape& axes) {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](int64_t dim) { return std::pair(innermostAxis[dim], dim); });
   return order;
+}
+
+Shape chooseStrides(const Buffer& buffer, const Dims& order, bool readByTiles) {
+  Shape sizes = buffer.sizes;
+  if (readByTiles && order.size() > 1) {
+    Sym& row = sizes[order.back()];
+    const bool aliases = row.isConstant() && row.value() * byteSize(buffer.dtype) % kAliasingBytes == 0;
+    if (aliases && row != product(sizes)) row += kCacheLineBytes / byteSize(buffer.dtype);
+  }
+  return stridesInOrder(sizes, order);
 }
 
 bool isEncoded(const Expr& value, const Program& program) {

@@ -12,6 +12,9 @@ std::optional<int64_t> stepAlong(const Expr& access, const Buffer& buffer, const
 /// The order of dimensions, outermost first, in which loops over `axes` walk the accessed buffer forwards.
 Dims dimensionOrder(const Expr& access, const Shape& axes);
 
+/// Strides for dimensions in this order. Tiles read several rows at once, so theirs may get a gap.
+Shape chooseStrides(const Buffer& buffer, const Dims& order, bool readByTiles);
+
 /// Whether the value comes from a buffer in panels.
 bool isEncoded(const Expr& value, const Program& program);
 

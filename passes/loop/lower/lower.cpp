@@ -6,7 +6,7 @@
 #include "ir/kernels/elements.h"
 #include "ir/support/error.h"
 #include "passes/analysis/constants.h"
-#include "passes/loop/lower/lowering.h"
+#include "passes/loop/lower/activations.h"
 #include "passes/loop/passes.h"
 
 namespace ingot::loop {
@@ -179,6 +179,7 @@ class GraphLowering {
 
   Program run() {
     lowering_.program.guards = graph_.guards;
+    lowering_.shortcuts = findShortcuts(graph_);
     for (const auto& node : graph_.nodes()) {
       lowering_.node = node.get();
       if (node->kind == Node::Kind::Output) break;

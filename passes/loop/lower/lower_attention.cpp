@@ -79,6 +79,24 @@ Lowered withQueriesInnermost(Lowering& lowering, const Arg& arg) {
   return entry->second;
 }
 
+/// Pairs of features for the queries and keys, and pairs of keys for the values.
+std::vector<Expr> inBf16Words(Lowering& lowering, const AttentionInputs& in, const AttentionAxes& at) {
+  const Sym group = in.groupOf(at.head);
+  const auto stage = [&](std::string_view name, const Sym& head, const Sym& row) {
+    const Staged staged = stageFloats(lowering, {lowering.argument(name).toNode(), 3});
+    return Expr::load(staged.buffer, DType::I32, {at.batch, head, row, at.keyFeature * 2});
+  };
+  Shape sizes = in.value.sizes();
+  sizes[2] = ceilDiv(sizes[2], 2);
+  const BufferId values = lowering.compute(DType::I32, sizes, [&](const Shape& i) {
+    return bf16Word([&](const Sym& key) { return in.value.at({i[0], i[1], key, i[3]}); }, i[2] * 2,
+                    in.value.sizes()[2]);
+  });
+  lowering.program.buffers[values].strides = contiguousStrides(sizes);
+  return {stage("query", at.head, at.query), stage("key", group, at.key),
+          lowering.program.load(values, {at.batch, group, floorDiv(at.key, 2), at.valueFeature})};
+}
+
 }  // namespace
 
 Lowered lowerAttention(Lowering& lowering) {
@@ -92,20 +110,25 @@ Lowered lowerAttention(Lowering& lowering) {
                      .safe = lowering.argument("safe").toBool()};
   if (!lowering.argument("bias").isNone()) in.bias = lowering.operand("bias");
   if (!lowering.argument("kept").isNone()) in.kept = lowering.operand("kept");
-  const Shape reduced = {in.key.sizes()[2], in.key.sizes()[3]};
+  Shape reduced = {in.key.sizes()[2], in.key.sizes()[3]};
   const bool tiles = computesInF32(meta.dtype) && reduced[1].isConstant() && meta.sizes[3].isConstant() &&
                      product(reduced) != 0 && estimate(meta.sizes[2]) >= target.fewestTiledQueries &&
                      std::max(reduced[1].value(), meta.sizes[3].value()) <= target.mostTiledFeatures;
   if (!tiles) return plainAttention(lowering, in);
 
+  const bool inPairs = multipliesBf16(lowering, meta.dtype == DType::BF16);
+  if (inPairs) reduced[1] = ceilDiv(reduced[1], 2);
   Nest nest{.axes = makeAxes("i", {meta.sizes[0], meta.sizes[2], meta.sizes[1], meta.sizes[3]}),
             .serialAxes = makeAxes("r", reduced)};
   const AttentionAxes at(nest);
   const Sym group = in.groupOf(at.head);
-  const auto [values, format] = inCommonFormat(
-      lowering, {packedOrLoaded(lowering, in.query).at({at.batch, at.head, at.query, at.keyFeature}),
-                 loaded(lowering, in.key).at({at.batch, group, at.key, at.keyFeature}),
-                 loaded(lowering, in.value).at({at.batch, group, at.key, at.valueFeature})});
+  const auto [values, format] =
+      inPairs ? std::pair(inBf16Words(lowering, in, at), kBf16Pairs)
+              : inCommonFormat(
+                    lowering,
+                    {packedOrLoaded(lowering, in.query).at({at.batch, at.head, at.query, at.keyFeature}),
+                     loaded(lowering, in.key).at({at.batch, group, at.key, at.keyFeature}),
+                     loaded(lowering, in.value).at({at.batch, group, at.key, at.valueFeature})});
   const auto mask = [&](std::string_view name) -> std::optional<Expr> {
     if (lowering.argument(name).isNone()) return std::nullopt;
     return Expr::cast(

@@ -44,6 +44,7 @@ Shape reshapeIndices(const Shape& indices, const Shape& from, const Shape& to) {
 
 /// Stores `source` into the part of `buffer` that starts at `corner`.
 void place(Lowering& lowering, BufferId buffer, const Shape& corner, const Lowered& source) {
+  lowering.program.buffers[buffer].hasDisjointParts = true;
   lowering.addStore(source.sizes(), [&](const Shape& axes) {
     Shape indices = corner;
     for (size_t dim = 0; dim < axes.size(); ++dim) indices[dim] += axes[dim];
@@ -161,6 +162,8 @@ Lowered lowerOverwrite(Lowering& lowering) {
 Lowered lowerGather(Lowering& lowering) {
   const TensorMeta& meta = lowering.node->meta();
   const Lowered source = lowering.inMemory(lowering.operand("self"), meta.dtype);
+  if (const Tensor& data = lowering.program.buffers[source.element()->buffer].data; data.defined())
+    lowering.gatheredWeights.insert(data.storage().get());
   return lowering.contentsOf(lowering.compute(meta.dtype, meta.sizes, [&](const Shape& point) {
     return indexedElement(lowering, source, point, lowering.argument("wrap").toBool());
   }));

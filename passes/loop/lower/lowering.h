@@ -1,6 +1,8 @@
 // Shared by the files that lower primitives.
 #pragma once
 
+#include <map>
+#include <set>
 #include <unordered_map>
 
 #include "ir/graph/graph.h"
@@ -31,6 +33,17 @@ class Lowered {
   Expr element_;
 };
 
+/// A product's first operand in the words of a dot product. The optional values take the operand's indices,
+/// with the group in place of the depth.
+struct Staged {
+  BufferId buffer = 0;
+  /// A value is `(level - zero) * step`.
+  std::optional<Lowered> step;
+  std::optional<Lowered> zero;
+  /// What undoes the offset of unsigned weights in a group's sum.
+  std::optional<Lowered> start;
+};
+
 /// Where nests are added while one node is lowered.
 class Lowering {
  public:
@@ -39,6 +52,12 @@ class Lowering {
   std::unordered_map<const Node*, Lowered> values;
   /// Attention biases with queries innermost, which the layers of a model share.
   std::unordered_map<const Node*, Lowered> transposedBiases;
+  /// By node and by how they were converted, since several products often share an operand.
+  std::map<std::pair<const Node*, std::string>, Staged> staged;
+  /// Large images that only convolutions and residual sums read.
+  std::set<const Node*> shortcuts;
+  /// Those that a gather reads, as an embedding does.
+  std::set<const Storage*> gatheredWeights;
   /// The first node of each host call, with the buffers of all its results.
   std::vector<std::pair<const Node*, std::vector<BufferId>>> hostCalls;
   const Node* node = nullptr;
@@ -68,8 +87,6 @@ class Lowering {
 };
 
 Expr toMathType(const Expr& value);
-/// Changes a contraction of floats to the formats that the options ask for, and adds the nests that feed it.
-void encodeProduct(Lowering& lowering, Nest& nest);
 
 Lowered lowerPad(Lowering& lowering);
 Lowered lowerView(Lowering& lowering, Primitive view);

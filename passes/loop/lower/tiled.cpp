@@ -22,11 +22,10 @@ std::pair<std::vector<Expr>, Format> inCommonFormat(const Lowering& lowering, st
   return {operands, Format::of(dtype)};
 }
 
-Lowered addTiled(Lowering& lowering, Nest nest, const Shape& indices) {
+Lowered addTiled(Lowering& lowering, Nest nest, const Shape& indices, const Expr& result) {
   const TensorMeta& meta = lowering.node->meta();
   const BufferId buffer = lowering.temporary(meta.dtype, meta.sizes);
-  nest.stores = {{lowering.program.load(buffer, indices), Expr::cast(Expr::reduced(DType::F32), meta.dtype)}};
-  if (nest.is<Contraction>()) encodeProduct(lowering, nest);
+  nest.stores = {{lowering.program.load(buffer, indices), Expr::cast(result, meta.dtype)}};
   lowering.add(std::move(nest));
   return lowering.contentsOf(buffer);
 }

@@ -1,7 +1,7 @@
 // Shared by the files that lower to register-tiled nests.
 #pragma once
 
-#include "passes/loop/lower/lowering.h"
+#include "passes/loop/lower/activations.h"
 
 namespace ingot::loop {
 
@@ -19,6 +19,25 @@ Lowered packedOrLoaded(Lowering& lowering, const Lowered& value);
 std::pair<std::vector<Expr>, Format> inCommonFormat(const Lowering& lowering, std::vector<Expr> operands);
 
 /// Adds a tiled nest whose result, at its axes, is the element `indices` of the node's value.
-Lowered addTiled(Lowering& lowering, Nest nest, const Shape& indices);
+Lowered addTiled(Lowering& lowering, Nest nest, const Shape& indices,
+                 const Expr& result = Expr::reduced(DType::F32));
+
+/// A matmul or convolution over floats, before its micro-kernel is chosen.
+struct Product {
+  /// A contraction whose last serial axis runs along the input's depth.
+  Nest nest;
+  Activations input;
+  /// The indices of the input and of the result, at the nest's axes.
+  Shape inputAt;
+  Shape resultAt;
+  /// Whether the graph gives both operands in bf16.
+  bool isBf16 = false;
+};
+
+/// Nothing where the product stays one of plain floats.
+std::optional<Lowered> lowerEncoded(Lowering& lowering, Product product);
+
+/// Whether operands are multiplied as bf16 pairs, given whether the graph has them in bf16.
+bool multipliesBf16(const Lowering& lowering, bool isBf16);
 
 }  // namespace ingot::loop

@@ -7,10 +7,6 @@
 namespace ingot::loop {
 namespace {
 
-/// Rows that lie a multiple of this apart all fall into the same set of a first-level cache.
-constexpr int64_t kAliasingBytes = 2048;
-constexpr int64_t kCacheLineBytes = 64;
-
 /// Orders `axes` by falling step in whichever access moves with most of them. The others go outermost, or
 /// with `othersStay` keep their places.
 void orderAxes(Shape& axes, const std::vector<Expr>& accesses, const Program& program,
@@ -34,16 +30,6 @@ void orderAxes(Shape& axes, const std::vector<Expr>& accesses, const Program& pr
                     [&](size_t place) { return std::pair(-best[place].value_or(kUnbounded), place); });
   const Shape original = axes;
   for (size_t i = 0; i < places.size(); ++i) axes[places[i]] = original[order[i]];
-}
-
-Shape chooseStrides(const Buffer& buffer, const Dims& order, bool readByTiles) {
-  Shape sizes = buffer.sizes;
-  if (readByTiles && order.size() > 1) {
-    Sym& row = sizes[order.back()];
-    const bool aliases = row.isConstant() && row.value() * byteSize(buffer.dtype) % kAliasingBytes == 0;
-    if (aliases && row != product(sizes)) row += kCacheLineBytes / byteSize(buffer.dtype);
-  }
-  return stridesInOrder(sizes, order);
 }
 
 /// For each buffer, the nest that writes most of it.

@@ -49,8 +49,9 @@ void flattenAccesses(Program& program) {
             floorDiv(buffer.offsetOf(node->indices), byteSize(node->dtype) / byteSize(buffer.dtype));
         return Expr::load(node->buffer, node->dtype, {offset}, node->operands);
       });
-      if (nest.is<Contraction>()) dropUnitAxes(nest, nest.serialAxes);
-      if (nest.is<Contraction, Reduce>()) joinAxes(nest, nest.serialAxes, 0);
+      const bool sumsFreely = nest.is<Contraction>() && !nest.as<Contraction>().groupScale;
+      if (sumsFreely) dropUnitAxes(nest, nest.serialAxes);
+      if (sumsFreely || nest.is<Reduce>()) joinAxes(nest, nest.serialAxes, 0);
       if (!nest.isTiled()) joinAxes(nest, nest.axes, kernel.sharedAxes);
       nest.renameAxes();
     }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "passes/loop/analysis/checks.h"
@@ -24,6 +25,7 @@ class Fuser {
   void run() {
     for (size_t position = 0; position < program_.nests.size(); ++position) {
       if (!program_.nests[position].is<Pointwise>()) continue;
+      if (tryFuseIntoEach(position)) continue;
       // The latest producer is the likeliest to find the other inputs ready.
       std::set<size_t, std::greater<>> producers;
       for (const Expr& load : program_.nests[position].reads()) {
@@ -44,6 +46,47 @@ class Fuser {
     if (!nest) return false;
     uses_.remove(early ? consumer : producer);
     uses_.replace(early ? producer : consumer, std::move(*nest));
+    return true;
+  }
+
+  /// The conversion of a padded or concatenated buffer for a dot product moves into each nest that writes a
+  /// part.
+  bool tryFuseIntoEach(size_t position) {
+    const Nest consumer = program_.nests[position];
+    const Buffer& converted = program_.buffers[consumer.stores[0].target->buffer];
+    std::vector<Expr> reads = consumer.reads();
+    std::erase_if(
+        reads, [&](const Expr& load) { return program_.buffers[load->buffer].role == Buffer::Role::Weight; });
+    if (converted.role != Buffer::Role::Temporary || !converted.strides || byteSize(converted.dtype) > 2 ||
+        reads.size() != 1 || !reads[0].isDirectLoad() || !checksOf(consumer).empty() ||
+        uses_.writers(consumer.stores[0].target->buffer).size() != 1)
+      return false;
+    const BufferId whole = reads[0]->buffer;
+    std::map<size_t, Nest> writers;
+    for (const size_t writer : uses_.writers(whole)) {
+      Nest nest = program_.nests[writer];
+      if (writer > position || !nest.is<Pointwise, Reduce, Contraction, Attention>()) return false;
+      for (const Store& store : program_.nests[writer].stores) {
+        if (store.target->buffer != whole) continue;
+        const auto point =
+            invertAccess(reads[0], consumer.axes, program_.buffers[whole], store.target->indices);
+        // A part may be stored over later, and a mark could not be taken back.
+        if (!point || !store.target.isDirectLoad() || !program_.buffers[whole].hasDisjointParts) return false;
+        Nest part = consumer;
+        part.substitute(consumer.axes, *point);
+        part.transform(
+            [&](const Expr& node) { return node.isLoad() && node->buffer == whole ? store.value : node; });
+        std::ranges::copy_if(part.stores, std::back_inserter(nest.stores), [](const Store& added) {
+          return !added.marksNonFinite || added.value->kind != Expr::Kind::Real ||
+                 !std::isfinite(added.value->real);
+        });
+      }
+      nest.from.inherit(consumer.from);
+      writers.emplace(writer, std::move(nest));
+    }
+    if (writers.size() < 2) return false;
+    for (auto& [writer, nest] : writers) uses_.replace(writer, std::move(nest));
+    uses_.remove(position);
     return true;
   }
 
@@ -92,7 +135,8 @@ class Fuser {
     for (const Expr& load : consumer.reads()) {
       if (!produced.contains(load->buffer)) continue;
       const std::vector<Store>& stores = produced.at(load->buffer);
-      if (!load.isDirectLoad() || uses_.writers(load->buffer).size() != 1 || stores.size() != copies)
+      if (!load.isDirectLoad() || uses_.writers(load->buffer).size() != 1 || stores.size() != copies ||
+          stores[copy].marksNonFinite || stores[copy].target->dtype != load->dtype)
         return std::nullopt;
       const auto found =
           invertAccess(load, consumer.axes, program_.buffers[load->buffer], stores[copy].target->indices);

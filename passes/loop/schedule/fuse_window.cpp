@@ -76,7 +76,7 @@ bool liesOutside(const Sym& index, const Nest& nest, int64_t first, const Sym& e
 /// Whether the nest stores a constant outside what the producer writes.
 bool fillsBorder(const Nest& nest, const Nest& producer, Window& window) {
   if (!nest.is<Pointwise>() || nest.stores.size() != 1) return false;
-  const auto& [target, value] = nest.stores[0];
+  const auto& [target, value, marks] = nest.stores[0];
   if (target->buffer != producer.stores[0].target->buffer || value->kind != Expr::Kind::Real ||
       (window.fill && *window.fill != value))
     return false;

@@ -54,7 +54,7 @@ class Inliner {
   }
 
   bool pays(const Nest& producer) const {
-    const auto& [target, value] = producer.stores[0];
+    const auto& [target, value, marks] = producer.stores[0];
     int64_t total = 0;
     for (const size_t reader : uses_.readers(target->buffer)) {
       const auto count = evaluations(program_.nests[reader], target->buffer, value);

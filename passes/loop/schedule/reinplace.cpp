@@ -85,7 +85,7 @@ class Reinplacer {
   void reuseCopiedBuffer(size_t position) {
     const Nest& nest = program_.nests[position];
     if (!isCopy(nest)) return;
-    const auto [target, value] = nest.stores[0];
+    const auto [target, value, marks] = nest.stores[0];
     if (value->indices != target->indices || !uses_.isInternal(value->buffer)) return;
     Buffer& source = program_.buffers[value->buffer];
     Buffer& copy = program_.buffers[target->buffer];
@@ -104,7 +104,7 @@ class Reinplacer {
     Accesses writes;
     bool isPartial = false;
     for (const size_t position : uses_.writers(update)) {
-      for (const auto& [target, value] : program_.nests[position].stores) {
+      for (const auto& [target, value, marks] : program_.nests[position].stores) {
         const bool changesNothing = value.isLoad() && value->buffer == original && isSamePlace(target, value);
         if (target->buffer == update && !changesNothing) writes.push_back({position, update, target});
         isPartial = isPartial || (target->buffer == update && changesNothing);

@@ -45,7 +45,8 @@ void splitAxes(Program& program) {
   constexpr size_t kMostAxes = 12;
   for (Nest& nest : program.nests) {
     const bool parallelSplits = nest.is<Pointwise, Reduce>();
-    const bool serialSplits = nest.is<Reduce, Contraction>();
+    const bool serialSplits =
+        nest.is<Reduce>() || (nest.is<Contraction>() && nest.as<Contraction>().depth() == 1);
     bool changed = true;
     while (changed && nest.axes.size() + nest.serialAxes.size() < kMostAxes) {
       changed =

@@ -2,44 +2,37 @@
 
 #include <array>
 
-#include "passes/loop/weights/quantize.h"
-
 namespace ingot::loop {
 namespace {
 
-/// Of equally fast rows, the first is taken.
+/// Of equally fast rows, the first is taken. x86 multiplies unsigned by signed bytes, and undoing the offset
+/// takes the sums of the signed operand: a weight's are known, and a group of activations has a short one.
 constexpr auto kMicroKernels = std::to_array<MicroKernel>({
-    {Quantization::Int4, {}, kInt4, roundToNearest},
-    {Quantization::Int8, {}, kInt8, roundToNearest},
+    {Quantization::None, kBf16Pairs, kBf16Pairs, nullptr},
+    {Quantization::Int8, kInt8Quads, kInt8Quads, roundToNearest},
+    {Quantization::Int8, kUint8Quads, kInt8Quads, roundToNearest},
     {Quantization::Int8, kInt16Pairs, kInt8Pairs, roundToNearest},
+    {Quantization::Int8, kInt8Quads, kInt8Quads.inGroups(kGroupLength), roundToNearest},
+    {Quantization::Int8, kInt8Quads, kUint8Quads.inGroups(kGroupLength), roundToNearest},
+    {Quantization::Int8, kInt16Pairs, kInt8Pairs.inGroups(kGroupLength), roundToNearest},
+    {Quantization::Int4, kInt8Quads, kInt4, searchAndCompensate},
 });
-
-/// Deeper sums would leave the activations fewer than 11 bits, if they are not to overflow.
-constexpr int64_t kDeepestIntegerSum = 16384;
-
-bool fits(const MicroKernel& row, const Shape& depths) {
-  if (row.weights.together == 1) return true;
-  return depths.size() == 1 && exactDiv(depths[0], std::max(row.weights.together, row.weights.group)) &&
-         (isFloat(row.activations.element) || depths[0].value() <= kDeepestIntegerSum);
-}
 
 }  // namespace
 
-const MicroKernel* chooseMicroKernel(const Shape& depths, const Options& options) {
+const MicroKernel* chooseMicroKernel(Quantization quantization, bool inGroups, const Target& target) {
   const auto costOf = [&](const MicroKernel& row) {
-    return options.target.dotProductFor(row.activations, row.weights).cost / row.activations.together;
+    const DotProduct* matrix = target.matrixProductFor(row.activations, row.weights);
+    return (matrix != nullptr ? *matrix : target.dotProductFor(row.activations, row.weights)).cost /
+           row.activations.together;
   };
-  // A weight that does not fit fewer bits gets more.
-  for (const Quantization wanted :
-       {options.quantization, std::min(options.quantization, Quantization::Int8)}) {
-    const MicroKernel* best = nullptr;
-    for (const MicroKernel& row : kMicroKernels) {
-      if (row.quantization == wanted && fits(row, depths) && (best == nullptr || costOf(row) < costOf(*best)))
-        best = &row;
-    }
-    if (best != nullptr) return best;
+  const MicroKernel* best = nullptr;
+  for (const MicroKernel& row : kMicroKernels) {
+    if (row.quantization != quantization || (row.weights.group != 0) != inGroups) continue;
+    if (best == nullptr ? row.quantize != nullptr || costOf(row) < 1 : costOf(row) < costOf(*best))
+      best = &row;
   }
-  return nullptr;
+  return best;
 }
 
 }  // namespace ingot::loop

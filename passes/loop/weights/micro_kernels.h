@@ -1,8 +1,7 @@
-// The pairs of formats that contractions multiply, each with the packer of its weights.
+// The pairs of formats that contractions multiply, each with the quantizer of its weights.
 #pragma once
 
-#include "passes/loop/options.h"
-#include "passes/loop/weights/panels.h"
+#include "passes/loop/weights/quantize.h"
 
 namespace ingot::loop {
 
@@ -11,10 +10,12 @@ struct MicroKernel {
   Quantization quantization;
   Format activations;
   Format weights;
-  Quantizer quantize;
+  /// Null for floats.
+  Levels (*quantize)(const Tensor& matrix, const Format& format, const InputPlan& plan);
 };
 
-/// Of the rows that fit a weight with these depths, the one that `target` runs fastest. Null if none does.
-const MicroKernel* chooseMicroKernel(const Shape& depths, const Options& options);
+/// The row that `target` runs fastest, among those with or without groups. Rows that could be chosen here
+/// hold the same levels, so results do not depend on the target. Null for floats that gain nothing over f32.
+const MicroKernel* chooseMicroKernel(Quantization quantization, bool inGroups, const Target& target);
 
 }  // namespace ingot::loop

@@ -53,35 +53,21 @@ class Packer {
   void packSecondOperand(Nest& nest) {
     Operand& operand = std::get<Contraction>(nest.form).right;
     const Shape axes = panelAxes(nest);
-    const size_t columnDim = axes.size() - nest.serialAxes.size() - 1;
     BufferId packed = 0;
     if (const auto weight = weightOf(nest, program_)) {
       const bool isMemoryBound =
           !nest.as<Contraction>().condition && estimatePoints(ProductAxes(nest).rows) <= kMemoryBoundRows;
-      const bool narrows = (isMemoryBound || options_.alwaysNarrows) && holdsOnlyBf16(*weight);
-      const std::string name = program_.buffers[withoutWidening(operand.value)->buffer].name;
-      packed = encodeWeight(program_, name, *weight, columnDim,
-                            Format::of(narrows ? DType::BF16 : weight->dtype()));
+      const bool narrows = (isMemoryBound && options_.precision == Precision::Bf16) ||
+                           ((isMemoryBound || options_.alwaysNarrows) && holdsOnlyBf16(weight->view));
+      packed = encodeFloats(program_, *weight, Format::of(narrows ? DType::BF16 : weight->view.dtype()));
     } else {
-      packed = packAtRunTime(nest, axes, {.columnDim = columnDim});
+      const Encoding encoding{.columnDim = axes.size() - nest.serialAxes.size() - 1};
+      Nest& pack =
+          program_.nests.emplace_back(packingNest(program_, axes, encoding, operand.value, nest.from.label));
+      pack.from = nest.from;
+      packed = pack.stores[0].target->buffer;
     }
     operand = {program_.decode(packed, axes), program_.buffers[packed].encoding->format};
-  }
-
-  /// The unused columns of the last panel keep whatever the arena held; their results are never stored.
-  BufferId packAtRunTime(const Nest& nest, const Shape& axes, const Encoding& encoding) {
-    const auto column = static_cast<int64_t>(encoding.columnDim);
-    Shape sizes = extentsOf(axes);
-    sizes[column] = ceilDiv(sizes[column], kPanelWidth);
-    sizes.emplace_back(kPanelWidth);
-    const BufferId buffer = program_.add(
-        {.name = nest.from.label, .sizes = sizes, .strides = contiguousStrides(sizes), .encoding = encoding});
-    Nest pack{.axes = axes,
-              .stores = {{program_.load(buffer, encoding.wordAt(axes)), nest.as<Contraction>().right.value}},
-              .from = nest.from};
-    std::rotate(pack.axes.begin() + column, pack.axes.begin() + column + 1, pack.axes.end());
-    program_.nests.push_back(std::move(pack));
-    return buffer;
   }
 
   /// Lets an embedding that is tied to a matmul read the packed copy, so that the artifact holds one.

@@ -1,7 +1,6 @@
 #include "passes/loop/weights/panels.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "ir/primitives/primitives.h"
 
@@ -49,8 +48,11 @@ Tensor toWords(const Tensor& values, const Format& format) {
   sizes.back() = floorDiv(sizes.back(), format.together);
   const Tensor words = Tensor::allocate(format.word(), sizes);
   const std::span<const std::byte> from = values.bytes();
+  const auto stored = [zero = format.zero](std::byte level) {
+    return static_cast<uint8_t>(std::to_integer<int>(level) + zero);
+  };
   if (format.bits >= 8) {
-    std::ranges::copy(from, words.bytes().begin());
+    std::ranges::transform(from, words.data<uint8_t>(), stored);
     return words;
   }
   std::vector<int64_t> shifts;
@@ -58,10 +60,15 @@ Tensor toWords(const Tensor& values, const Format& format) {
     shifts.push_back(format.shiftOf(position).value());
   auto* word = words.data<uint32_t>();
   for (size_t first = 0; first < from.size(); first += shifts.size(), ++word) {
-    for (size_t i = 0; i < shifts.size(); ++i)
-      *word |= std::to_integer<uint32_t>(from[first + i]) << shifts[i];
+    for (size_t i = 0; i < shifts.size(); ++i) *word |= uint32_t{stored(from[first + i])} << shifts[i];
   }
   return words;
+}
+
+Tensor inWholeWords(const Tensor& view, const Format& format) {
+  Shape after(view.rank());
+  after.back() = mod(-view.size(-1), format.together);
+  return after.back() == 0 ? view : prim::pad(view, Shape(view.rank()), after, 0);
 }
 
 Tensor as(const Tensor& tensor, DType dtype) {
@@ -84,37 +91,77 @@ Shape panelAxes(const Nest& nest) {
   return axes;
 }
 
-std::optional<Tensor> weightOf(const Nest& nest, const Program& program) {
+std::optional<Weight> weightOf(const Nest& nest, const Program& program) {
   const Expr load = withoutWidening(nest.as<Contraction>().right.value);
   if (!load.isDirectLoad()) return std::nullopt;
   const Buffer& buffer = program.buffers[load->buffer];
   if (buffer.role != Buffer::Role::Weight || !buffer.data.defined()) return std::nullopt;
-  return viewOver(load, buffer.data, panelAxes(nest));
+  const Shape axes = panelAxes(nest);
+  const auto view = viewOver(load, buffer.data, axes);
+  if (!view || view->numel() == 0) return std::nullopt;
+  return Weight{buffer.name, *view, axes.size() - nest.serialAxes.size() - 1};
 }
 
-BufferId encodeWeight(Program& program, const std::string& name, const Tensor& source, size_t columnDim,
-                      const Format& format, Quantizer quantize) {
+Tensor Weight::matrix(const Format& format) const {
+  const Tensor values = contiguous(inWholeWords(as(view, DType::F32), format));
+  const Sym columns = product(std::span(view.sizes()).first(columnDim + 1));
+  return prim::reshape(values, {columns, floorDiv(values.numel(), columns)});
+}
+
+std::optional<BufferId> findEncoded(const Program& program, const Weight& weight, const Format& format) {
   const auto known = std::ranges::find_if(program.buffers, [&](const Buffer& buffer) {
     const std::optional<Encoding>& other = buffer.encoding;
-    return other && other->source.defined() && other->source.storage() == source.storage() &&
-           other->source.meta() == source.meta() && other->columnDim == columnDim && other->format == format;
+    return other && other->source.defined() && other->source.storage() == weight.view.storage() &&
+           other->source.meta() == weight.view.meta() && other->columnDim == weight.columnDim &&
+           other->format == format;
   });
-  if (known != program.buffers.end()) return static_cast<BufferId>(known - program.buffers.begin());
+  if (known == program.buffers.end()) return std::nullopt;
+  return static_cast<BufferId>(known - program.buffers.begin());
+}
 
-  const auto dim = static_cast<int64_t>(columnDim);
-  Encoding encoding{.format = format, .columnDim = columnDim, .source = source};
-  Tensor values = source;
-  if (quantize != nullptr) {
-    Shape columns(source.sizes().begin(), source.sizes().begin() + dim + 1);
-    const Shape matrix = {product(columns), product(std::span(source.sizes()).subspan(columnDim + 1))};
-    const auto [levels, scales] = quantize(prim::reshape(contiguous(as(source, DType::F32)), matrix), format);
-    values = prim::reshape(levels, source.sizes());
-    columns.push_back(scales.size(1));
-    encoding.scales = program.addWeight(name + ".scales", toPanels(prim::reshape(scales, columns), dim));
-  }
-  values = as(values, format.element);
-  if (format.together > 1) values = toWords(contiguous(values), format);
-  return program.addWeight(name, toPanels(values, dim), std::move(encoding));
+BufferId encodeFloats(Program& program, const Weight& weight, const Format& format) {
+  if (const auto known = findEncoded(program, weight, format)) return *known;
+  Tensor values = as(weight.view, format.element);
+  if (format.together > 1) values = toWords(contiguous(inWholeWords(values, format)), format);
+  return program.addWeight(weight.name, toPanels(values, static_cast<int64_t>(weight.columnDim)),
+                           Encoding{.format = format, .columnDim = weight.columnDim, .source = weight.view});
+}
+
+BufferId encodeLevels(Program& program, const Weight& weight, const Levels& levels, Encoding encoding) {
+  encoding.columnDim = weight.columnDim;
+  encoding.source = weight.view;
+  encoding.scales = addForColumns(program, weight, "scales", levels.scales);
+  Shape sizes = weight.view.sizes();
+  sizes.back() += mod(-sizes.back(), encoding.format.together);
+  const Tensor words = toWords(prim::reshape(levels.levels, sizes), encoding.format);
+  return program.addWeight(weight.name, toPanels(words, static_cast<int64_t>(weight.columnDim)),
+                           std::move(encoding));
+}
+
+BufferId addForColumns(Program& program, const Weight& weight, std::string_view role, const Tensor& values) {
+  const auto columnDim = static_cast<int64_t>(weight.columnDim);
+  Shape sizes(weight.view.sizes().begin(), weight.view.sizes().begin() + columnDim + 1);
+  sizes.push_back(values.size(1));
+  return program.addWeight(fmt::format("{}.{}", weight.name, role),
+                           toPanels(prim::reshape(values, sizes), columnDim));
+}
+
+Nest packingNest(Program& program, const Shape& axes, const Encoding& encoding, const Expr& word,
+                 const std::string& name) {
+  const auto column = static_cast<int64_t>(encoding.columnDim);
+  Shape sizes = extentsOf(axes);
+  sizes[column] = ceilDiv(sizes[column], kPanelWidth);
+  sizes.emplace_back(kPanelWidth);
+  const BufferId buffer = program.add({.name = name,
+                                       .dtype = word->dtype,
+                                       .sizes = sizes,
+                                       .strides = contiguousStrides(sizes),
+                                       .encoding = encoding});
+  Shape first = axes;
+  first.back() *= encoding.format.together;
+  Nest pack{.axes = axes, .stores = {{program.load(buffer, encoding.wordAt(first)), word}}};
+  std::rotate(pack.axes.begin() + column, pack.axes.begin() + column + 1, pack.axes.end());
+  return pack;
 }
 
 }  // namespace ingot::loop

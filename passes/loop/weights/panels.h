@@ -2,27 +2,40 @@
 #pragma once
 
 #include "ir/loop/program.h"
+#include "passes/loop/weights/quantize.h"
 
 namespace ingot::loop {
-
-/// A weight as integer levels, [columns, depth], and a scale for each group, [columns, groups].
-struct Levels {
-  Tensor levels;
-  Tensor scales;
-};
-
-/// Rounds a contiguous f32 matrix, [columns, depth], to an integer format.
-using Quantizer = Levels (*)(const Tensor& matrix, const Format& format);
 
 /// A contraction's batch axes, its columns and its serial axes: the dimensions of its second operand.
 Shape panelAxes(const Nest& nest);
 
-/// The contraction's second operand over `panelAxes`, if it is a view of a weight whose values are known.
-std::optional<Tensor> weightOf(const Nest& nest, const Program& program);
+/// A contraction's second operand, whose values are known.
+struct Weight {
+  std::string name;
+  /// [batch..., columns, depth...].
+  Tensor view;
+  size_t columnDim = 0;
 
-/// Encodes `source`, which is [batch..., columns, depth...], or finds that done already.
-BufferId encodeWeight(Program& program, const std::string& name, const Tensor& source, size_t columnDim,
-                      const Format& format, Quantizer quantize = nullptr);
+  /// As contiguous f32, [batch * columns, depth], with zeros that make the last depth whole words.
+  Tensor matrix(const Format& format) const;
+};
+
+/// The contraction's second operand over `panelAxes`, if it is a view of a weight whose values are known.
+std::optional<Weight> weightOf(const Nest& nest, const Program& program);
+
+/// The buffer that holds the weight in this format already, if one does.
+std::optional<BufferId> findEncoded(const Program& program, const Weight& weight, const Format& format);
+/// For a format of floats. Finds it if that was done before.
+BufferId encodeFloats(Program& program, const Weight& weight, const Format& format);
+/// `levels` have the sizes of the weight's matrix. `encoding` brings the format, and any smoothing.
+BufferId encodeLevels(Program& program, const Weight& weight, const Levels& levels, Encoding encoding);
+/// Adds values for each column, [batch * columns, count], in the layout of a weight's scales.
+BufferId addForColumns(Program& program, const Weight& weight, std::string_view role, const Tensor& values);
+
+/// A nest that fills a new buffer of panels in each call. The last of `axes` counts words. The unused columns
+/// of the last panel keep whatever the arena held; their results are never stored.
+Nest packingNest(Program& program, const Shape& axes, const Encoding& encoding, const Expr& word,
+                 const std::string& name);
 
 Tensor contiguous(const Tensor& tensor);
 

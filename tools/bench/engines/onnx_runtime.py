@@ -1,9 +1,11 @@
-"""ONNX Runtime, on the model as exported and with its transformer fusions."""
+"""ONNX Runtime, on the model as exported, with its transformer fusions, and quantized."""
 
 import functools
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, ClassVar
 
+from ..results import ROUNDED_TOLERANCE
 from .setup import Call, Setup
 
 ONNX_FILE = "model.onnx"
@@ -13,7 +15,11 @@ class OnnxAsExported(Setup):
     name = "onnx"
     distributions = ("onnxruntime", "onnxscript")
     imports = ("onnxruntime",)
-    compile_imports = ("bench.engines.programs", "onnxscript.rewriter.ort_fusions", "torch.onnx")
+    compile_imports: ClassVar[tuple[str, ...]] = (
+        "bench.engines.programs",
+        "onnxscript.rewriter.ort_fusions",
+        "torch.onnx",
+    )
 
     def compile(self, base: Path | None) -> None:
         import torch
@@ -67,3 +73,63 @@ class OnnxFused(OnnxAsExported):
         if not any(counts.values()):
             raise RuntimeError("no fusion applies")
         ir.save(model, self.folder / ONNX_FILE, external_data=f"{ONNX_FILE}.data")
+
+
+class OnnxDynamic(OnnxAsExported):
+    name = "onnx-int8"
+    base: ClassVar[type[Setup] | None] = OnnxAsExported
+    compile_imports = (*OnnxAsExported.compile_imports, "onnxruntime.quantization")
+    tolerance = ROUNDED_TOLERANCE
+
+    @staticmethod
+    def _read(base: Path | None) -> Any:
+        import onnx
+
+        assert base is not None
+        model = onnx.load(base / ONNX_FILE)
+        # The quantizer transposes weights, and then trips over the shapes that were recorded for them.
+        weights = {tensor.name for tensor in model.graph.initializer}
+        kept = [info for info in model.graph.value_info if info.name not in weights]
+        del model.graph.value_info[:]
+        model.graph.value_info.extend(kept)
+        return model
+
+    def compile(self, base: Path | None) -> None:
+        import onnx
+        from onnxruntime import quantization
+
+        # Its integer convolution with run-time scales is slower than its f32 one.
+        quantization.quantize_dynamic(
+            self._read(base),
+            self.folder / ONNX_FILE,
+            ["MatMul", "Attention"],
+            per_channel=True,
+            extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
+        )
+
+
+class OnnxFusedDynamic(OnnxDynamic):
+    name = "onnx-fused-int8"
+    base = OnnxFused
+
+
+class OnnxCalibrated(OnnxDynamic):
+    name = "onnx-int8-calibrated"
+
+    def compile(self, base: Path | None) -> None:
+        from onnxruntime import quantization
+
+        model = self._read(base)
+        names = [port.name for port in model.graph.input]
+        state = self.case.state().values()
+        feeds = (dict(zip(names, [*each.values(), *state], strict=True)) for each in self.case.samples())
+        # A transformer's masks and norms do not survive a fixed 8-bit scale.
+        attends = any(node.op_type in ("Softmax", "Attention") for node in model.graph.node)
+        quantization.quantize_static(
+            model,
+            self.folder / ONNX_FILE,
+            SimpleNamespace(get_next=lambda: next(feeds, None)),
+            op_types_to_quantize=["MatMul", "Gemm", "Conv"] if attends else None,
+            per_channel=True,
+            activation_type=quantization.QuantType.QUInt8,
+        )

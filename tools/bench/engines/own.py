@@ -3,11 +3,15 @@
 import functools
 import json
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
+
 from ..cases import Case, cached_case
 from ..paths import BUILD
+from ..results import ROUNDED_TOLERANCE
 from .setup import Call, Setup
 
 
@@ -28,8 +32,13 @@ class Ingot(Setup):
     def _artifact(self) -> Path:
         return self.folder / "model.ingot"
 
+    def _arguments(self) -> Iterator[object]:
+        yield from self.flags
+
     def compile(self, base: Path | None) -> None:
-        _command("compile", self.source(self.case).program, "-o", self._artifact, "--no-cache", *self.flags)
+        _command(
+            "compile", self.source(self.case).program, "-o", self._artifact, "--no-cache", *self._arguments()
+        )
 
     def load(self, inputs: list[Any]) -> Call:
         import ingot
@@ -53,13 +62,35 @@ class DynamicIngot(Ingot):
         return cached_case(f"{case.name}_dynamic")
 
 
-class Int8Ingot(Ingot):
+class Bf16Ingot(Ingot):
+    name = "ingot-bf16"
+    flags: ClassVar[tuple[str, ...]] = ("--precision", "bf16")
+    tolerance = ROUNDED_TOLERANCE
+
+
+class TunedIngot(Ingot):
+    name = "ingot-tuned"
+    flags = ("--tune",)
+
+
+class Int8Ingot(Bf16Ingot):
+    """What is not quantized may use bf16, as it does in OpenVINO."""
+
     name = "ingot-int8"
-    flags = ("--quantize", "int8")
-    # The error is a figure to report. This only refuses nonsense.
-    tolerance = 1.0
+    flags = (*Bf16Ingot.flags, "--quantize", "int8")
 
 
-class Int4Ingot(Int8Ingot):
+class CalibratedIngot(Int8Ingot):
+    name = "ingot-int8-calibrated"
+
+    def _arguments(self) -> Iterator[object]:
+        yield from self.flags
+        for index, sample in enumerate(self.case.samples()):
+            path = self.folder / f"sample{index}.npz"
+            np.savez(path, **sample)
+            yield from ("--calibrate", path)
+
+
+class Int4Ingot(Bf16Ingot):
     name = "ingot-int4"
-    flags = ("--quantize", "int4")
+    flags = (*Bf16Ingot.flags, "--quantize", "int4")

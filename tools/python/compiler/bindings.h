@@ -11,6 +11,8 @@ namespace nb = nanobind;
 
 struct Options : CompileOptions {
   bool usesCache = true;
+  /// What `calibrate` was given, until Python has made `samples` of it.
+  nb::object calls = nb::none();
 };
 
 void defineOptions(nb::module_& module);

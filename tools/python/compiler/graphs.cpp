@@ -85,6 +85,15 @@ ArtifactBytes compileGraphs(const std::vector<std::pair<std::string, const Graph
   return lend(memory->bytes(), memory);
 }
 
+auto conventionOf(const Graph& graph) {
+  std::vector<std::pair<std::string, std::string_view>> inputs;
+  for (const Node* input : graph.placeholders()) {
+    const bool isTensor = input->annotation.kind == Annotation::Kind::Tensor;
+    inputs.emplace_back(input->target, shortName(isTensor ? input->meta().dtype : DType::I64));
+  }
+  return std::pair(graph.convention.inputTree, inputs);
+}
+
 }  // namespace
 
 void defineGraphs(nb::module_& module) {
@@ -96,6 +105,7 @@ void defineGraphs(nb::module_& module) {
           nb::call_guard<Interruptible>())
       .def_static("from_program", readExportedProgram)
       .def("check", check, nb::call_guard<Interruptible>())
+      .def("convention", conventionOf)
       .def("with_default_dtype", withDefaultDtype)
       .def(
           "digest", [](const Graph& graph) { return digest(graph); },

@@ -28,15 +28,41 @@ loop::Quantization toQuantization(nb::handle value) {
   fail("must be 'int8', 'int4' or None");
 }
 
+loop::Precision toPrecision(nb::handle value) {
+  if (value.is_none() || value.equal(nb::str("f32"))) return loop::Precision::F32;
+  if (value.equal(nb::str("bf16"))) return loop::Precision::Bf16;
+  fail("must be 'f32', 'bf16' or None");
+}
+
+nb::object toCalls(nb::handle value) {
+  // These can be iterated too, but not over calls.
+  const bool isOneValue =
+      nb::isinstance<nb::str>(value) || nb::hasattr(value, "keys") || nb::hasattr(value, "dtype");
+  if (!value.is_none() && (isOneValue || !nb::isinstance<nb::iterable>(value)))
+    fail("must be an iterable of calls, each a tuple of arguments or a dict of keywords");
+  return nb::borrow(value);
+}
+
+void takeSamples(Options& options, const std::vector<std::vector<Tensor>>& samples) {
+  options.calls = nb::none();
+  for (const std::vector<Tensor>& inputs : samples) {
+    NamedTensors& sample = options.samples.emplace_back();
+    for (const Tensor& input : inputs) sample.push_back({"", input});
+  }
+}
+
 /// Each is also a keyword of `ingot.compile`. `ingot.verify` and `torch.compile` take them from here.
 const std::map<std::string, void (*)(Options&, nb::handle)>& setters() {
   static const std::map<std::string, void (*)(Options&, nb::handle)> table = {
+      {"calibrate", [](Options& to, nb::handle value) { to.calls = toCalls(value); }},
       {"compile_cache", [](Options& to, nb::handle value) { to.usesCache = isTrue(value); }},
       {"cpus", [](Options& to, nb::handle value) { to.cpus = toNames(value); }},
       {"external_weights", [](Options& to, nb::handle value) { to.externalWeights = isTrue(value); }},
       {"gpus", [](Options& to, nb::handle value) { to.architectures = toNames(value); }},
+      {"precision", [](Options& to, nb::handle value) { to.precision = toPrecision(value); }},
       {"quantize", [](Options& to, nb::handle value) { to.quantization = toQuantization(value); }},
       {"tf32", [](Options& to, nb::handle value) { to.allowsTf32 = isTrue(value); }},
+      {"tune", [](Options& to, nb::handle value) { to.tunes = isTrue(value); }},
   };
   return table;
 }
@@ -55,7 +81,10 @@ Options readOptions(const nb::kwargs& given) {
     try {
       setters().at(name)(options, value);
     } catch (const Error& rule) {
-      fail("{} is {}, but {}", name, nb::repr(value).c_str(), rule.what());
+      // Samples would fill the screen.
+      const std::string shown =
+          name == "calibrate" ? fmt::format("a {}", nb::inst_name(value).c_str()) : nb::repr(value).c_str();
+      fail("{} is {}, but {}", name, shown, rule.what());
     }
   }
   if (!options.architectures.empty()) options.device = DeviceKind::Cuda;
@@ -68,6 +97,8 @@ Options readOptions(const nb::kwargs& given) {
 void defineOptions(nb::module_& module) {
   nb::class_<Options>(module, "Options")
       .def("__init__", [](Options* self, const nb::kwargs& given) { new (self) Options(readOptions(given)); })
+      .def_ro("calls", &Options::calls)
+      .def("take_samples", takeSamples)
       .attr("names") = optionNames();
 }
 

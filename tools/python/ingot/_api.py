@@ -3,7 +3,7 @@
 import importlib.util
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from ._capture.keywords import may_take, refusing_ambiguous_keywords
@@ -71,7 +71,10 @@ def compile(
     dynamic_shapes: Any = None,
     threads: int | None = None,
     compile_cache: bool = True,
+    precision: Literal["f32", "bf16"] | None = None,
     quantize: Literal["int8", "int4"] | None = None,
+    calibrate: Iterable[Any] | None = None,
+    tune: bool = False,
     external_weights: bool = False,
     cpus: Sequence[str] = (),
     gpus: Sequence[str] = (),
@@ -81,9 +84,10 @@ def compile(
     """Compiles whatever `capture` takes, or a graph. `threads` is as for `load`.
 
     A dict of graphs, programs or paths gives one entry point for each, and they share weights and state.
-    With `compile_cache=False` the on-disk cache is neither read nor written. `quantize`, `external_weights`
-    and `cpus` are the command's `--quantize`, `--external-weights` and `--cpu`. `gpus`, such as `["sm_90"]`,
-    compiles for CUDA and loads the result on the GPU; `tf32` is then `--tf32`.
+    With `compile_cache=False` the on-disk cache is neither read nor written. `precision`, `quantize`, `tune`,
+    `external_weights` and `cpus` are the command's flags of those names. `calibrate` gives calls of the first
+    entry point, each a tuple of arguments or a dict of keywords. `gpus`, such as `["sm_90"]`, compiles for
+    CUDA and loads the result on the GPU; `tf32` is then `--tf32`.
     """
     given = locals()
     _require_compiler()

@@ -1,6 +1,6 @@
 """The compiler. It loads LLVM, so import it only inside the functions that need it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from numpy.typing import NDArray
@@ -27,6 +27,9 @@ class Graph:
     def check(self) -> None:
         """Raises `ingot.Error` unless every call can be put in primitives. It generates no code."""
 
+    def convention(self) -> tuple[str, list[tuple[str, str]]]:
+        """Returns the JSON that says how arguments nest, if there is any, and each input's name and dtype."""
+
     def with_default_dtype(self, dtype: str, /) -> Graph:
         """Spells out what PyTorch implies while this, such as "float64", is its default dtype."""
 
@@ -50,7 +53,12 @@ class Options:
     """Takes the keywords of `ingot.compile` that `names` lists, and raises `ingot.Error` for a wrong one."""
 
     names: ClassVar[list[str]]
+    calls: Iterable[Any] | None
+    """What `calibrate` was given, until `take_samples`."""
+
     def __init__(self, **options: Any) -> None: ...
+    def take_samples(self, samples: Sequence[Sequence[Tensor]], /) -> None:
+        """Each has the inputs of the first entry point, in order."""
 
 def compile(entries: Sequence[tuple[str, Graph]], options: Options, /) -> NDArray[Any]:
     """Returns the bytes of an artifact with these entry points."""

@@ -35,7 +35,11 @@ def backend(
     if settings:
         raise Error(f'the backend "ingot" takes no {" or ".join(settings)}')
     # Now, because a segment that fails to compile only falls back on PyTorch.
-    options_for_running(options := dict(options or {}))
+    if options_for_running(options := dict(options or {})).calls is not None:
+        raise Error(
+            "calibrate needs the whole model's inputs, but torch.compile hands over parts of it; "
+            "use ingot.compile, or leave calibrate out to find scales at run time"
+        )
     written = {
         index
         for index, node in enumerate(module.graph.find_nodes(op="placeholder"))

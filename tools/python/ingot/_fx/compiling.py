@@ -7,6 +7,7 @@ from .. import _compiler
 from .._compiler import Options
 from .._native import Error
 from .._serve.model import Model
+from .calibration import read_samples
 from .graph import Graph
 
 
@@ -31,6 +32,8 @@ def build(graphs: Mapping[str, Graph], options: Options, threads: int | None = N
             wrappers.update(own)
         if len(live := [(name, entry) for name, entry in entries.items() if graphs[name]._is_live]) > 1:
             entries.update(zip(dict(live), _compiler.with_states_named_by_memory(live), strict=True))
+        if options.calls is not None and entries:
+            options.take_samples(read_samples(options.calls, next(iter(entries.values())), wrappers))
         artifact = _compiler.compile(list(entries.items()), options)
     except Error as error:
         if not (settings := next((graph._settings for graph in graphs.values() if graph._settings), "")):

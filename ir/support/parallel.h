@@ -1,4 +1,4 @@
-// Spreads a back end's modules over the cores.
+// Spreads independent jobs over the cores.
 #pragma once
 
 #include <algorithm>
