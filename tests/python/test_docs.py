@@ -79,9 +79,14 @@ def dead_references(page: Path) -> Iterator[str]:
         target = page.parent / path if path else page
         if not target.exists() or (anchor and anchor not in anchors_of(target)):
             yield f"{path}#{anchor}"
+    # A path with capitals has a placeholder in it.
+    paths = re.findall(r"(?<![\w/.-])(?:ir|passes|compiler|runtime|tools|tests|examples)/[\w/.*-]*", prose)
+    for path in paths:
+        if path.islower() and not any(harness.ROOT.glob(path.rstrip("./"))):
+            yield path
 
 
-def test_links_lead_somewhere() -> None:
+def test_links_and_source_paths_lead_somewhere() -> None:
     assert [f"{name_of(page)}: {each}" for page in PAGES for each in dead_references(page)] == []
 
 
