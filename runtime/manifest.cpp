@@ -65,6 +65,14 @@ format::Header readHeader(Bytes file) {
   return header;
 }
 
+/// A record's size in the first release. Members that were appended since keep their defaults if absent.
+template <typename Record>
+constexpr size_t kRequiredBytes = sizeof(Record);
+template <>
+constexpr size_t kRequiredBytes<format::Data> = offsetof(format::Data, encoding);
+template <>
+constexpr size_t kRequiredBytes<format::Kernel> = offsetof(format::Kernel, arithmetic);
+
 format::TableLocation locateTable(const format::Header& header, Bytes file, uint32_t index,
                                   size_t recordBytes) {
   format::TableLocation table;
@@ -292,10 +300,11 @@ Manifest readManifest(Bytes file) {
   manifest.forEach([&]<typename Record>(std::vector<Record>& records) {
     static_assert(std::has_unique_object_representations_v<Record>);
     if (index >= format::kRequiredTables && index >= manifest.header.tableCount) return;
-    const format::TableLocation table = locateTable(manifest.header, file, index++, sizeof(Record));
+    const format::TableLocation table = locateTable(manifest.header, file, index++, kRequiredBytes<Record>);
     records = std::vector<Record>(table.count);
     for (size_t i = 0; i < records.size(); ++i) {
-      std::memcpy(&records[i], &file[table.offset + (i * table.recordBytes)], sizeof(Record));
+      std::memcpy(&records[i], &file[table.offset + (i * table.recordBytes)],
+                  std::min<size_t>(table.recordBytes, sizeof(Record)));
     }
   });
   Validator(manifest, file).run();

@@ -243,3 +243,36 @@ def test_bad_samples_are_refused(sample, options, cause, tmp_path):
     path = harness.save(harness.export(nn.Linear(64, 16), torch.ones(2, 64)), tmp_path / "model.pt2")
     given = harness.save_tensors(sample, tmp_path / "sample.safetensors")
     assert cause in harness.ingot("compile", path, "--calibrate", given, *options, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("calls", "cause"),
+    [([], "no samples"), ([(torch.ones(2, 64),), ()], "calibration sample 2: ")],
+    ids=["none", "short"],
+)
+def test_bad_calls_are_refused(calls, cause):
+    with pytest.raises(ingot.Error, match=cause):
+        ingot.compile(nn.Linear(64, 16), torch.ones(2, 64), quantize="int8", calibrate=calls)
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem, self.inner, self.last = nn.Conv2d(3, 64, 1), nn.Conv2d(64, 64, 1), nn.Conv2d(64, 8, 1)
+
+    def forward(self, x):
+        x = self.stem(x).relu()
+        return self.last((x + self.inner(x)).relu())
+
+
+@pytest.mark.parametrize("setting", ["bf16", "calibrated"])
+def test_large_shortcut_reads_the_narrow_copy(setting):
+    torch.manual_seed(0)
+    module, (x, *samples) = Residual(), (torch.randn(2, 3, 48, 48) for _ in range(4))
+    options, tolerance = SETTINGS[setting]
+    options = options | ({"calibrate": samples} if "calibrate" in options else {})
+    model = ingot.compile(module, x, cpus=EXPANDED, **options)
+    assert error(model(x), module(x)) < tolerance
+    x[1, 0, 7, 7] = math.nan
+    assert model(x)[1, :, 7, 7].isnan().all()
+    assert model(x)[0].isfinite().all()
