@@ -14,10 +14,10 @@ from .crowding import measure_crowding
 from .engines import ENGINES, PRECISIONS
 from .machine import cores, peak_read_gbps
 from .measure import Bench, Measurement, Settings
-from .names import HELD_OUT, MATMUL, MODELS, VARIANTS
+from .names import HELD_OUT, MATMUL, MODELS, REAL, VARIANTS
 from .paths import BUILD
 
-_SETS = {"ten": MODELS, "held-out": HELD_OUT}
+_SETS = {"ten": MODELS, "held-out": HELD_OUT, "real": REAL}
 
 
 def _list_of(choices: Collection[str]) -> Callable[[str], list[str]]:
@@ -32,7 +32,7 @@ def _list_of(choices: Collection[str]) -> Callable[[str], list[str]]:
 
 
 def _parse_options() -> argparse.Namespace:
-    models = [*MODELS, *HELD_OUT, *VARIANTS, MATMUL]
+    models = [*MODELS, *HELD_OUT, *REAL, *VARIANTS, MATMUL]
     parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
     add = parser.add_argument
     add(

@@ -13,7 +13,7 @@ import numpy as np
 from .paths import PACKAGE, cache_folder
 
 LIBRARIES = ("torch", "torchvision", "transformers")
-_SAMPLES = 8
+SAMPLES = 8
 
 
 def _like(array: Any, generator: np.random.Generator) -> Any:
@@ -51,9 +51,11 @@ class Case:
         return dict(np.load(self.folder / "inputs.npz"))
 
     def samples(self) -> list[dict[str, Any]]:
-        """For calibration: seeded inputs like `inputs`, and none of them the one that errors are measured on."""
+        """For calibration: inputs like `inputs`, and none of them the one that errors are measured on."""
+        if stored := sorted(self.folder.glob("sample*.npz")):
+            return [dict(np.load(path)) for path in stored]
         generator, inputs = np.random.default_rng(1), self.inputs()
-        return [{name: _like(array, generator) for name, array in inputs.items()} for _ in range(_SAMPLES)]
+        return [{name: _like(array, generator) for name, array in inputs.items()} for _ in range(SAMPLES)]
 
     def state(self) -> dict[str, Any]:
         """The buffers that a call writes to, as they are before the first."""

@@ -52,6 +52,8 @@ def export_case(case: Case) -> None:
         digest = _digest(program, model.inputs)
         before = {name: (buffer._version, buffer.clone()) for name, buffer in model.module.named_buffers()}
         _save(folder / "inputs.npz", model.inputs)
+        for index, sample in enumerate(model.samples):
+            _save(folder / f"sample{index}.npz", sample)
         _save(folder / "expected.npz", flatten(model.module(*model.inputs.values())))
         state = {
             name: value

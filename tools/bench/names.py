@@ -23,3 +23,6 @@ MATMUL = "matmul"
 """One large product with a constant weight, which the benchmark compares with the machine's peak."""
 MATMUL_SIZES = (1024, 3072, 3072)
 """Rows, depth and columns."""
+
+REAL = ("resnet50_real", "vit_real", "minilm_real", "bert_real", "gpt2_real")
+"""Pretrained models on photographs and prose, for the errors of lower precision."""

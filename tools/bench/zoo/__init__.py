@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import torch
 
-from . import decode, dense, held_out, transformer, variants, vision
+from . import decode, dense, held_out, real, transformer, variants, vision
 from .model import Model, Size
 
 _BUILDERS: dict[str, Callable[[Size], Model]] = {
@@ -31,6 +31,11 @@ _BUILDERS: dict[str, Callable[[Size], Model]] = {
     "distilbert": held_out.distilbert,
     "t5_encoder": held_out.t5_encoder,
     "pythia": held_out.pythia,
+    "resnet50_real": lambda size: real.on_photographs(vision.resnet50(size)),
+    "vit_real": lambda size: real.on_photographs(transformer.vit(size)),
+    "minilm_real": lambda size: real.on_prose(transformer.minilm(size)),
+    "bert_real": lambda size: real.on_prose(transformer.bert(size)),
+    "gpt2_real": lambda size: real.on_prose(transformer.gpt2(size)),
 }
 
 

@@ -1,5 +1,6 @@
 """What the zoo hands out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -18,6 +19,8 @@ class Model:
     weights: str = SEEDED
     """The Hugging Face repository that the weights came from, or `SEEDED`."""
     dynamic_shapes: tuple[Any, ...] | None = None
+    samples: Sequence[dict[str, torch.Tensor]] = ()
+    """Other inputs, for calibration. Without any, seeded ones are drawn."""
 
     def export(self) -> torch.export.ExportedProgram:
         args = tuple(self.inputs.values())

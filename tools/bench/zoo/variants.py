@@ -24,7 +24,7 @@ def batched(model: Model, batch: int) -> Model:
             name: torch.cat([tensor.roll(row, -1) for row in range(batch)])
             for name, tensor in model.inputs.items()
         }
-    return replace(model, inputs=inputs)
+    return replace(model, inputs=inputs, samples=())
 
 
 def minilm_dynamic(size: Size) -> Model:
