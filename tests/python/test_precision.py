@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
-from precision_cases import Images, Tokens, build, error
 from torch import nn
 from torch.ao.quantization.fx import _decomposed  # noqa: F401 (defines the quantized_decomposed operators)
 from torch.export import Dim
@@ -16,6 +15,7 @@ from torchao.quantization import Int8WeightOnlyConfig, PerGroup, PerRow, quantiz
 
 import harness
 import ingot
+from precision_cases import Images, Tokens, build, error
 
 pytestmark = pytest.mark.usefixtures("_no_gradients")
 

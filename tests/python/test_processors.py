@@ -4,10 +4,10 @@ import subprocess
 
 import numpy as np
 import pytest
-import precision_cases
 import torch
 
 import harness
+import precision_cases
 from bench import zoo
 from bench.results import TOLERANCE, flatten, relative_error
 

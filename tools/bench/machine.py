@@ -37,7 +37,7 @@ def _peak(program: str, threads: int, seconds: float, *more: str) -> float | Non
 
 
 def peak_gflops(threads: int, precision: str = "f32") -> float | None:
-    """None unless `tools/dev bench` has built the program that measures it, and the processor has the instruction."""
+    """None if `tools/dev bench` has not built the measuring program, or the CPU lacks the instruction."""
     return _peak("ingot_fma_peak", threads, 0.1, precision) or None
 
 

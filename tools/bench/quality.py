@@ -16,7 +16,7 @@ _RUN_LENGTH = 192
 
 
 def _sampled_text(module: Any) -> list[tuple[torch.Tensor]]:
-    """The model writes its own calibration text from random first tokens, so that none is of the scored kind."""
+    """The model writes its own calibration text, so that calibration never sees the scored kind."""
     torch.manual_seed(0)
     first = torch.randint(module.config.vocab_size, (_RUNS, 1))
     runs = module.generate(

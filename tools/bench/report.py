@@ -30,7 +30,7 @@ def _versions(settings: Settings) -> dict[str, str]:
 
 
 def _roofline_seconds(measurement: Measurement, precision: str, read_gbps: float | None) -> float | None:
-    """The longer of direct arithmetic at the precision's peak, and one read of weights that no cache holds."""
+    """The longer of direct arithmetic at the precision's peak, and one read of uncached weights."""
     if not measurement.peak_gflops:
         return None
     facts = measurement.facts

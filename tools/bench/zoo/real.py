@@ -16,7 +16,7 @@ _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.22
 
 
 def on_photographs(model: Model) -> Model:
-    """The input is matplotlib's sample portrait, and the samples are crops of scikit-learn's two photographs."""
+    """The input is matplotlib's sample portrait. The samples are crops of scikit-learn's photographs."""
     ((name, example),) = model.inputs.items()
     prepare = v2.Compose(
         [

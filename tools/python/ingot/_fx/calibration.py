@@ -25,7 +25,7 @@ def _copied(value: Any, port: Port) -> _compiler.Tensor:
 def read_samples(
     calls: Iterable[Any], graph: _compiler.Graph, wrappers: Wrappers
 ) -> list[list[_compiler.Tensor]]:
-    """Returns the graph's inputs for each call: a tuple of arguments, a dict of keywords, or a lone argument."""
+    """Returns the graph's inputs for each call: a tuple of arguments, a dict of keywords or one value."""
     tree, inputs = graph.convention()
     ports = [Port(name, dtype, (), False) for name, dtype in inputs]
     signature = Signature(json.loads(tree or "null"), [port.name for port in ports], wrappers)
