@@ -41,10 +41,19 @@ Tensor withoutRepeats(const Tensor& tensor) {
   return Tensor::fromStorage(std::move(flat), tensor.storage());
 }
 
+/// A weight without data may still hold the bytes that it was stored as, such as a pickle.
+std::string digestOfStoredBytes(const Storage& storage) {
+  if (storage.bytes.empty()) return "";
+  Hasher hasher;
+  hasher.addBytes(storage.bytes);
+  return hasher.finish();
+}
+
 void addAttributes(Hasher& hasher, const Graph& graph) {
   for (const auto& [name, attribute] : graph.attributes) {
     const bool missing = attribute.tensor.keys().highest() == DispatchKey::Meta;
-    hasher.addField(missing ? "" : digest(withoutRepeats(attribute.tensor)));
+    hasher.addField(missing ? digestOfStoredBytes(*attribute.tensor.storage())
+                            : digest(withoutRepeats(attribute.tensor)));
   }
   for (const auto& [name, subgraph] : graph.subgraphs) addAttributes(hasher, *subgraph);
 }

@@ -15,7 +15,7 @@ Tensor bagsOf(const Tensor& indices, const Tensor& offsets, const Sym& bagCount,
   return paddingIndex < 0 ? bags : where(eq(indices, paddingIndex), bagCount, bags);
 }
 
-/// The other three results serve only the backward pass, and their sizes follow PyTorch's choice of kernel.
+/// The other three results serve only the backward pass, and `checkSupported` refuses a graph that uses them.
 Tensors embeddingBag(const Tensor& weight, const Tensor& indices, const Tensor& offsets,
                      Ignored /*scaleGradient*/, int64_t mode, Ignored /*sparse*/, const Tensor& sampleWeights,
                      bool hasLastOffset, int64_t paddingIndex) {

@@ -13,14 +13,18 @@ struct Standardized {
   Tensor inverseDeviation;
 };
 
-/// `squares` is the least type in which the variance is taken.
-Standardized standardize(const Tensor& input, const Dims& dims, double epsilon, DType squares = DType::F32) {
+/// What becomes of values whose squares overflow. Each norm follows PyTorch's.
+enum class Overflow : uint8_t { GivesNaN, GivesZero, IsAvoided };
+
+Standardized standardize(const Tensor& input, const Dims& dims, double epsilon,
+                         Overflow overflow = Overflow::GivesNaN) {
   requireFloat(input);
   const Tensor x = widen(input);
   const Tensor center = convert(centerOf(x, dims), x.dtype());
   const Tensor centered = x - center;
-  const Tensor wide = x.dtype() == DType::F64 ? centered : convert(centered, squares);
-  const Tensor variance = mean(wide * wide, dims, true);
+  const Tensor wide = overflow == Overflow::IsAvoided ? convert(centered, DType::F64) : centered;
+  Tensor variance = mean(wide * wide, dims, true);
+  if (overflow == Overflow::GivesNaN) variance = where(eq(variance, kInfinity), kNan, variance);
   const Tensor inverse = convert(rsqrt(variance + epsilon), x.dtype());
   return {.value = centered * inverse,
           .mean = center,
@@ -128,8 +132,8 @@ struct ChannelNorm {
     if (acrossBatch) dims.insert(dims.begin(), 0);
     if (dims.empty())
       fail("instance normalization needs a spatial dimension but got sizes {}", toString(input.sizes()));
-    // As in PyTorch, where the squares of huge values do not overflow.
-    const Standardized x = standardize(input, dims, epsilon, acrossBatch ? DType::F64 : DType::F32);
+    const Standardized x =
+        standardize(input, dims, epsilon, acrossBatch ? Overflow::IsAvoided : Overflow::GivesZero);
     const Tensor result = finished(scaleChannels(x.value, weight, bias));
     const Sym count = product(sizesAt(input, dims));
     update(runningMean, x.mean);

@@ -1,6 +1,7 @@
 #include "ir/replay/replay.h"
 
 #include <algorithm>
+#include <array>
 #include <unordered_set>
 
 #include "ir/dispatch/dispatcher.h"
@@ -57,15 +58,28 @@ Arg resolveArgument(const Arg& arg, const Node& user, const Resolver& resolve) {
   return isWide ? value : Arg(prim::map(ScalarOp::Cast, {value.toTensor()}, DType::F32));
 }
 
-/// Whether the call works in place on an attribute, or on what other such calls returned.
-bool changesAttribute(const Operator& op, const Node& node) {
-  const Node* changed = &node;
-  for (const Operator* each = &op; each != nullptr; each = OperatorTable::builtin().find(changed->target)) {
-    if (changed->args.empty() || !changed->args[0].is<Node*>() || each->schema.parameters.empty() ||
-        !each->schema.parameters[0].written)
-      return false;
-    changed = changed->args[0].toNode();
-    if (changed->kind != Node::Kind::CallFunction) return changed->kind == Node::Kind::GetAttr;
+bool worksInPlace(const Operator* op) {
+  return op != nullptr && !op->schema.parameters.empty() && op->schema.parameters[0].written;
+}
+
+/// Whether PyTorch returns the very object that is `operand`. Capture puts an alias before such a
+/// `contiguous`.
+bool returnsOperand(const Node& call, const Node& operand) {
+  constexpr auto kMayDoNothing = std::to_array<std::string_view>(
+      {"aten.to.", "aten.type_as.", "aten.contiguous.", "aten.alias.", "aten.dropout."});
+  const auto isTarget = [&](std::string_view name) { return call.target.starts_with(name); };
+  return worksInPlace(OperatorTable::builtin().find(call.target)) ||
+         (std::ranges::any_of(kMayDoNothing, isTarget) &&
+          call.annotation.tensor == operand.annotation.tensor);
+}
+
+/// Whether the call's first argument is an input or an attribute, perhaps handed on by other calls.
+bool takesCallersTensor(const Node& node) {
+  for (const Node* call = &node; !call->args.empty() && call->args[0].is<Node*>();) {
+    const Node* operand = call->args[0].toNode();
+    if (!returnsOperand(*call, *operand)) return false;
+    if (operand->kind != Node::Kind::CallFunction) return true;
+    call = operand;
   }
   return false;
 }
@@ -215,13 +229,14 @@ Arg callNode(const Operator& op, const Node& node, const Resolver& resolve) {
       std::ranges::any_of(args, [](const Arg& arg) { return arg.is<Tensor>() || arg.is<double>(); }))
     return resolve(node.annotation.scalar);
   const Arg result = dispatch(op, args);
-  // The next call would have to see the new layout.
-  if (changesAttribute(op, node) && result.is<Tensor>() && args[0].is<Tensor>() &&
+  // The caller, or the next call, would have to see the new layout.
+  if (worksInPlace(&op) && result.is<Tensor>() && args[0].is<Tensor>() &&
       (result.toTensor().sizes() != args[0].toTensor().sizes() ||
-       result.toTensor().strides() != args[0].toTensor().strides()))
+       result.toTensor().strides() != args[0].toTensor().strides()) &&
+      takesCallersTensor(node))
     fail(
-        "a graph cannot change the sizes or strides of a buffer or a parameter; use a view, such as t() for "
-        "t_()");
+        "a graph cannot change the sizes or strides of a buffer, a parameter or an input; use a view, such "
+        "as t() for t_()");
   return Conformer(resolve, args, !op.primitive).conform(result, node.annotation);
 }
 

@@ -4,10 +4,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/kernels/elements.h"
+
 namespace ingot {
 namespace {
 
 constexpr size_t kMostSteps = 6;
+/// Adding at most this much rounds a score by under 1e-5. It covers relative position biases and Swin's -100.
+constexpr double kSmallAddend = 128;
 
 // The second form of `blind` is Core ATen's.
 constexpr std::string_view kSoftmax = R"(
@@ -28,6 +32,8 @@ constexpr std::string_view kScores = R"(
 )";
 
 bool isMatrix(const Arg& arg) { return metaOf(arg) != nullptr && metaOf(arg)->rank() >= 2; }
+
+bool isPowerOfTwo(double factor) { return std::abs(factor) == std::ldexp(1.0, std::ilogb(factor)); }
 
 /// Walks back from the second product.
 class Finder {
@@ -50,11 +56,48 @@ class Finder {
     found_.safe = !(*softmax)["guard"].isNone();
     std::ranges::copy(softmax->calls(), std::back_inserter(inside_));
     const bool isAlongKeys = wrapDim((*softmax)["dim"].toInt(), meta.rank()) == meta.rank() - 1;
-    return isAlongKeys && meta.numel() != 0 && follow((*softmax)["scores"], 0) ? std::optional(found_)
-                                                                               : std::nullopt;
+    if (!isAlongKeys || meta.numel() == 0 || !follow((*softmax)["scores"], 0)) return std::nullopt;
+    return factorsMerge() && addendsMerge() ? std::optional(found_) : std::nullopt;
   }
 
  private:
+  /// Attention has one scale. It must overflow or vanish where the written factors do.
+  bool factorsMerge() {
+    double scale = 1;
+    for (const WrittenAttention::Step& step : found_.steps) {
+      if (step.op != ScalarOp::Mul && step.op != ScalarOp::Div) continue;
+      const double number = std::abs(*matcher_.number(step.operand));
+      const double factor = step.op == ScalarOp::Mul ? number : 1 / number;
+      if ((scale - 1) * (factor - 1) < 0) return false;
+      scale *= factor;
+    }
+    return std::isnormal(static_cast<float>(scale));
+  }
+
+  /// Attention adds one bias, after scaling. A large addend rounds the scores, as in `(scores + b) - b`, and
+  /// would round them otherwise if it were merged with another or scaled first.
+  bool addendsMerge() {
+    Args addends;
+    bool isRegrouped = false;
+    for (const WrittenAttention::Step& step : found_.steps) {
+      if (step.op == ScalarOp::Add || step.op == ScalarOp::Sub) {
+        addends.push_back(step.operand);
+      } else if (step.op != ScalarOp::Where && !addends.empty()) {
+        isRegrouped = isRegrouped || !isPowerOfTwo(*matcher_.number(step.operand));
+      }
+    }
+    return (addends.size() <= 1 && !isRegrouped) ||
+           std::ranges::all_of(addends, [&](const Arg& addend) { return isSmallOrInfinite(addend); });
+  }
+
+  bool isSmallOrInfinite(const Arg& addend) {
+    const auto isHarmless = [](double value) { return std::abs(value) <= kSmallAddend || std::isinf(value); };
+    if (const auto number = matcher_.number(addend)) return isHarmless(*number);
+    const Tensor values = matcher_.constant(addend);
+    return values.defined() &&
+           std::ranges::all_of(kernels::readAll<double>(withoutBroadcasting(values)), isHarmless);
+  }
+
   /// Looks through calls that keep the matrices and their order.
   Arg beforeRegrouping(Arg value) {
     static const Graph pattern = parsePattern("regrouped(source)");
@@ -79,7 +122,7 @@ class Finder {
       if (match[name].isNone()) continue;
       const auto number = matcher_.number(match[name]);
       if ((op == Mul || op == Div) && !std::isnormal(static_cast<float>(number.value_or(0)))) break;
-      // Shifting all scores alike serves only to round them, which merged addends would not do.
+      // Shifting all scores alike serves only to round them.
       if ((op == Add || op == Sub) && number.value_or(0) != 0) break;
       return WrittenAttention::Step{op, &match.root(), match[name], match["kept"], match["hidden"]};
     }

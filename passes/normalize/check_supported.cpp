@@ -6,10 +6,19 @@
 #include "ir/replay/replay.h"
 #include "ir/support/error.h"
 #include "ir/support/error_context.h"
+#include "passes/analysis/effects.h"
 #include "passes/normalize/passes.h"
 
 namespace ingot {
 namespace {
+
+/// The operator leaves these out, because their sizes and values follow PyTorch's choice of kernel.
+bool isBackwardOnlyResult(const Node& node) {
+  if (node.target != kGetItem || node.args.size() != 2 || !node.args[0].is<Node*>()) return false;
+  const Node& call = *node.args[0].toNode();
+  return isKnownCall(call) && familyOf(call).find("embedding_bag") != std::string_view::npos &&
+         node.args[1] != Arg(0);
+}
 
 /// Each problem once, with the places where it occurs.
 class Problems {
@@ -21,6 +30,11 @@ class Problems {
     for (const auto& node : graph.nodes()) {
       visit(node->annotation, *node);
       if (node->kind == Node::Kind::GetAttr) visitAttribute(graph, *node);
+      node->forEachInput([&](const Node* input) {
+        if (isBackwardOnlyResult(*input))
+          add("result of embedding_bag that is meant for the backward pass; use only the first",
+              placeOf(*input));
+      });
       if (node->kind != Node::Kind::CallFunction) continue;
       if (const Graph* subgraph = inlinedSubgraph(graph, *node)) {
         visit(*subgraph);

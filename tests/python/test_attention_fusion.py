@@ -39,7 +39,11 @@ FUSED = {
     "one_matrix": lambda q, k, v, keep: (q[0, 0] @ k[0, 0].T).softmax(-1) @ v[0, 0],
     "shared_keys": lambda q, k, v, keep: (q @ k[:, :1].mT).softmax(-1) @ v[:, :1],
     "added": lambda q, k, v, keep: (additive(keep) + 0.3 * (q @ k.mT)).softmax(-1) @ v,
-    "added_then_scaled": lambda q, k, v, keep: ((q @ k.mT - additive(keep, 4.0)) * 0.3).softmax(-1) @ v,
+    "added_then_scaled": lambda q, k, v, keep: ((q @ k.mT - additive(keep, 4.0)) * 0.25).softmax(-1) @ v,
+    "two_small_constants": lambda q, k, v, keep: (
+        ((q @ k.mT + torch.arange(53) / 9 + additive(causal(q, k), -100.0)) * 0.3).softmax(-1) @ v
+    ),
+    "two_factors": lambda q, k, v, keep: (q @ k.mT / 3 * 0.7).softmax(-1) @ v,
     "added_causal": lambda q, k, v, keep: (q @ k.mT + additive(causal(q, k))).softmax(-1) @ v,
     "filled": lambda q, k, v, keep: (q @ k.mT).masked_fill(~keep, -INF).softmax(-1) @ v,
     "filled_finite": lambda q, k, v, keep: (q @ k.mT).masked_fill(~keep, -1e4).softmax(-1) @ v,
@@ -63,6 +67,11 @@ LEFT_ALONE = {
     "returning_weights": returning_weights,
     "over_queries": lambda q, k, v, keep: (q @ k.mT).softmax(-2) @ v,
     "capped": lambda q, k, v, keep: (q @ k.mT).tanh().softmax(-1) @ v,
+    "added_and_taken": lambda q, k, v, keep: (
+        (q @ k.mT + additive(keep, 1e9) - additive(keep, 1e9)).softmax(-1) @ v
+    ),
+    "added_then_scaled": lambda q, k, v, keep: ((q @ k.mT + additive(keep, -1e9)) * 0.3).softmax(-1) @ v,
+    "scaled_and_back": lambda q, k, v, keep: (q @ k.mT * 1e38 / 1e38).softmax(-1) @ v,
     "negated": lambda q, k, v, keep: (additive(keep) - q @ k.mT).softmax(-1) @ v,
 }
 

@@ -9,6 +9,7 @@ from torch import nn
 from torch.export import Dim
 from torch.testing import assert_close
 
+import harness
 import ingot
 
 ONE = torch.ones(1)
@@ -182,3 +183,93 @@ def test_reshaping_a_buffer_in_place_is_refused(change: Callable[[torch.Tensor],
     with pytest.raises(ingot.Error, match="cannot change the sizes or strides of a buffer"):
         ingot.compile(lambda x: change(module.table) * x, torch.ones(1))
     assert module.table.tolist() == [[0, 1], [2, 3]]
+
+
+def turn_without_gradients(x):
+    with torch.no_grad():
+        x.t_()
+    return x * 2
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.t_() * 2,
+        lambda x: x.add_(1).t_() * 2,
+        lambda x: x.float().transpose_(0, 1) * 2,
+        lambda x: x.contiguous().t_() * 2,
+        turn_without_gradients,
+    ],
+    ids=["t", "after_a_write", "cast", "contiguous", "block"],
+)
+def test_reshaping_an_input_in_place_is_refused(function):
+    x = torch.ones(2, 3)
+    with pytest.raises(ingot.Error, match=r"cannot change the sizes or strides of .* an input"):
+        ingot.compile(function, x)
+    assert x.shape == (2, 3)
+
+
+def test_a_view_of_an_input_may_be_reshaped_in_place():
+    def function(x):
+        return x.squeeze_()[1:].t_() * 2, x.double().unsqueeze_(0)
+
+    x = torch.randn(4, 3)
+    assert_close(ingot.compile(function, x)(x), function(x))
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cell = nn.RNNCell(1, 1).requires_grad_(False)
+        self.register_buffer("hidden", torch.zeros(1))
+
+    def forward(self, x):
+        self.hidden = self.cell(x, self.hidden)
+        return self.hidden * 1
+
+
+class Averaging(Recurrent):
+    def forward(self, x):
+        result = x - self.hidden
+        with torch.no_grad():
+            self.hidden = (self.hidden + x) / 2
+        return result
+
+
+class Unpacking(Recurrent):
+    def forward(self, x):
+        result, self.hidden = x - self.hidden, self.hidden + x
+        return result
+
+
+class Casting(Recurrent):
+    def forward(self, x):
+        self.hidden = self.hidden.to(x.dtype)
+        return x + self.hidden
+
+
+@pytest.mark.parametrize("kind", [Recurrent, Averaging, Unpacking])
+def test_an_assignment_that_export_dropped_is_refused(kind, tmp_path):
+    module = nn.Sequential(kind())
+    program = harness.export(module, ONE)
+    for model in (program, harness.save(program, tmp_path / "model.pt2")):
+        with pytest.raises(ingot.Error, match=r"assigns the buffer 0\.hidden, but torch\.export dropped"):
+            ingot.compile(model)
+    assert calls(ingot.compile(module, ONE)) == pytest.approx(calls(module), abs=1e-5)
+
+
+@pytest.mark.parametrize("module", [Recurrent(), nn.Sequential(Casting())], ids=["root", "cast"])
+def test_an_export_that_lost_nothing_compiles(module):
+    assert calls(ingot.compile(harness.export(module, ONE))) == pytest.approx(calls(module), abs=1e-5)
+
+
+def test_results_for_a_backward_pass_are_refused_or_left_to_pytorch():
+    def bags(table, indices, offsets):
+        return torch.ops.aten._embedding_bag(table, indices, offsets, mode=2)
+
+    arguments = torch.randn(5, 2), torch.tensor([0, 3, 4]), torch.tensor([0, 2])
+    with pytest.raises(ingot.Error, match="result of embedding_bag that is meant for the backward pass"):
+        ingot.compile(bags, *arguments)
+    with pytest.warns(UserWarning, match="embedding_bag"):
+        assert_close(torch.compile(bags, backend="ingot")(*arguments), bags(*arguments))
+    assert ingot.verify(lambda *given: bags(*given)[0], *arguments)

@@ -127,3 +127,19 @@ def test_a_graphs_is_the_same_in_another_process_and_covers_its_weights(tmp_path
     assert digest(ingot.capture(layer, torch.zeros(3, 4))) != before
     layer.weight.data[1, 2] += 1
     assert digest(graph) != before
+
+
+def test_a_graphs_covers_weights_that_the_compiler_cannot_read(tmp_path):
+    def pickled(value):
+        layer = torch.nn.Linear(2, 2, bias=False)
+        layer.weight = torch.nn.Parameter(TwoTensor(torch.ones(2, 2), torch.full((2, 2), value)), False)
+        return ingot.capture(harness.save(harness.export(layer, torch.ones(2)), tmp_path / "model.pt2"))
+
+    def sparse(value):
+        module = torch.nn.Module()
+        module.register_buffer("table", (torch.eye(2) * value).to_sparse())
+        return ingot.capture(lambda x: module.table.to_dense() + x, torch.ones(2))
+
+    for graph in (pickled, sparse):
+        first, same, other = (digest(graph(value)) for value in (1.0, 1.0, 2.0))
+        assert first == same != other

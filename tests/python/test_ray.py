@@ -195,3 +195,31 @@ def test_what_cannot_be_a_batch_is_named(predictor, model):
         predictor(ingot.compile(lambda x: x.sum(), torch.ones(3)))
     with pytest.raises(ingot.Error, match="output 'out' has 2 rows for a batch of 3"):
         predictor(ingot.compile(lambda x: x.sum(0), torch.ones(3, 2)))({"x": np.ones((3, 2), np.float32)})
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: x - x.float().mean(0), lambda x: x.cumsum(0), lambda x: x.flip(0), lambda x: x / x.sum(0)],
+    ids=["mean", "cumsum", "flip", "share"],
+)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int64])
+def test_a_model_that_mixes_rows_is_neither_cut_nor_padded(function, dtype):
+    from ingot.ray import Predictor
+
+    x = torch.arange(1, 17, dtype=dtype).view(8, 2)
+    predict = Predictor(ingot.compile(function, x[:4]))
+    np.testing.assert_allclose(predict({"x": x[:4].numpy()})["out"], function(x[:4]), rtol=1e-6)
+    for count in (1, 3, 8):
+        with pytest.raises(ingot.Error, match=f"'out' depends on other rows, so a batch of {count} cannot"):
+            predict({"x": x[:count].numpy()})
+
+
+def test_a_model_that_draws_numbers_or_checks_its_rows_is_padded():
+    from ingot.ray import Predictor
+
+    def function(x):
+        torch._assert_async((x > 0).all())
+        return x + torch.rand_like(x)
+
+    x = np.arange(1, 4, dtype=np.float32)
+    assert (np.floor(Predictor(ingot.compile(function, torch.ones(4)))({"x": x})["out"]) == x).all()

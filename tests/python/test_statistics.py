@@ -55,6 +55,23 @@ def test_batch_norm_of_huge_data(mode):
     harness.check(lambda x: F.batch_norm(x.t(), None, None, training=True), floats(3, 40) * 1e25, mode=mode)
 
 
+@pytest.mark.parametrize(("dtype", "scale"), [(torch.float32, 1e25), (torch.float64, 1e200)])
+def test_norms_overflow_as_in_pytorch(dtype, scale, mode):
+    def function(x):
+        return {
+            "layer": F.layer_norm(x, (40,)),
+            "group": F.group_norm(x, 2),
+            "instance": F.instance_norm(x),
+            "rms": F.rms_norm(x, (40,)),
+            "unit": F.normalize(x, dim=2),
+        }
+
+    x = floats(2, 4, 40).to(dtype)
+    x[0] *= scale
+    assert function(x)["layer"][0].isnan().all()
+    harness.check(function, x, mode=mode)
+
+
 def test_deviation_beside_a_large_offset(mode):
     harness.check(lambda x: (x.std(1), x.var(0), torch.var_mean(x)), floats(40, 300) + 1e5, mode=mode)
 

@@ -23,16 +23,17 @@ def saved(folder, model, *args, name="model"):
 
 
 class WrittenAttention(nn.Module):
-    def forward(self, x, offset):
-        mixed = (x @ x.T + offset - offset).softmax(-1) @ x
+    def forward(self, q, k, v):
+        mixed = (q @ k * 0.77 * 0.7).softmax(-1) @ v
         return mixed.tanh() * 2
 
 
 def test_names_the_first_diverging_pass_and_saves_a_reproducer(tmp_path):
-    """The offset rounds the scores away, unless a pass first merges what is added to them."""
-    small, x, offset = tmp_path / "small.fx", torch.eye(8) * 2, torch.full((8, 8), 1e9)
-    given = harness.save_tensors({"x": x, "offset": offset}, tmp_path / "inputs.safetensors")
-    path = saved(tmp_path, WrittenAttention(), x, offset)
+    """Each pair of scores is two neighbouring floats, so the rounding of the scale decides which ones tie."""
+    small, k = tmp_path / "small.fx", 2.0**30 * 1.5 + 128 * torch.arange(128.0).view(64, 1, 2)
+    inputs = {"q": torch.ones(64, 1, 1), "k": k, "v": torch.eye(2).repeat(64, 1, 1)}
+    given = harness.save_tensors(inputs, tmp_path / "inputs.safetensors")
+    path = saved(tmp_path, WrittenAttention(), *inputs.values())
     found = verify(path, "--inputs", given, "--reproducer", small, status=3)["divergence"]
     assert (found["pass"], found["node"]) == ("fuse-attention", "matmul_1")
     assert (found["file"], found["line"]) == (__file__, WrittenAttention.forward.__code__.co_firstlineno + 1)

@@ -1,6 +1,9 @@
 #include "compiler/pt2/read/pt2.h"
 
+#include <algorithm>
+
 #include "compiler/pt2/read/pt2_archive.h"
+#include "compiler/pt2/read/pt2_assignments.h"
 #include "compiler/pt2/read/pt2_convention.h"
 #include "compiler/pt2/read/pt2_graph.h"
 #include "compiler/pt2/read/pt2_guards.h"
@@ -30,13 +33,23 @@ class ProgramReader {
       Guard guard = pt2::readGuard(code.toString(), inputs);
       if (guard.condition != 1) graph_.guards.push_back(std::move(guard));
     }
+    for (const Json& guard : program_.itemsOf("size_guards")) addSizeGuard(guard);
     reader_.addCalls();
     readOutputs();
     reader_.addUnusedAttributes();
+    for (Guard& guard : pt2::guardsForDroppedAssignments(graph_)) graph_.guards.push_back(std::move(guard));
     return std::move(graph_);
   }
 
  private:
+  /// Ingot's own capture adds these, for the branches that export settles without a guard.
+  void addSizeGuard(const Json& guard) {
+    const Annotation parsed = sizes_.scalar(guard["condition"]);
+    const Sym condition = parsed.kind == Annotation::Kind::Bool ? parsed.scalar : 0;
+    if (condition != 1 && std::ranges::count(graph_.guards, condition, &Guard::condition) == 0)
+      graph_.guards.push_back({condition, guard["message"].toString()});
+  }
+
   /// Pairs each of the signature's specs with the graph's argument at its position.
   std::vector<std::pair<Json, Json>> specified(std::string_view specKey, std::string_view argumentKey) const {
     const std::vector<Json> specs = module_["signature"][specKey].items();

@@ -94,15 +94,18 @@ Attribute Archive::attribute(const std::string& name, Attribute::Kind kind, cons
   if (found == payloads_.end())
     return missing("the file holds no raw data for it; export the model with PyTorch 2.11 or newer");
   const auto& [folder, entry] = found->second;
+  const std::string path = folder + entry["path_name"].toString();
   if (entry["use_pickle"].toBool()) {
+    // The pickle's bytes are kept for the graph's digest.
     return missing(
         "it is stored as a pickle, as tensor subclasses are, and Ingot never executes those; in Python, "
-        "give the model to ingot.compile, which unwraps subclasses, and save the result");
+        "give the model to ingot.compile, which unwraps subclasses, and save the result",
+        storage(path));
   }
   const TensorMeta meta = sizes.tensor(entry["tensor_meta"]).tensor;
   if (meta.dtype != recorded.dtype || meta.sizes != recorded.sizes)
     fail("it is stored as {}, but the graph expects {}", meta.str(), recorded.str());
-  const std::shared_ptr<Storage> bytes = storage(folder + entry["path_name"].toString());
+  const std::shared_ptr<Storage> bytes = storage(path);
   if (!readWeights_) return missing("the weights were not read", bytes);
   if (bytes->bytes.empty() && meta.numel() != 0) {
     return missing(

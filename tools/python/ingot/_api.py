@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from ._capture.keywords import may_take, refusing_ambiguous_keywords
 from ._fx.graph import Graph
-from ._native import Error, digest_fields
+from ._native import Error
 from ._serve.digests import digest_of_data
 from ._serve.model import Model, check_threads, encode_path
 from ._verify.report import Report
@@ -126,11 +126,4 @@ def digest(value: Any) -> str:
 
     A tensor's cover its subclass's name, its dtype, shape and values, and neither strides nor addresses.
     """
-    if isinstance(value, Model):
-        return value._digest()
-    if not isinstance(value, Graph):
-        return digest_of_data(value)
-    # What a subclass holds shows only once it is unwrapped.
-    unwrapped = [value._unwrap()[0].digest()] if value._unwrap else []
-    printed = value._read().digest()
-    return digest_fields([printed, *unwrapped]) if unwrapped else printed
+    return value._digest() if isinstance(value, Model | Graph) else digest_of_data(value)

@@ -14,6 +14,7 @@ from ._native import Error
 from ._serve.arrays import view_input, widen_bf16
 from ._serve.conversion import Array, Converter, automatic_conversion, comes_in_rows
 from ._serve.model import Model, load
+from ._serve.row_mixing import mixed_output
 
 __all__ = ["Predictor"]
 
@@ -39,7 +40,7 @@ def _rows_of(column: Any) -> Any:
 
 
 class Predictor:
-    """Adds a model's outputs to each batch, as columns of their names. It must treat rows independently.
+    """Adds a model's outputs to each batch, as columns of their names.
 
     `model` is a `Model`, or the path of an artifact that every worker can read. Each input comes from the
     column of its name, unless `columns` maps it to another. `convert` is as for `automatic_conversion`.
@@ -54,6 +55,7 @@ class Predictor:
     ) -> None:
         self._model = model if isinstance(model, Model) else load(model)
         self._convert = convert
+        self._is_rowwise = False
         inputs = self._model.inputs
         if not inputs:
             raise Error("the model has no inputs, so it cannot take a batch")
@@ -128,6 +130,12 @@ class Predictor:
             self._call([array.take(range(start, start + size), 0, mode="clip") for array in arrays], size)
             for start in range(0, count, size)
         ]
+        if not self._is_rowwise and (name := mixed_output(self._model, arrays, size)):
+            raise Error(
+                f"output '{name}' depends on other rows, so a batch of {count} cannot be cut or padded to "
+                f"the model's {size}; compile the model with a dynamic batch size"
+            )
+        self._is_rowwise = True
         return {name: np.concatenate([piece[name] for piece in pieces])[:count] for name in pieces[0]}
 
     def _call(self, columns: list[Any], count: int) -> dict[str, Array]:

@@ -1,7 +1,8 @@
 """Captures a call with torch.export, or with Dynamo where a subclass defeats export."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +13,15 @@ from torch.utils import _pytree as pytree
 
 from .._fx.decompositions import decompose
 from .._fx.graph import Graph
-from .._fx.program import Nesting, Program, Weight, read
+from .._fx.program import Nesting, Program, SizeGuard, Weight, has_unreadable_values, read
 from .._native import Error
 from .._serve.arrays import refuse_torch_function
 from .._serve.subclasses import is_subclass
-from . import carried, dynamo_graph, unwrap
-from .isolation import UnownedStateError, adopting, as_module, isolating, restoring
+from . import carried, dynamo_graph, size_branches, unwrap
+from .hidden_branches import RecordingHiddenBranches
+from .isolation import UnownedStateError, adopting, as_module, isolating
+from .python_state import restoring
+from .small_sizes import guard_branches
 from .strides import RecordingStrideUse, drop_needless_copies
 
 _WEIGHT_KINDS = {
@@ -42,7 +46,9 @@ def _check_subclasses(values: Iterable[Any]) -> None:
             refuse_torch_function(value, "an argument or a weight")
 
 
-def capture_program(exported: ExportedProgram, may_decompose: bool = True) -> Graph:
+def capture_program(
+    exported: ExportedProgram, size_guards: Sequence[SizeGuard] = (), *, may_decompose: bool = True
+) -> Graph:
     tensors: dict[Any, Any] = {**exported.constants, **exported.state_dict}
     call = exported.module_call_graph[0].signature
     assert call is not None
@@ -59,6 +65,7 @@ def capture_program(exported: ExportedProgram, may_decompose: bool = True) -> Gr
         ranges=exported.range_constraints,
         # Those on the inside of a nested tensor name no argument.
         guards=[guard for guard in exported._guards_code if "<ephemeral" not in guard],
+        size_guards=size_guards,
         signature=exported.graph_signature,
     )
     reader = functools.partial(
@@ -73,8 +80,11 @@ def capture_program(exported: ExportedProgram, may_decompose: bool = True) -> Gr
     if not any(map(is_subclass, [*examples, *values, *tensors.values()])):
         decomposed = decompose(exported) if may_decompose else None
         if decomposed is None:
-            return Graph(reader, settings=settings, is_live=is_live)
-        return capture_program(decomposed, may_decompose=False)
+            unreadable = [
+                each.tensor for each in program.weights.values() if has_unreadable_values(each.tensor)
+            ]
+            return Graph(reader, settings=settings, is_live=is_live, unreadable=unreadable)
+        return capture_program(decomposed, size_guards, may_decompose=False)
     return Graph(
         reader, functools.partial(unwrap.unwrap_program, program, examples), settings, is_live=is_live
     )
@@ -121,22 +131,28 @@ def capture_call(
     return _capture_module(module, args, kwargs, dynamic_shapes)
 
 
-def _export_strictly(module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any) -> ExportedProgram:
-    with restoring(module, args, kwargs):
-        return torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=True)
-
-
-def _export(module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any) -> ExportedProgram:
+def _export(
+    module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any, *, strict: bool
+) -> tuple[ExportedProgram, list[SizeGuard]]:
     def export() -> tuple[ExportedProgram, carried.Changes]:
+        trace = functools.partial(torch.export.export, module, args, kwargs, dynamic_shapes=dynamic_shapes)
+        if strict:
+            with restoring(module, args, kwargs):
+                return trace(strict=True), carried.Changes()
         with isolating(module, args, kwargs), carried.watching(module) as changes, RecordingStrideUse():
-            exported = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=False)
-        return exported, changes
+            return trace(strict=False), changes
 
-    exported, changes = export()
-    if changes.contents:
-        carried.check_second_call(module, exported, changes, export)
-    drop_needless_copies(exported)
-    return exported
+    if dynamic_shapes is None:
+        path, (exported, changes) = size_branches.Path(), export()
+    else:
+        with size_branches.recording() as path, nullcontext() if strict else RecordingHiddenBranches(path):
+            exported, changes = export()
+    if changes.names or changes.contents:
+        carried.check_later_calls(module, exported, changes, export)
+    guards = guard_branches(exported, path, lambda: export()[0])
+    if not strict:
+        drop_needless_copies(exported)
+    return exported, guards
 
 
 def _capture_module(
@@ -148,7 +164,7 @@ def _capture_module(
     # Only strict export takes nested tensors. It follows writes by itself.
     strict = any(tensor.is_nested for tensor in subclassed)
     try:
-        exported = (_export_strictly if strict else _export)(module, args, kwargs, dynamic_shapes)
+        exported, guards = _export(module, args, kwargs, dynamic_shapes, strict=strict)
     except Error:
         raise
     except Exception as error:
@@ -164,4 +180,4 @@ def _capture_module(
             is_live=True,
         )
         return Capture(graph, module, None)
-    return Capture(capture_program(exported), module, exported)
+    return Capture(capture_program(exported, guards), module, exported)

@@ -1,16 +1,13 @@
-"""Makes a module of whatever is to be traced, and undoes what tracing does to Python objects."""
+"""Makes a module of whatever is to be traced, and keeps the trace from changing it."""
 
 import functools
 import inspect
-import sys
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 import torch
 from torch._subclasses.fake_tensor import is_fake
 from torch.nn.modules import module as hooks
@@ -19,6 +16,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from .._native import Error
 from .assignments import assigned, state_of, writing_assigned_buffers
+from .python_state import reachable, restoring
 
 _WRITING_OPERATORS = {
     "__setitem__",
@@ -54,6 +52,8 @@ class _Function(torch.nn.Module):
         # Export records only the lines of functions named `forward`, and of those that are marked like this.
         if mark := getattr(torch.fx.proxy, "_register_stack_trace_anchor", None):
             mark(function)
+        # Through these, `restoring` finds what the function may change.
+        self._functions = [function]
         self._used = SimpleNamespace(**used_objects(function))
         for name, value in vars(self._used).items():
             if isinstance(value, torch.nn.Module):
@@ -101,63 +101,6 @@ class _UndoingWrites(TorchFunctionMode):
         super().__exit__(*exception)  # type: ignore[no-untyped-call]
         for target, original in reversed(self._originals.values()):
             target.copy_(original)
-
-
-def contents(value: Any) -> list[Any]:
-    """Returns what a container holds, in order."""
-    return [part for item in value.items() for part in item] if isinstance(value, dict) else list(value)
-
-
-def refill(container: Any, parts: list[Any]) -> None:
-    """Takes what `contents` returned."""
-    container.clear()
-    items = zip(parts[::2], parts[1::2], strict=True) if isinstance(container, dict) else parts
-    (container.extend if isinstance(container, list | deque) else container.update)(items)
-
-
-def _is_users_own(value: Any) -> bool:
-    if isinstance(value, torch.nn.Module | SimpleNamespace):
-        return True
-    package = str(type(value).__module__).partition(".")[0]
-    is_library = package == "torch" or package in sys.stdlib_module_names
-    return not is_library and not isinstance(value, type | torch.Tensor)
-
-
-def reachable(*roots: Any) -> Iterator[Any]:
-    """Yields the attributes and items under `roots`: a tensor for each reference to it, the rest once."""
-    pending, seen = list(roots), set()
-    while pending:
-        value = pending.pop()
-        if id(value) in seen and not isinstance(value, torch.Tensor):
-            continue
-        seen.add(id(value))
-        yield value
-        if isinstance(value, dict | list | set | deque | tuple):
-            pending += contents(value)
-        if _is_users_own(value) and hasattr(value, "__dict__"):
-            pending.append(vars(value))
-
-
-@contextmanager
-def restoring(*roots: Any) -> Iterator[None]:
-    """Puts back the attributes and items of everything under `roots`.
-
-    Tracing runs Python code such as `self.calls += 1` for real.
-    """
-    values = list(reachable(*roots))
-    saved: list[tuple[Any, list[Any]]] = [
-        (value, contents(value)) for value in values if isinstance(value, dict | list | set | deque)
-    ]
-    arrays = [(each, each.copy()) for each in values if isinstance(each, np.ndarray) and each.flags.writeable]
-    try:
-        yield
-    finally:
-        for array, original in arrays:
-            if array.tobytes() != original.tobytes():
-                array[...] = original
-        for value, parts in saved:
-            if [*map(id, contents(value))] != [*map(id, parts)]:
-                refill(value, parts)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Keeps in an exported graph what the model's Python code asked about strides, which export drops."""
 
-import inspect
 from typing import Any
 
 import torch
@@ -9,20 +8,11 @@ from torch.export import ExportedProgram
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.overrides import TorchFunctionMode
 
+from .tracing import calling_line
+
 aten: Any = torch.ops.aten
 
 _READERS = {torch.Tensor.stride, torch.Tensor.is_contiguous, torch.Tensor.dim_order}
-
-
-def _is_called_by_pytorch() -> bool:
-    frame = inspect.currentframe()
-    while frame and frame.f_code.co_name in (
-        "_is_called_by_pytorch",
-        "__torch_function__",
-        "handle_torch_function",
-    ):
-        frame = frame.f_back
-    return frame is None or str(frame.f_globals.get("__name__")).partition(".")[0] in ("torch", "ingot")
 
 
 class RecordingStrideUse(TorchFunctionMode):
@@ -37,7 +27,7 @@ class RecordingStrideUse(TorchFunctionMode):
         if func is torch.Tensor.contiguous and result is args[0] and get_proxy_mode():
             # A new object, or export would take later uses of the operand for uses of the result.
             return aten.contiguous.default(aten.alias.default(result), **kwargs)
-        if func in _READERS and get_proxy_mode() and not _is_called_by_pytorch():
+        if func in _READERS and get_proxy_mode() and calling_line():
             aten._assert_tensor_metadata.default(args[0], stride=args[0].stride())
         return result
 

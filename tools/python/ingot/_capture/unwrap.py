@@ -24,7 +24,7 @@ from torch.utils._sympy.printers import PythonPrinter
 
 from .. import _compiler
 from .._fx.decompositions import decompositions
-from .._fx.program import Json, Nesting, Program, Weight, container, lift_constants
+from .._fx.program import Json, Nesting, Program, SizeGuard, Weight, container, lift_constants
 from .._native import Error
 from .._serve.subclasses import Shell, is_subclass
 from .._serve.trees import SUBCLASS_MARK
@@ -59,7 +59,12 @@ class _Tracer:
     names: Sequence[str]
     shells: dict[str, Shell] = field(default_factory=dict)
 
-    def trace(self, call: Callable[[list[Any], list[Any]], Any], guards: Sequence[str] = ()) -> Unwrapped:
+    def trace(
+        self,
+        call: Callable[[list[Any], list[Any]], Any],
+        guards: Sequence[str] = (),
+        size_guards: Sequence[SizeGuard] = (),
+    ) -> Unwrapped:
         """`call` takes the weights and the flattened arguments."""
         weights = [
             weight._replace(name=name, tensor=tensor)
@@ -81,6 +86,7 @@ class _Tracer:
             names=self.names,
             ranges={symbol: environment.var_to_range[symbol] for symbol in self._symbols()},
             guards=[*guards, *(self._spell(guard.expr) for guard in environment.guards[known_guards:])],
+            size_guards=size_guards,
         )
         return program.read(), self.shells
 
@@ -187,7 +193,7 @@ def unwrap_program(program: Program, examples: Sequence[Any]) -> Unwrapped:
 
     mode = detect_fake_mode(pytree.tree_leaves([*map(_take_apart, recorded.values())])) or _new_mode()
     tracer = _Tracer(mode, list(program.weights.values()), arguments, program.inputs.spec, program.names)
-    return tracer.trace(call, program.guards)
+    return tracer.trace(call, program.guards, program.size_guards)
 
 
 def unwrap_call(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Unwrapped:

@@ -112,14 +112,17 @@ class Partition:
         self._steps.insert(len(self._steps) - goes_before, node)
 
     def _is_supported(self, node: Node) -> bool:
-        """Asks the compiler, because it may know an operator but refuse these arguments."""
+        """Asks the compiler, because it may know an operator but refuse these arguments or results."""
         if not _is_candidate(node):
             return False
-        key = repr((node.target, map_arg((node.args, node.kwargs), _describe)))
+        items = [user for user in node.users if user.target is operator.getitem and user.users]
+        key = repr(
+            (node.target, map_arg((node.args, node.kwargs), _describe), [each.args[1] for each in items])
+        )
         if key not in self._verdicts:
             scalars = set(filter(is_scalar_call, self._repeatable))
             try:
-                alone = Segment([node], [node] if is_tensor(node) else [], scalars, self._sizes)
+                alone = Segment([node, *items], [*filter(is_tensor, [node, *items])], scalars, self._sizes)
                 alone.program({}).read().check()
             except (Error, NotImplementedError, SerializeError):
                 self._verdicts[key] = False

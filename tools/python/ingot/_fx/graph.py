@@ -1,10 +1,11 @@
 """A captured graph. Importing this loads neither PyTorch nor the compiler."""
 
 import os
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from .._native import Error
+from .._native import Error, digest_fields
+from .._serve.digests import digest_of_data
 from .._serve.model import encode_path
 from .._serve.subclasses import Wrappers
 
@@ -19,7 +20,13 @@ class Graph:
     """A captured graph, made by `capture`. It shares the model's weights."""
 
     def __init__(
-        self, read: Reader, unwrap: Unwrapper | None = None, settings: str = "", *, is_live: bool = False
+        self,
+        read: Reader,
+        unwrap: Unwrapper | None = None,
+        settings: str = "",
+        *,
+        is_live: bool = False,
+        unreadable: Iterable[Any] = (),
     ) -> None:
         # Read anew for each use, because PyTorch may have moved a weight's memory since the last.
         self._read = read
@@ -27,9 +34,18 @@ class Graph:
         self._settings = settings
         # Whether the weights are the module's own tensors, and not copies from a file.
         self._is_live = is_live
+        # The weights whose values the compiler is not given, such as sparse ones or those on a GPU.
+        self._unreadable = tuple(unreadable)
 
     def __str__(self) -> str:
         return self.text()
+
+    def _digest(self) -> str:
+        # What a subclass holds shows only once it is unwrapped.
+        hidden = [self._unwrap()[0].digest()] if self._unwrap else []
+        hidden += map(digest_of_data, self._unreadable)
+        printed = self._read().digest()
+        return digest_fields([printed, *hidden]) if hidden else printed
 
     def text(self, *, verbose: bool = False) -> str:
         """Returns the graph text. `verbose` adds what each tensor subclass says of itself."""

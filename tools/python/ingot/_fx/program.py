@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import sympy
 import torch
 from torch._export.serde import serialize
+from torch._subclasses.fake_tensor import is_fake
 from torch.utils import _pytree as pytree
 
 from .. import _compiler
@@ -28,6 +29,12 @@ class Weight(NamedTuple):
     """"parameter", "buffer" or "tensor_constant"."""
     name: str
     tensor: torch.Tensor
+
+
+class SizeGuard(NamedTuple):
+    condition: str
+    """On size symbols, where export's own guards name the arguments."""
+    message: str
 
 
 class Nesting(NamedTuple):
@@ -94,16 +101,24 @@ def make_serializer() -> Any:
     return serializer
 
 
-def lend(tensor: torch.Tensor, storages: dict[int, _compiler.Storage]) -> _compiler.Tensor | str:
-    """Returns the tensor for the compiler, or why it has no data to give."""
+def _why_unreadable(tensor: torch.Tensor) -> str | None:
     if is_subclass(tensor):
         return f"it is a {type(tensor).__name__}; give the model to ingot.compile, which unwraps subclasses"
     if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         return f"it is a {type(tensor).__name__}, which is neither plain nor a traceable wrapper"
     if not tensor.is_cpu:
         return f"it is on the {tensor.device} device; move the model to the cpu"
-    if tensor.layout != torch.strided:
-        return "it is sparse, but must be dense"
+    return None if tensor.layout == torch.strided else "it is sparse, but must be dense"
+
+
+def has_unreadable_values(tensor: torch.Tensor) -> bool:
+    return _why_unreadable(tensor) is not None and not tensor.is_meta and not is_fake(tensor)
+
+
+def lend(tensor: torch.Tensor, storages: dict[int, _compiler.Storage]) -> _compiler.Tensor | str:
+    """Returns the tensor for the compiler, or why it has no data to give."""
+    if reason := _why_unreadable(tensor):
+        return reason
     tensor = tensor.resolve_conj().resolve_neg()
     storage = tensor.untyped_storage()
     if storage._cdata not in storages:
@@ -125,6 +140,7 @@ class Program:
     """Of the positional arguments."""
     ranges: Mapping[Any, Any] = field(default_factory=dict)
     guards: Sequence[str] = ()
+    size_guards: Sequence[SizeGuard] = ()
     signature: Any = None
     """Export's, where not every value is a weight, an argument or a result."""
     default_dtype: torch.dtype = field(default_factory=torch.get_default_dtype)
@@ -149,7 +165,15 @@ class Program:
             "treespec_namedtuple_fields": named_tuples,
         }
         ranges = _serde.serialize_range_constraints(self.ranges)
-        program = {"graph_module": module, "range_constraints": ranges, "guards_code": list(self.guards)}
+        program = {
+            "graph_module": module,
+            "range_constraints": ranges,
+            "guards_code": list(self.guards),
+            "size_guards": [
+                {"condition": {"as_expr": {"expr_str": condition}}, "message": message}
+                for condition, message in self.size_guards
+            ],
+        }
         return str(_serde._to_json_bytes(program), "utf-8")
 
     def _signature(self, outputs: int) -> Json:

@@ -1,6 +1,7 @@
 """Comparing compiled code with eager PyTorch, value by value."""
 
 import math
+import operator
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -103,6 +104,8 @@ def compare_with_eager(
 
     # The probes keep kernels from fusing, so the results above come from the program as it ships.
     calls = [node for node in exported.graph.nodes if node.op == "call_function"]
+    # An unused result may be one that the compiler refuses, such as those for a backward pass.
+    calls = [node for node in calls if node.users or node.target is not operator.getitem]
     names = {node.name for node in calls if isinstance(node.meta.get("val"), torch.Tensor)}
     return Report(
         compare_values(run_probed(exported, options, fresh_leaves, names, decisions).values), results
