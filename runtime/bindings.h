@@ -23,6 +23,7 @@ class Bindings {
   Bindings(const Manifest& manifest, const format::Entry& entry, const ingot_entry_info& info,
            const cuda::Device* device);
 
+  const ingot_entry_info& info() const { return info_; }
   size_t inputIndex(const char* name) const;
   size_t outputIndex(const char* name) const;
   /// A refused tensor leaves the input unbound, so that an earlier one is not used by mistake.

@@ -1,4 +1,5 @@
 // Giving a program the weights that its artifact leaves out.
+#include <bit>
 #include <cstring>
 #include <ingot/runtime.hpp>
 #include <string_view>
@@ -31,8 +32,37 @@ bool areEqual(ingot_tensor known, const ingot_tensor& other, Context& context) {
   return std::memcmp(known.data, context.onHost(other).data, runtime::byteSize(known)) == 0;
 }
 
+float widened(uint16_t bits, ingot_dtype dtype) {
+  if (dtype == INGOT_BF16) return std::bit_cast<float>(uint32_t{bits} << 16U);
+  const uint32_t exponent = (bits >> 10U) & 31U;
+  const uint32_t fraction = bits & 1023U;
+  const float size =
+      exponent == 0 ? static_cast<float>(fraction) * 0x1p-24F
+                    : std::bit_cast<float>((exponent == 31 ? 255 : exponent + 112) << 23U | fraction << 13U);
+  return (bits >> 15U) != 0 ? -size : size;
+}
+
+/// A checkpoint in 16 bits serves a model in f32, since that changes no value. `copies` keeps the data.
+ingot_tensor asCompiled(ingot_tensor tensor, const ingot_port_info& port, Context& context,
+                        std::vector<Memory>& copies) {
+  if (port.dtype != INGOT_F32 || (tensor.dtype != INGOT_BF16 && tensor.dtype != INGOT_F16) ||
+      !hasType(tensor, tensor.dtype, {port.min_sizes, port.rank}))
+    return tensor;
+  const size_t count = runtime::byteSize(tensor) / sizeof(uint16_t);
+  const auto* from = static_cast<const std::byte*>(context.onHost(tensor).data);
+  auto* to = reinterpret_cast<float*>(copies.emplace_back(Memory::allocate(count * sizeof(float))).data());
+  for (size_t i = 0; i < count; ++i) {
+    uint16_t bits = 0;
+    std::memcpy(&bits, from + (i * sizeof(bits)), sizeof(bits));
+    to[i] = widened(bits, tensor.dtype);
+  }
+  tensor.data = to;
+  tensor.dtype = INGOT_F32;
+  return tensor;
+}
+
 void bindWeight(const Manifest& manifest, Routine& routine, size_t input,
-                std::span<const ingot_named_tensor> weights, Context& context) {
+                std::span<const ingot_named_tensor> weights, Context& context, std::vector<Memory>& copies) {
   const format::Port& port = format::part(manifest.ports, routine.entry.inputs)[input];
   const ingot_named_tensor* bound = nullptr;
   for (const ingot_named_tensor& weight : weights) {
@@ -43,7 +73,8 @@ void bindWeight(const Manifest& manifest, Routine& routine, size_t input,
       continue;
     if (bound == nullptr) {
       bound = &weight;
-      routine.bindings.bindInput(input, weight.tensor);
+      routine.bindings.bindInput(
+          input, asCompiled(weight.tensor, *routine.bindings.info().inputs[input], context, copies));
     } else if (bound->tensor.data != nullptr && !areEqual(bound->tensor, weight.tensor, context)) {
       fail(INGOT_ERROR_ARGUMENT, "'%s' and '%s' differ, but the model was compiled with them as one weight",
            bound->name, weight.name);
@@ -57,8 +88,10 @@ void bindWeight(const Manifest& manifest, Routine& routine, size_t input,
 void Program::takeStates(std::span<const ingot_named_tensor> weights, Context& context) {
   for (size_t i = 0; i < givenStates_.size(); ++i) {
     const ingot_port_info& state = *info_.states[i];
-    for (const auto& [name, tensor] : weights) {
+    for (const auto& [name, given] : weights) {
       if (std::strcmp(name, state.name) != 0) continue;
+      std::vector<Memory> copies;
+      const ingot_tensor tensor = asCompiled(given, state, context, copies);
       if (!hasType(tensor, state.dtype, {state.min_sizes, state.rank}))
         fail(INGOT_ERROR_ARGUMENT, "the weight '%s' lacks the dtype or the sizes of the state of that name",
              name);
@@ -108,7 +141,9 @@ std::shared_ptr<const Program> Program::withWeights(std::span<const ingot_named_
     const format::Entry& entry = manifest_.entries[index];
     if (entry.kind != format::Entry::Kind::Preparation) continue;
     Routine& routine = context.routine(index);
-    for (size_t i = 0; i < entry.inputs.count; ++i) bindWeight(manifest_, routine, i, weights, context);
+    std::vector<Memory> copies;
+    for (size_t i = 0; i < entry.inputs.count; ++i)
+      bindWeight(manifest_, routine, i, weights, context, copies);
     context.execute(routine);
   }
   // After the missing ones, which a checkpoint with another prefix is better told of.

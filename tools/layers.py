@@ -15,7 +15,7 @@ ROOMS = """
     passes/loop passes/loop/analysis passes/loop/weights passes/loop/lower passes/loop/schedule
     compiler/files compiler/artifact compiler/pt2/read compiler/pt2/write compiler/model compiler/schedule
     compiler/backends compiler/backends/cpu compiler/backends/cuda compiler/driver compiler/cache
-    compiler/static_library compiler/custom compiler/api compiler/debug compiler/view
+    compiler/static_library compiler/custom compiler/api compiler/debug compiler/rules compiler/view
     tools/cli tools/python
 """.split()  # noqa: SIM905
 

@@ -1,5 +1,5 @@
 ingot_add_library(ingot_view)
-target_link_libraries(ingot_view PUBLIC ingot_compiler PRIVATE ingot_passes)
+target_link_libraries(ingot_view PUBLIC ingot_compiler PRIVATE ingot_files ingot_passes)
 
 # The page's style and script go into its HTML, and that into a header.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html page.css page.js)

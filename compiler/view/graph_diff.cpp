@@ -8,7 +8,6 @@
 #include "ir/formats/text/call_syntax.h"
 
 namespace ingot {
-namespace {
 
 std::string statementOf(const Node& node) {
   if (node.kind == Node::Kind::Output) return "return " + printArg(node.args);
@@ -16,8 +15,6 @@ std::string statementOf(const Node& node) {
   const std::string name = annotation.empty() ? node.name : fmt::format("{}: \"{}\"", node.name, annotation);
   return node.kind == Node::Kind::Placeholder ? name : fmt::format("{} = {}", name, printValue(node));
 }
-
-}  // namespace
 
 std::string diffGraphs(const Graph& before, const Graph& after) {
   std::unordered_map<std::string, size_t> positions;

@@ -1,18 +1,10 @@
 #include "compiler/view/layout.h"
 
-#include <spawn.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
-#include <cstdio>
-#include <cstring>
 #include <map>
-#include <memory>
 #include <sstream>
 
+#include "compiler/files/subprocess.h"
 #include "ir/support/error.h"
 
 namespace ingot {
@@ -29,33 +21,6 @@ std::string dotOf(const Drawing& drawing) {
                         drawing.boxes[i].size.y / kPixelsPerInch);
   for (const Drawing::Arrow& arrow : drawing.arrows) text += fmt::format("{} -> {};\n", arrow.from, arrow.to);
   return text + "}\n";
-}
-
-/// Nothing if there is no such program.
-std::optional<std::string> runDot(const std::string& input) {
-  using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
-  const File in(::fdopen(::memfd_create("dot", MFD_CLOEXEC), "w+"), std::fclose);
-  const File out(::fdopen(::memfd_create("plain", MFD_CLOEXEC), "w+"), std::fclose);
-  if (!in || !out || std::fputs(input.c_str(), in.get()) < 0 || std::fseek(in.get(), 0, SEEK_SET) != 0)
-    fail("cannot hand the graph to Graphviz: {}", std::strerror(errno));
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, ::fileno(in.get()), STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, ::fileno(out.get()), STDOUT_FILENO);
-  std::string program = "dot";
-  std::string format = "-Tplain";
-  const std::array<char*, 3> arguments = {program.data(), format.data(), nullptr};
-  pid_t child = 0;
-  const int error = ::posix_spawnp(&child, program.c_str(), &actions, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) return std::nullopt;
-  int status = 0;
-  if (::waitpid(child, &status, 0) != child || status != 0)
-    fail("Graphviz's dot failed to lay out the graph");
-  std::string output(static_cast<size_t>(::lseek(::fileno(out.get()), 0, SEEK_END)), '\0');
-  if (::pread(::fileno(out.get()), output.data(), output.size(), 0) != std::ssize(output))
-    fail("cannot read what Graphviz wrote");
-  return output;
 }
 
 /// Reads up to and including the `stop` line of one graph.
@@ -108,7 +73,7 @@ bool layOut(std::vector<Drawing>& drawings) {
   for (Drawing& drawing : drawings) alike[dotOf(drawing)].push_back(&drawing);
   std::string input;
   for (const auto& [text, members] : alike) input += text;
-  const std::optional<std::string> output = runDot(input);
+  const std::optional<std::string> output = runProgram({"dot", "-Tplain"}, input);
   if (!output) {
     std::ranges::for_each(drawings, stack);
     return false;

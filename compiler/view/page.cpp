@@ -67,6 +67,21 @@ std::string jsonOfSteps(const PageContents& contents, const Outline& outline) {
   return jsonArray(steps);
 }
 
+std::string jsonOfChanges(const PageContents& contents, const Outline& outline) {
+  if (contents.changes == nullptr) return "null";
+  return listOf(*contents.changes, [&](const Change& change) {
+    const Node* named = change.after != nullptr ? change.after : change.before;
+    return jsonObject(
+        {{"kind", jsonString(change.kind())},
+         {"title", jsonString(named != nullptr ? named->name : "the graph")},
+         {"aspects",
+          listOf(change.details, [](const Change::Detail& detail) { return jsonString(detail.aspect); })},
+         {"node",
+          outline.itemOf.contains(change.after) ? std::to_string(outline.itemOf.at(change.after)) : "null"},
+         {"text", jsonString(printChange(change))}});
+  });
+}
+
 }  // namespace
 
 Page printPage(const Graph& graph, const PageContents& contents) {
@@ -88,6 +103,7 @@ Page printPage(const Graph& graph, const PageContents& contents) {
   const std::string data = jsonObject({{"items", jsonArray(items)},
                                        {"steps", jsonOfSteps(contents, outline)},
                                        {"code", jsonObject(code)},
+                                       {"changes", jsonOfChanges(contents, outline)},
                                        {"whyNoKernels", jsonString(contents.whyNoKernels)}});
 
   constexpr std::string_view kSlot = "GRAPH_DATA";

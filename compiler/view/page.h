@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/driver/kernel_listing.h"
+#include "compiler/view/changes.h"
 
 namespace ingot {
 
@@ -13,6 +14,8 @@ struct PageContents {
   std::string whyNoKernels;
   /// For each step, or empty.
   std::vector<double> milliseconds;
+  /// From another graph to this one. If given, they are shown in place of the kernels.
+  const std::vector<Change>* changes = nullptr;
 };
 
 struct Page {

@@ -2,7 +2,7 @@
 "use strict";
 
 const $ = (id) => document.getElementById(id);
-const { items, steps, code, whyNoKernels } = JSON.parse($("data").textContent);
+const { items, steps, code, changes, whyNoKernels } = JSON.parse($("data").textContent);
 const LONGEST_LABEL = 44;
 const MOST_ROWS = 200;
 const MOST_LINKS = 24;
@@ -85,6 +85,20 @@ function markRow(list, row) {
   row?.scrollIntoView({ block: "nearest" });
 }
 
+function listChanges() {
+  $("kernels-title").textContent = "Changes";
+  $("code-title").hidden = true;
+  for (const change of changes) {
+    const node = items[change.node];
+    change.row = addRow($("kernels"), change.kind, change.title, change.aspects.join(", "), () => select(node, null, change));
+    if (!node) continue;
+    node.change = change;
+    for (const item of ancestorsOf(node)) item.differs = true;
+    node.source?.row.classList.add("differs");
+  }
+  if (!changes.length) add($("kernels"), "p", "note", "The graphs do not differ.");
+}
+
 function listSourceAndKernels() {
   const sorted = [...lines.values()].sort((a, b) => a.file.localeCompare(b.file) || a.line - b.line);
   const [slowestLine, slowestStep] = [mostTime(sorted), mostTime(steps)];
@@ -98,7 +112,8 @@ function listSourceAndKernels() {
     step.row = addRow($("kernels"), step.label, step.kernel, totalTime ? formatTime(step.ms) : "", () => select(step.owner, step));
     step.row.style.background = heat(step.ms, slowestStep);
   }
-  if (!steps.length) add($("kernels"), "p", "note", whyNoKernels || "The graph needs no kernel.");
+  if (changes) listChanges();
+  else if (!steps.length) add($("kernels"), "p", "note", whyNoKernels || "The graph needs no kernel.");
 }
 
 function drawBox(item, [[x, y], [width, height]], slowest) {
@@ -111,6 +126,7 @@ function drawBox(item, [[x, y], [width, height]], slowest) {
   add(box, "title", "", [item.title, item.module, item.ms ? `${formatTime(item.ms)}, ${formatShare(item.ms)}` : ""].filter(Boolean).join("\n"));
   box.onclick = () => (item.kind ? select(item) : openGroup(item));
   box.classList.toggle("related", Boolean(state.step?.nodes.some((node) => ancestorsOf(node).includes(item))));
+  box.classList.toggle("differs", Boolean(isInside && item.differs));
   box.classList.toggle("chosen", item === state.node);
 }
 
@@ -133,7 +149,7 @@ function openGroup(group) {
 function describeNode(node) {
   $("node").replaceChildren();
   const addEntry = (name, text) => (add($("node"), "dt", "", name), add($("node"), "dd", "", text));
-  if (!node) return addEntry("", "Click a module to open it, and a node to follow it to its kernel.");
+  if (!node) return addEntry("", changes ? "Click a change to see it in the second graph." : "Click a module to open it, and a node to follow it to its kernel.");
   const time = node.ms ? `${formatTime(node.ms)}, ${formatShare(node.ms)}` : "";
   const facts = { [node.title]: node.type, "=": node.value };
   for (const [name, text] of [...Object.entries(facts), ["module", node.module], ["cost", node.cost], ["memory", node.aliasing], ["time", time]]) {
@@ -164,16 +180,17 @@ function mainStepOf(node) {
   return owned.sort((a, b) => b.ms - a.ms)[0] ?? node.steps[0];
 }
 
-function select(node, step = node && mainStepOf(node)) {
+function select(node, step = node && mainStepOf(node), change = node?.change) {
   Object.assign(state, { node, step });
   $("matches").hidden = true;
   const drawn = node?.kind === "get_attr" ? node.users[0] : node;
   openGroup(drawn ? items[drawn.parent] : state.group);
   describeNode(node);
   markRow($("source"), node?.source?.row);
-  markRow($("kernels"), step?.row);
+  markRow($("kernels"), (change ?? step)?.row);
   listNodes($("siblings"), node?.source?.nodes ?? []);
   showCode(state.showsCode);
+  if (change) $("code").textContent = change.text;
 }
 
 function search() {

@@ -29,6 +29,7 @@ void addAtenOperators(OperatorTable& table) {
   ops::addActivationOperators(table);
   ops::addArithmeticOperators(table);
   ops::addAttentionOperators(table);
+  ops::addBackwardOperators(table);
   ops::addBesselOperators(table);
   ops::addBitPatternOperators(table);
   ops::addConvolutionOperators(table);
@@ -52,6 +53,7 @@ void addAtenOperators(OperatorTable& table) {
   ops::addPaddingOperators(table);
   ops::addPolynomialOperators(table);
   ops::addPoolingOperators(table);
+  ops::addPrimsOperators(table);
   ops::addQuantizationOperators(table);
   ops::addRandomOperators(table);
   ops::addRecurrentOperators(table);

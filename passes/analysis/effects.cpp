@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <set>
 #include <unordered_map>
 
 #include "ir/replay/replay.h"
@@ -22,11 +23,13 @@ bool isAssertion(const Node& node) {
   return node.target == targetOf(Primitive::Assert) || node.target == targetOf(Primitive::BindSize);
 }
 
+using Storages = std::unordered_set<const Storage*>;
+
+constexpr size_t kNever = std::numeric_limits<size_t>::max();
+
 /// When each storage was last written. Storages that an unknown operator may have joined count as one.
 class WriteTimes {
  public:
-  static constexpr size_t kNextCall = std::numeric_limits<size_t>::max();
-
   void join(const Storage* a, const Storage* b) {
     const Storage* first = leader(a);
     const Storage* second = leader(b);
@@ -37,11 +40,19 @@ class WriteTimes {
   void write(const Storage* storage, size_t time) {
     size_t& last = times_[leader(storage)];
     last = std::max(last, time);
+    log_.emplace_back(storage, time);
   }
   /// Zero if never.
   size_t last(const Storage* storage) { return times_[leader(storage)]; }
+  /// The times of all writes to these leaders.
+  std::set<size_t> all(const Storages& leaders) {
+    std::set<size_t> times;
+    for (const auto& [storage, time] : log_) {
+      if (leaders.contains(leader(storage))) times.insert(time);
+    }
+    return times;
+  }
 
- private:
   const Storage* leader(const Storage* storage) {
     const Storage* found = storage;
     while (leaders_.contains(found)) found = leaders_[found];
@@ -49,6 +60,8 @@ class WriteTimes {
     return found;
   }
 
+ private:
+  std::vector<std::pair<const Storage*, size_t>> log_;
   std::unordered_map<const Storage*, const Storage*> leaders_;
   std::unordered_map<const Storage*, size_t> times_;
 };
@@ -88,6 +101,21 @@ class MetaRun {
     node.forEachInput(collect);
     if (withResults) collect(&node);
     return storages;
+  }
+
+  /// The leaders of the inputs, and of the attributes that a result shares and the next call may be given.
+  Storages heldByCaller() {
+    Storages held;
+    Storages owned;
+    for (const auto& [storage, standIn] : attributeStorages) owned.insert(writeTimes.leader(standIn.get()));
+    for (const auto& node : graph_->nodes()) {
+      const bool isInput = node->kind == Node::Kind::Placeholder;
+      if (!isInput && node->kind != Node::Kind::Output) continue;
+      for (const Storage* storage : storagesOf(*node, isInput)) {
+        if (isInput || owned.contains(writeTimes.leader(storage))) held.insert(writeTimes.leader(storage));
+      }
+    }
+    return held;
   }
 
   WriteTimes writeTimes;
@@ -164,22 +192,41 @@ Effects::Effects(const Graph& graph)
 
 void Effects::followWrites(const Graph& graph) {
   MetaRun run(graph);
-  size_t time = 0;
+  WriteTimes& writes = run.writeTimes;
   for (const auto& node : graph.nodes()) {
-    if (run.step(*node, ++time)) effectful_.insert(node.get());
+    const size_t time = times_.size() + 1;
+    times_.emplace(node.get(), time);
+    if (run.step(*node, time)) effectful_.insert(node.get());
   }
+  Storages changedByNextCall;
   for (const auto& [storage, standIn] : run.attributeStorages) {
-    if (run.writeTimes.last(standIn.get()) == 0) continue;
+    if (writes.last(standIn.get()) == 0) continue;
     state_.insert(storage);
-    run.writeTimes.write(standIn.get(), WriteTimes::kNextCall);
+    changedByNextCall.insert(writes.leader(standIn.get()));
   }
-  time = 0;
+  const Storages held = run.heldByCaller();
+  const std::set<size_t> overlappingWrites = writes.all(held);
   for (const auto& node : graph.nodes()) {
-    ++time;
     if (node->kind != Node::Kind::CallFunction || hasEffect(*node)) continue;
-    const auto isSettled = [&](const Storage* storage) { return run.writeTimes.last(storage) < time; };
-    if (std::ranges::all_of(run.storagesOf(*node, true), isSettled)) pure_.insert(node.get());
+    const size_t time = times_.at(node.get());
+    const std::vector<Storage*> storages = run.storagesOf(*node, true);
+    if (std::ranges::any_of(storages, [&](const Storage* storage) { return writes.last(storage) >= time; }))
+      continue;
+    const auto touches = [&](const Storages& leaders) {
+      return std::ranges::any_of(storages,
+                                 [&](const Storage* each) { return leaders.contains(writes.leader(each)); });
+    };
+    const auto next = overlappingWrites.upper_bound(time);
+    const size_t until = next != overlappingWrites.end() && touches(held) ? *next : kNever;
+    settledUntil_.emplace(node.get(), until);
+    if (until == kNever && !touches(changedByNextCall)) pure_.insert(node.get());
   }
+}
+
+bool Effects::isSettled(const Node& node, const Node* until) const {
+  const auto found = settledUntil_.find(&node);
+  if (found == settledUntil_.end()) return isPure(node);
+  return found->second >= (until != nullptr ? times_.at(until) : kNever);
 }
 
 std::optional<Primitive> Effects::purePrimitive(const Node& node) const {

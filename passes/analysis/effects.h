@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "ir/graph/graph.h"
@@ -10,6 +11,8 @@
 namespace ingot {
 
 /// Found by running the graph on meta tensors. An unknown operator may write and return any of its arguments.
+/// The caller may pass tensors that overlap, so a write to one input counts as a write to all of them, and to
+/// the state that a result shares.
 class Effects {
  public:
   explicit Effects(const Graph& graph);
@@ -18,6 +21,9 @@ class Effects {
   bool hasEffect(const Node& node) const { return effectful_.contains(&node); }
   /// Whether the call has no effect, and nothing after it writes to its arguments or its results.
   bool isPure(const Node& node) const { return pure_.contains(&node); }
+  /// The same within one run of the graph: the next run may write to state that the call reads.
+  /// With `until`, only the writes before that node count as overlapping.
+  bool isSettled(const Node& node, const Node* until = nullptr) const;
   /// Whether the graph may change the attribute, directly, through a tied one or by a write-back.
   bool isState(const Attribute& attribute) const { return state_.contains(attribute.tensor.storage().get()); }
   /// True for primitives without writes, where neither strides nor aliasing can be observed.
@@ -31,6 +37,9 @@ class Effects {
 
   std::unordered_set<const Node*> effectful_;
   std::unordered_set<const Node*> pure_;
+  std::unordered_map<const Node*, size_t> times_;
+  /// For each call that is settled if no inputs overlap, the time of the next write that may overlap it.
+  std::unordered_map<const Node*, size_t> settledUntil_;
   std::unordered_set<const Storage*> state_;
   bool ignoresLayout_;
 };

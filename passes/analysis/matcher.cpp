@@ -62,7 +62,8 @@ bool Matcher::fitsCall(const Node& pattern, const Arg& value, Match& match, cons
   const Node& call = *value.toNode();
   if (pattern.target == kSole)
     return users.sole(call) != nullptr && fitAll(pattern.args, {&value, 1}, match, rest);
-  if (call.target != pattern.target || !effects.isPure(call) || !call.annotation.tensor.subclass.empty())
+  if (call.target != pattern.target || !effects.isSettled(call, place) ||
+      !call.annotation.tensor.subclass.empty())
     return false;
   if (call.target == kGetItem) return fitAll(pattern.args, call.args, match, rest);
   const Schema& schema = OperatorTable::builtin().find(call.target)->schema;

@@ -39,6 +39,8 @@ class Matcher {
   const Effects effects;
   const Users users;
   Constants constants;
+  /// Where the replacement of a match will read its variables. Null means anywhere.
+  const Node* place = nullptr;
 
  private:
   using Rest = std::function<bool()>;

@@ -16,19 +16,43 @@ Tensor op(std::string_view name, Args args, const Keywords& keywords) {
 
 Tensor reshaped(const Tensor& x, const Shape& sizes) { return x.sizes() == sizes ? x : reshape(x, sizes); }
 
+/// The argument whose memory the node's value lies in, or null.
+static const Node* viewedBy(const Node& node) {
+  const Node* call = &node;
+  while (call->target == kGetItem && !call->args.empty() && call->args.front().is<Node*>())
+    call = call->args.front().toNode();
+  const std::optional<Expansion> expansion = expand(*call);
+  if (!expansion || expansion->aliased.empty()) return nullptr;
+  // A call that returns several of its arguments, such as broadcast_tensors, keeps their order.
+  const size_t count = expansion->aliased.size();
+  const bool isEach = call != &node && count == call->annotation.items.size();
+  return expansion->aliased[isEach ? (node.args.back().toInt() + count) % count : 0];
+}
+
 const Node* rootOf(const Node& node) {
   const Node* root = &node;
-  while (true) {
-    const Node* call = root;
-    while (call->target == kGetItem && !call->args.empty() && call->args[0].is<Node*>())
-      call = call->args[0].toNode();
-    const std::optional<Expansion> expansion = expand(*call);
-    if (!expansion || expansion->aliased.empty()) return root;
-    // A call that returns several of its arguments, such as broadcast_tensors, keeps their order.
-    const size_t count = expansion->aliased.size();
-    const bool isEach = call != root && count == call->annotation.items.size();
-    root = expansion->aliased[isEach ? (root->args[1].toInt() + count) % count : 0];
+  while (const Node* viewed = viewedBy(*root)) root = viewed;
+  return root;
+}
+
+Roots rootsOf(const Graph& graph) {
+  Roots roots;
+  for (const auto& node : graph.nodes()) {
+    const Node* viewed = viewedBy(*node);
+    roots.emplace(node.get(), viewed != nullptr ? roots.at(viewed) : node.get());
   }
+  return roots;
+}
+
+bool commutes(const Node& call) {
+  return call.target == "aten.mul.Tensor" ||
+         (call.target == "aten.add.Tensor" && argument(call, "alpha") == Arg(1));
+}
+
+const Graph& projectionPattern() {
+  static const Graph pattern = parsePattern(
+      "aten.linear.default(x, weight, bias) | aten.addmm.default(bias, x, columns) | x @ columns");
+  return pattern;
 }
 
 NodeSet escapingRoots(const Graph& graph) {

@@ -49,7 +49,7 @@ Replacement merged(Matcher& matcher, const Match& norm) {
     return item != &norm.root() && !matcher.users.of(*item).empty();
   };
   if ((!layer.target.starts_with("aten.conv") && layer.target != "aten.linear.default") ||
-      findArgument(layer, "input") == nullptr || !matcher.effects.isPure(layer) ||
+      findArgument(layer, "input") == nullptr || !matcher.effects.isSettled(layer, matcher.place) ||
       !isWideFloat(norm["layer"]) || !hasStrides(layer.meta(), norm.root().meta().strides) ||
       norm["mean"].isNone() || norm["variance"].isNone() ||
       (!norm["results"].isNone() &&

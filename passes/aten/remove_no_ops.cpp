@@ -63,7 +63,7 @@ Graph removeNoOps(const Graph& graph) {
   const Effects effects(result);
   const NodeSet escaping = escapingRoots(result);
   redirectUses(result, [&](Node& node) -> Node* {
-    if (!effects.isPure(node) || metaOf(&node) == nullptr || escaping.contains(&node)) return nullptr;
+    if (!effects.isSettled(node) || metaOf(&node) == nullptr || escaping.contains(&node)) return nullptr;
     const Node* view = sameView(node);
     return const_cast<Node*>(view != nullptr ? view : sameValue(node));
   });

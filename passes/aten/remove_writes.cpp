@@ -6,6 +6,8 @@
 #include "ir/replay/expansion.h"
 #include "ir/support/error.h"
 #include "passes/aten/calls.h"
+#include "passes/aten/lifetimes.h"
+#include "passes/aten/memory.h"
 #include "passes/aten/passes.h"
 #include "passes/normalize/passes.h"
 #include "passes/optimize/passes.h"
@@ -89,7 +91,21 @@ std::vector<std::string> aliasesOfResults(const Graph& graph) {
   return names;
 }
 
-/// Changes only the in-place calls on fresh results that nothing else uses, whose writes no one can see.
+/// Whether a write to an input could show through another input, which a write-back at the end would not.
+bool hasWriteThatOverlapShows(const Graph& graph) {
+  const Lifetimes lives(graph);
+  return std::ranges::any_of(graph.nodes(), [&](const auto& node) {
+    const auto expansion = expand(*node);
+    return expansion && std::ranges::any_of(expansion->written, [&](const Node* written) {
+             const Node* root = rootOf(*written);
+             return root->kind == Node::Kind::Placeholder &&
+                    lives.needsOtherInput(*root, lives.of(*node).born + 1);
+           });
+  });
+}
+
+}  // namespace
+
 Graph removePrivateWrites(const Graph& graph) {
   Graph result = graph.clone();
   const Users users(result);
@@ -97,14 +113,12 @@ Graph removePrivateWrites(const Graph& graph) {
     const auto pure = pureCallFor(*node);
     if (!pure) continue;
     const Node& self = *node->args.front().toNode();
-    if (self.target != kGetItem && expand(self) && rootOf(self) == &self && users.sole(self) != nullptr &&
+    if (givesNewMemory(self) && inPlaceFormOf(pure->target) != nullptr && users.sole(self) != nullptr &&
         *metaOf(expand(*pure)->primitives.output().args.front()) == self.meta())
       node->target = pure->target;
   }
   return result;
 }
-
-}  // namespace
 
 Graph removeWrites(const Graph& graph) {
   const auto isUnknown = [](const auto& node) {
@@ -112,7 +126,8 @@ Graph removeWrites(const Graph& graph) {
   };
   if (std::ranges::none_of(graph.nodes(), [](const auto& node) { return writes(*node); }))
     return graph.clone();
-  if (std::ranges::any_of(graph.nodes(), isUnknown)) return removePrivateWrites(graph);
+  if (std::ranges::any_of(graph.nodes(), isUnknown) || hasWriteThatOverlapShows(graph))
+    return removePrivateWrites(graph);
   const Graph separated = separateWrites(graph);
   try {
     Graph functional = removeDeadCode(recompose(removeDeadCode(functionalize(separated))));

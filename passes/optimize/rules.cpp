@@ -3,26 +3,27 @@
 namespace ingot {
 namespace {
 
-using Replacements = std::unordered_map<const Node*, Replacement>;
-
-class Replacing : public Retrace {
+class Rebuilding : public Retrace {
  public:
-  Replacing(const Graph& graph, const Replacements& replacements)
-      : Retrace(graph, Tracer::Level::Operators,
-                [&](const Node& node, const Resolver& resolve) -> std::optional<Arg> {
-                  if (!replacements.contains(&node)) return std::nullopt;
-                  return replacements.at(&node)({tracer(), resolve});
-                }) {}
+  Rebuilding(const Graph& graph, const CallRewriter& rewriter)
+      : Retrace(graph, Tracer::Level::Operators, [&](const Node& node, const Resolver& resolve) {
+          return rewriter(node, {tracer(), resolve});
+        }) {}
 };
 
 }  // namespace
 
+Graph rebuild(const Graph& graph, const CallRewriter& rewriter) {
+  return Rebuilding(graph, rewriter).trace();
+}
+
 std::optional<Graph> applyRules(const Graph& graph, const std::vector<Rule>& rules, int64_t elementLimit) {
   const HandlerScope scope(denseHandler());
   Matcher matcher(graph, elementLimit);
-  Replacements replacements;
+  std::unordered_map<const Node*, Replacement> replacements;
   for (const auto& node : graph.nodes()) {
     if (node->kind != Node::Kind::CallFunction || metaOf(node.get()) == nullptr) continue;
+    matcher.place = node.get();
     Replacement found;
     for (auto rule = rules.begin(); !found && rule != rules.end(); ++rule)
       matcher.match(rule->pattern, node.get(),
@@ -30,7 +31,10 @@ std::optional<Graph> applyRules(const Graph& graph, const std::vector<Rule>& rul
     if (found) replacements.emplace(node.get(), std::move(found));
   }
   if (replacements.empty()) return std::nullopt;
-  return Replacing(graph, replacements).trace();
+  return rebuild(graph, [&](const Node& node, const Builder& traced) -> std::optional<Arg> {
+    if (!replacements.contains(&node)) return std::nullopt;
+    return replacements.at(&node)(traced);
+  });
 }
 
 Shape paddedTo(int64_t rank, Shape sizes) {

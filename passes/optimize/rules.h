@@ -15,6 +15,11 @@ struct Builder {
   Tensor operator()(const Arg& value) const { return resolve(value).toTensor(); }
 };
 
+using CallRewriter = std::function<std::optional<Arg>(const Node&, const Builder&)>;
+
+/// `rewrite`, for replacements that add attributes.
+Graph rebuild(const Graph& graph, const CallRewriter& rewriter);
+
 /// Computes the value that takes the place of a match.
 using Replacement = std::function<Tensor(const Builder&)>;
 

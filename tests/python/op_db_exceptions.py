@@ -14,7 +14,6 @@ REFUSED = {
         pinverse logdet norm\.nuc
         linalg\.(det|slogdet|cond|eig.*|householder_product|qr|polar|lstsq.*)
         linalg\.(cholesky|ldl_|lu|inv|solve|pinv|svd|tensor|matrix_rank|matrix_sqrth).*""",
-    "backward operators": "_softmax_backward_data max_pool2d_with_indices_backward native_dropout_backward",
     "it needs a loop whose length depends on the values": r"""
         igammac? matrix_exp gcd lcm special\.(airy_ai|(hermite|laguerre|legendre)_polynomial.*)""",
     "a rare operator without an entry": r"""

@@ -1,4 +1,4 @@
-"""Lists, object arrays and Arrow columns as the inputs of models and operators."""
+"""Lists, object arrays, Arrow columns and DLPack arrays as the inputs of models and operators."""
 
 import warnings
 
@@ -126,3 +126,32 @@ def test_the_switch_hands_over_arguments_as_they_are(model, spy, seen):
         with pytest.raises(ingot.Error, match="automatic conversion is off"):
             model(COLUMN)
     assert type(spy(COLUMN)) is np.ndarray
+
+
+class Foreign:
+    """Another library's array, which offers nothing but DLPack."""
+
+    def __init__(self, tensor):
+        self.tensor = tensor
+
+    def __dlpack__(self, **options):
+        return self.tensor.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.tensor.__dlpack_device__()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int32], ids=str)
+def test_anything_with_dlpack_is_an_input(dtype):
+    x = torch.arange(9).view(3, 3).to(dtype)
+    model = ingot.compile(lambda x: x * 2, x)
+    for given in (x, x.t()):
+        assert model(Foreign(given)).tolist() == (given * 2).tolist()
+    with pytest.raises(ingot.Error, match="f64"):
+        model(Foreign(x.double()))
+
+
+def test_a_write_reaches_a_dlpack_input():
+    x = torch.ones(3)
+    ingot.compile(lambda x: x.add_(1).sum(), torch.ones(3))(Foreign(x))
+    assert x.tolist() == [2, 2, 2]

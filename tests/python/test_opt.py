@@ -5,6 +5,7 @@ import copy
 import dataclasses
 import json
 import math
+import sys
 
 import pytest
 import torch
@@ -33,10 +34,15 @@ def optimize(tmp_path):
     return run
 
 
-def calls(program):
-    return collections.Counter(
+def spelled_calls(program):
+    return [
         str(node.target).split(".")[1] for node in program.graph.nodes if str(node.target).startswith("aten.")
-    )
+    ]
+
+
+def calls(program):
+    """Counts a call and its in-place form as one."""
+    return collections.Counter(name.removesuffix("_") for name in spelled_calls(program))
 
 
 def sharing(tensors):
@@ -72,6 +78,13 @@ def centered(x):
     return x - x.mean(-1, keepdim=True)
 
 
+def with_table(x):
+    table = torch.zeros(5, 8)
+    table[:, 0::2] = torch.arange(5.0)[:, None].sin()
+    table[:, 1::2] += 2
+    return x + table.masked_fill_(x.new_ones(5, 8).triu(1) > 0, -1)
+
+
 WEIGHT, BIAS = torch.linspace(-1, 2, 8), torch.linspace(3, 1, 8)
 ROOT = math.sqrt(2 / math.pi)
 PATTERNS = {
@@ -92,6 +105,12 @@ PATTERNS = {
         "sin",
         lambda x: F.dropout((x.t().t() * 1).float().clone().view(5, 8)[:] / 1, training=False).sin(),
     ),
+    "silu": ("silu", lambda x: torch.sigmoid(x) * x),
+    "silu_divided": ("silu", lambda x: x / (1 + torch.exp(-x))),
+    "mish": ("mish", lambda x: x * F.softplus(x).tanh()),
+    "hard_swish": ("hardswish", lambda x: x * F.relu6(x + 3) / 6),
+    "table": ("add", with_table),
+    "views": ("reshape sin t", lambda x: x.t().contiguous().view(40).view(2, 20).sin()),
     "duplicates": ("add sin", lambda x: x.sin() + x.sin()),
     "constants": ("add", lambda x: x + (torch.arange(8) * WEIGHT).cos()),
     "in_place": ("add relu sin", lambda x: x.sin().add_(2).relu_()),
@@ -100,6 +119,7 @@ NEAR_MISSES = {
     "other_slope": lambda x: x * 0.5 * (1 + torch.erf(x / 1.5)),
     "unbiased": lambda x: centered(x) / (x.var(-1, keepdim=True) + 1e-5).sqrt(),
     "first_dimension": lambda x: x * torch.rsqrt(x.pow(2).mean(0, keepdim=True) + 1e-6),
+    "other_gate": lambda x: x * torch.sigmoid(x * 2),
     "times_zero": lambda x: (x * 0).sin() + (x - x),
 }
 
@@ -211,17 +231,170 @@ FUNCTIONAL = {
 @pytest.mark.parametrize("name", FUNCTIONAL)
 def test_writes_go_and_aliasing_stays(optimize, name):
     args = torch.randn(4, 4), torch.randn(4, 4)
-    program = optimize(FUNCTIONAL[name], *args)
-    assert not [call for call in calls(program) if call.endswith("_")]
+    program = optimize(FUNCTIONAL[name], *args, flags=["--passes", "infer,remove-writes"])
+    assert not [call for call in spelled_calls(program) if call.endswith("_")]
     assert_same(program, FUNCTIONAL[name], *args, repeats=2)
+
+
+@pytest.mark.parametrize("passes", ["default", "infer,remove-writes,default"])
+@pytest.mark.parametrize("name", FUNCTIONAL)
+def test_writes_stay_or_come_back_and_aliasing_stays(optimize, name, passes):
+    args = torch.randn(4, 4), torch.randn(4, 4)
+    assert_same(
+        optimize(FUNCTIONAL[name], *args, flags=["--passes", passes]), FUNCTIONAL[name], *args, repeats=2
+    )
+
+
+def test_written_inputs_may_overlap(optimize):
+    def function(x, y):
+        return x.add_(1) * 2 + y
+
+    program, x = optimize(function, torch.ones(3), torch.ones(3)), torch.ones(3)
+    assert program.module()(x, x).tolist() == [6, 6, 6]
+
+
+class Cached(nn.Module):
+    def __init__(self, update):
+        super().__init__()
+        self.update = update
+        self.register_buffer("cache", torch.randn(1, 2, 64, 4))
+
+    def forward(self, x, position):
+        self.update(self.cache, x.sin(), position)
+        keys = self.cache[:, :, None].expand(1, 2, 3, 64, 4).reshape(1, 6, 64, 4)
+        return F.scaled_dot_product_attention(x.repeat(1, 3, 1, 1), keys, keys)
+
+
+UPDATES = {
+    "index_copy": lambda cache, x, position: cache.index_copy_(2, position, x),
+    "index_put": lambda cache, x, position: cache.__setitem__((slice(None), slice(None), position), x),
+    "slice": lambda cache, x, position: cache[:, :, 5:6].copy_(x),
+    "nested": lambda cache, x, position: cache[0, 1:, 5:6].add_(x[0, 1:]),
+}
+
+
+@pytest.mark.parametrize("name", UPDATES)
+def test_a_cache_is_updated_in_place_and_its_heads_are_not_repeated(optimize, name, decompose):
+    model, args = Cached(UPDATES[name]), (torch.randn(1, 2, 1, 4), torch.tensor([5]))
+    program = optimize(model, *args, decompose=decompose)
+    assert not program.graph_signature.buffers_to_mutate
+    assert not [
+        call
+        for call in spelled_calls(program)
+        if call.endswith("scatter") or call in ("index_put", "index_copy", "copy")
+    ]
+    assert decompose or not calls(program)["expand"]
+    assert_same(program, model, *args, repeats=2)
+
+
+def shift(x, y):
+    x[1:] = x[:-1].clone()
+    return y + 1
+
+
+def read_before_filling(x, y):
+    table = torch.zeros(4, 4)
+    before = x + table
+    table[1] = 3
+    return before * table
+
+
+def through_a_reshape(x, y):
+    z = x.sin()
+    flat = z.reshape(-1)
+    return z.relu().flatten() + flat, y.t().contiguous().relu(), y.t().reshape(-1).sigmoid()
+
+
+@pytest.mark.parametrize("function", [shift, read_before_filling, through_a_reshape, swap])
+def test_nothing_is_overwritten_that_is_still_needed(optimize, function, decompose):
+    args = torch.randn(4, 4), torch.randn(4, 4)
+    program = optimize(function, *args, decompose=decompose)
+    assert_same(program, function, *args, repeats=2)
+    if not decompose:
+        assert_same(program, function, args[0], args[1].t())
+
+
+class Projections(nn.Module):
+    def __init__(self, finish):
+        super().__init__()
+        self.finish = finish
+        self.layers = nn.ModuleList(nn.Linear(8, width, bias=width > 4) for width in (8, 4, 8))
+
+    def forward(self, x):
+        return self.finish(*(layer(x) for layer in self.layers))
+
+
+@pytest.mark.parametrize(
+    ("finish", "count"),
+    [
+        (lambda q, k, v: (q.view(2, 3, 2, 4) * k[:, :, None]).view(2, -1).sum(1) + v.sum(), 1),
+        (lambda q, k, v: (q * v, k), 2),
+        (lambda q, k, v: q.view(-1).sum() + k.view(-1).sum() + v.view(-1).sum(), 3),
+    ],
+    ids=["all", "one_is_returned", "would_need_copies"],
+)
+def test_projections_merge_unless_that_needs_a_copy(optimize, finish, count, decompose):
+    model, x = Projections(finish), torch.randn(2, 3, 8)
+    program = optimize(model, x, decompose=decompose)
+    assert decompose or calls(program)["linear"] == count
+    assert_same(program, model, x)
+
+
+@pytest.mark.parametrize(("depth", "pays"), [(1, False), (4, True)])
+def test_channels_last_is_chosen_where_it_pays(optimize, depth, pays, decompose):
+    class Net(nn.Sequential):
+        def forward(self, x):
+            y = super().forward(x)
+            return y, y.mean(2, keepdim=True).view(2, -1)
+
+    model = Net(
+        *(layer for _ in range(depth) for layer in (nn.Conv2d(4, 4, 3, padding=1), nn.ReLU(inplace=True)))
+    )
+    program = optimize(model, x := torch.randn(2, 4, 6, 6), decompose=decompose)
+    assert program.state_dict["0.weight"].is_contiguous() != pays
+    assert_same(program, model, x)
+
+
+def test_onednn_runs_in_pytorch_and_compiles(optimize, tmp_path):
+    model, x = nn.Linear(256, 256), torch.randn(2, 3, 256)
+    program = optimize(model, x, flags=["--passes", "default,use-onednn"])
+    assert "mkldnn._linear_pointwise" in str(program.graph)
+    assert_same(program, model, x)
+    harness.assert_model_matches(
+        harness.run_file(tmp_path / "optimized.pt2", {"input": x}), {"out": model(x).detach()}
+    )
+
+
+@pytest.mark.parametrize(
+    ("function", "x"),
+    [
+        (lambda x: (torch.fft.fft(x * 1).conj() * 2j).abs().sin(), torch.arange(8.0)),
+        (
+            lambda x: F.interpolate(x, 3, mode="bicubic", antialias=True) * 1.0,
+            torch.arange(50).byte().view(1, 2, 5, 5),
+        ),
+    ],
+    ids=["complex", "bytes"],
+)
+def test_calls_that_ingot_refuses_pass_through(optimize, function, x):
+    assert_same(optimize(function, x), function, x)
+
+
+def test_both_programs_can_be_timed(tmp_path, monkeypatch):
+    monkeypatch.setenv("INGOT_PYTHON", sys.executable)
+    path = harness.save(harness.export(torch.sin, torch.ones(3)), tmp_path / "m.pt2")
+    times = json.loads(harness.ingot("opt", path, "--time", "--json", "-o", tmp_path / "o.pt2").stdout)[
+        "pytorch_ms"
+    ]
+    assert min(times["before"], times["after"]) > 0
 
 
 def test_a_write_stays_if_a_result_is_a_view_of_what_it_changes(optimize):
     def function(x):
         return x.mul_(x.sin().relu_())[1]
 
-    program = optimize(function, torch.randn(3, 2))
-    assert sorted(calls(program)) == ["mul_", "relu", "select", "sin"]
+    program = optimize(function, torch.randn(3, 2), flags=["--passes", "infer,remove-writes"])
+    assert sorted(spelled_calls(program)) == ["mul_", "relu", "select", "sin"]
     assert_same(program, function, torch.randn(3, 2))
 
 
@@ -340,14 +513,17 @@ def test_reports_go_to_standard_error(tmp_path):
     path = harness.save(
         harness.export(lambda x: (x.sin() + x.sin()).relu_(), torch.ones(10)), tmp_path / "m.pt2"
     )
-    process = harness.ingot("opt", path, "--diff", "--timings", "--print-after", "remove-writes")
+    process = harness.ingot("opt", path, "--diff", "--timings", "--print-after", "infer")
     assert harness.ingot("print", "-", input=process.stdout).stdout == process.stdout
     assert '# remove-duplicates\n- sin_1: "f32[10][1]cpu" = ' in process.stderr
     assert "# fold-weights changed nothing" in process.stderr
-    assert "# after remove-writes\nclass" in process.stderr
+    assert "# after infer\nclass" in process.stderr
     report = json.loads(harness.ingot("opt", path, "--json", "-o", tmp_path / "m.fx").stdout)
     assert report["before"] == {"nodes": 4, "flops": 40, "bytes": 360, "peak_bytes": 160, "weight_bytes": 0}
     assert report["after"] == {"nodes": 3, "flops": 30, "bytes": 240, "peak_bytes": 120, "weight_bytes": 0}
+    assert next(each["calls"] for each in report["passes"] if each["name"] == "remove-duplicates") == {
+        "sin": -1
+    }
 
 
 def test_missing_weights_leave_no_file(tmp_path):

@@ -36,6 +36,21 @@ def show(browser, tmp_path):
     assert not faults
 
 
+def test_a_diff_leads_to_the_changed_node(browser, tmp_path):
+    paths = [
+        harness.save(harness.export(f, torch.ones(2)), tmp_path / f"{i}.pt2")
+        for i, f in enumerate([lambda x: x.exp().sin(), lambda x: x.exp().cos()])
+    ]
+    harness.ingot("diff", *paths, "--format", "html", "-o", tmp_path / "diff.html", status=1)
+    page = browser.new_page()
+    page.goto((tmp_path / "diff.html").as_uri())
+    assert boxes(page, ".differs") == ["cos"]
+    page.click("#kernels .row")
+    assert boxes(page, ".chosen") == ["cos"]
+    assert "operator: aten.sin.default -> aten.cos.default" in page.text_content("#code")
+    page.close()
+
+
 def boxes(page, kind=":not(.outside)"):
     return page.locator(f".box{kind} text:first-of-type").all_text_contents()
 

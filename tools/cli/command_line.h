@@ -15,6 +15,9 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Ends the command with the status 1 and no message, as diff(1) does for files that differ.
+class Differs : public std::exception {};
+
 struct Tool {
   std::string name;
   std::string version;

@@ -13,6 +13,9 @@ namespace ingot::cli {
 struct Options {
   /// The model or artifact.
   std::string file;
+  /// Which of the graphs in a log, from 1.
+  int graph = 0;
+  std::vector<std::string> rules;
   std::string output;
   std::string format;
   bool json = false;
@@ -56,6 +59,7 @@ void declareCompile(Subcommand& command);
 void declareRun(Subcommand& command);
 void declarePrint(Subcommand& command);
 void declareOpt(Subcommand& command);
+void declareDiff(Subcommand& command);
 void declareVerify(Subcommand& command);
 void declareBench(Subcommand& command);
 void declareInspect(Subcommand& command);

@@ -5,7 +5,9 @@
 #include "compiler/files/output_file.h"
 #include "compiler/static_library/static_library.h"
 #include "ir/support/error.h"
+#include "tools/cli/inputs.h"
 #include "tools/cli/model.h"
+#include "tools/cli/passes.h"
 #include "tools/cli/report.h"
 #include "tools/cli/shared_flags.h"
 
@@ -57,6 +59,14 @@ std::vector<Model> openEntries(const Options& options) {
     models.push_back(openModel(InputFile::open(entry.substr(sign + 1)), options));
     models.back().entry = entry.substr(0, sign);
   }
+  const std::vector<UserRule> rules = readRuleFiles(options.rules);
+  std::vector<size_t> counts;
+  for (Model& model : models) {
+    if (!options.inputs.empty())
+      annotateInputs(model.graph, readInputs(options.inputs, Signature::of(model.graph)));
+    if (!rules.empty()) model.graph = runRules(rules, model, counts);
+  }
+  warnOfUnusedRules(rules, counts);
   return models;
 }
 
@@ -114,6 +124,8 @@ void declareCompile(Subcommand& command) {
   command.addChoice("--emit", {"loops", "mlir", "llvm", "asm", "cuda", "ptx", "static"}, options.emit,
                     "Write this stage in place of an artifact; static is a library and a C header");
   addPrecision(command, options);
+  addRules(command, options);
+  addExampleInputs(command, options);
   command.addSwitch("--external-weights", options.externalWeights,
                     "Leave out the parameters and buffers, to be given at load");
   addNoCache(command, options);

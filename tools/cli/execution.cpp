@@ -8,6 +8,7 @@
 #include <deque>
 #include "compiler/artifact/describe.h"
 #include "compiler/artifact/writer.h"
+#include "compiler/files/checkpoint.h"
 #include "ir/dispatch/dispatcher.h"
 #include "ir/dispatch/generator.h"
 #include "ir/reference/interpreter.h"
@@ -39,7 +40,10 @@ ingot_tensor viewOf(const Tensor& tensor, Dims& sizes) {
 }
 
 runtime::Program withWeights(const runtime::Program& program, const std::string& path) {
-  const NamedTensors tensors = readTensors(InputFile::open(path));
+  const auto textOf = [](const std::string& index) { return std::string(InputFile::open(index).text()); };
+  NamedTensors tensors;
+  for (const std::string& shard : checkpointFiles(path, textOf))
+    std::ranges::move(readTensors(InputFile::open(shard)), std::back_inserter(tensors));
   std::deque<Dims> sizes;
   std::vector<ingot_named_tensor> weights;
   for (const auto& [name, tensor] : tensors) {
@@ -122,8 +126,9 @@ Call Call::prepare(const Options& options, const InputSource& getInputs) {
   }
   if (!options.weights.empty() || !options.entry.empty())
     throw UsageError("--entry and --weights need an artifact, not a model");
-  const Model model = openModel(file, options);
+  Model model = openModel(file, options);
   NamedTensors inputs = getInputs(Signature::of(model.graph));
+  annotateInputs(model.graph, inputs);
   return {compileModel(model, options).load(), std::move(inputs), options};
 }
 

@@ -170,6 +170,14 @@ NamedTensors readInputs(const std::string& path, const Signature& signature) {
   });
 }
 
+void annotateInputs(Graph& graph, const NamedTensors& inputs) {
+  const std::vector<Node*> placeholders = graph.placeholders();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (placeholders[i]->annotation.kind == Annotation::Kind::Unknown)
+      placeholders[i]->annotation = Annotation::of(inputs[i].tensor.meta());
+  }
+}
+
 NamedTensors seededInputs(uint64_t seed, const Signature& signature) {
   constexpr int kAttempts = 1000;
   std::mt19937_64 generator(seed);

@@ -30,6 +30,9 @@ struct Signature {
 /// not wait for a compile. `path` may be empty if there are no inputs.
 NamedTensors readInputs(const std::string& path, const Signature& signature);
 
+/// Gives the inputs that have no annotation the dtypes and sizes of `inputs`, which are in their order.
+void annotateInputs(Graph& graph, const NamedTensors& inputs);
+
 /// Picks small values for symbolic sizes that meet the guards.
 NamedTensors seededInputs(uint64_t seed, const Signature& signature);
 

@@ -26,6 +26,7 @@ ingot::cli::Tool ingotTool() {
                       {"run", declareRun},
                       {"print", declarePrint},
                       {"opt", declareOpt},
+                      {"diff", declareDiff},
                       {"verify", declareVerify},
                       {"bench", declareBench},
                       {"inspect", declareInspect},
@@ -54,6 +55,8 @@ int main(int argc, char** argv) {
     const ingot::ProtectedInputs inputs;
     ingot::cli::runCommandLine(ingotTool(), argc, argv);
     return 0;
+  } catch (const ingot::cli::Differs&) {
+    return 1;
   } catch (const ingot::cli::UsageError& error) {
     return report(Status::Usage, error.what());
   } catch (const ingot::Error& error) {

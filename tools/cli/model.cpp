@@ -3,7 +3,9 @@
 #include <unordered_set>
 
 #include <fmt/format.h>
+#include "compiler/files/file_kind.h"
 #include "compiler/model/model_file.h"
+#include "ir/formats/text/pasted.h"
 #include "ir/replay/verifier.h"
 #include "ir/support/error_context.h"
 #include "tools/cli/progress.h"
@@ -34,9 +36,19 @@ auto withCompileOptions(const std::string& subject, const Options& options, cons
 
 }  // namespace
 
+InputFile chosenGraph(const InputFile& file, const Options& options) {
+  if (options.graph == 0) return file;
+  return withContext(file.name(), [&] {
+    if (identify(file) != FileKind::Text)
+      fail("--graph chooses among the graphs in a text, but this is no text");
+    return InputFile::fromText(file.name(), isolateGraph(file.text(), options.graph));
+  });
+}
+
 Model openModel(const InputFile& file, const Options& options) {
-  Model model{file.name(),
-              loadModel(file, options.randomWeights ? WeightPolicy::LoadOrInvent : WeightPolicy::Load).graph};
+  Model model{file.name(), loadModel(chosenGraph(file, options),
+                                     options.randomWeights ? WeightPolicy::LoadOrInvent : WeightPolicy::Load)
+                               .graph};
   withContext(model.name, [&] { verifyStructure(model.graph); });
   return model;
 }

@@ -14,8 +14,12 @@ struct Model {
   std::string name;
   Graph graph;
   std::string entry = "forward";
+  /// Of calls that passes leave alone, which each pass would otherwise repeat.
+  mutable bool wasWarned = false;
 };
 
+/// The part of a log that --graph names, or else the file.
+InputFile chosenGraph(const InputFile& file, const Options& options);
 /// With its weights, and with its structure verified.
 Model openModel(const InputFile& file, const Options& options);
 

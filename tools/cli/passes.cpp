@@ -5,11 +5,35 @@
 #include "ir/replay/verifier.h"
 #include "ir/support/error_context.h"
 #include "ir/support/suggestion.h"
+#include "passes/aten/pass_through.h"
 #include "passes/aten/passes.h"
 #include "tools/cli/command_line.h"
+#include "tools/cli/pytorch.h"
 #include "tools/cli/report.h"
 
 namespace ingot::cli {
+namespace {
+
+Graph passingThrough(const Model& model, const std::function<Graph(const Graph&)>& change) {
+  return withContext(model.name, [&] {
+    try {
+      return change(model.graph);
+    } catch (const Error& error) {
+      std::vector<std::string> hidden;
+      const Graph graph = aten::hideRefusedCalls(model.graph, hidden);
+      if (hidden.empty()) throw;
+      Graph result = aten::restoreHiddenCalls(change(graph));
+      const std::string_view reason = error.what();
+      if (!std::exchange(model.wasWarned, true))
+        warn(fmt::format(
+            "{}: Ingot cannot follow {} of the calls, and leaves them as they are. The first is {}",
+            model.name, hidden.size(), reason.substr(0, reason.find('\n'))));
+      return result;
+    }
+  });
+}
+
+}  // namespace
 
 std::string passList() {
   Table rows;
@@ -49,13 +73,35 @@ Passes passesNamed(const std::vector<std::string>& names) {
 }
 
 Graph runPass(const GraphPass& pass, const Model& model) {
-  Graph result = withContext(model.name, [&] { return pass.run(model.graph); });
+  Graph result = passingThrough(model, pass.run);
   try {
     verifyStructure(result);
   } catch (const Error& error) {
     bug("the pass {} broke the graph: {}", pass.name, error.what());
   }
   return result;
+}
+
+std::vector<UserRule> readRuleFiles(const std::vector<std::string>& paths) {
+  std::vector<UserRule> rules;
+  for (const std::string& path : paths) {
+    const InputFile file = InputFile::open(path);
+    std::ranges::move(
+        readRules(path.ends_with(".py") ? InputFile::fromText(path, askPyTorch("rules", {path})) : file),
+        std::back_inserter(rules));
+  }
+  return rules;
+}
+
+Graph runRules(const std::vector<UserRule>& rules, const Model& model, std::vector<size_t>& counts) {
+  return passingThrough(model, [&](const Graph& graph) { return applyUserRules(graph, rules, counts); });
+}
+
+void warnOfUnusedRules(const std::vector<UserRule>& rules, const std::vector<size_t>& counts) {
+  for (size_t i = 0; i < rules.size(); ++i) {
+    if (counts[i] == 0)
+      warn(rules[i].name + " matches nothing; `ingot print` shows the calls as the model has them");
+  }
 }
 
 }  // namespace ingot::cli

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/rules/user_rule.h"
 #include "passes/pipeline/graph_pipeline.h"
 #include "tools/cli/model.h"
 
@@ -16,6 +17,11 @@ std::string passList();
 const GraphPass* passNamed(const std::string& name);
 /// "default" stands for the default pipeline, and "none" for nothing.
 Passes passesNamed(const std::vector<std::string>& names);
+/// Calls that Ingot refuses pass through.
 Graph runPass(const GraphPass& pass, const Model& model);
+
+std::vector<UserRule> readRuleFiles(const std::vector<std::string>& paths);
+Graph runRules(const std::vector<UserRule>& rules, const Model& model, std::vector<size_t>& counts);
+void warnOfUnusedRules(const std::vector<UserRule>& rules, const std::vector<size_t>& counts);
 
 }  // namespace ingot::cli

@@ -12,7 +12,6 @@
 #include "compiler/view/selection.h"
 #include "ir/formats/text/call_syntax.h"
 #include "ir/formats/text/dot.h"
-#include "ir/formats/text/pasted.h"
 #include "ir/formats/text/print_options.h"
 #include "ir/replay/cost.h"
 #include "ir/replay/verifier.h"
@@ -31,7 +30,6 @@ namespace {
 struct ViewOptions : Options {
   std::string stage = "captured";
   std::string after;
-  int graph = 0;
   Selection selection;
   std::string color;
   std::string profileFile;
@@ -153,10 +151,7 @@ void printCommand(const ViewOptions& options) {
   const bool runsPasses =
       !options.after.empty() || options.stage == "optimized" || options.stage == "primitives";
   const bool readsWeights = runsPasses || options.showsKernels() || options.format == "html";
-  InputFile file = InputFile::open(options.file);
-  if (options.graph > 0)
-    file = InputFile::fromText(
-        file.name(), withContext(file.name(), [&] { return isolateGraph(file.text(), options.graph); }));
+  const InputFile file = chosenGraph(InputFile::open(options.file), options);
   // Not verified: a broken graph is one that people most want to look at.
   StoredGraph stored = loadModel(file, !readsWeights           ? WeightPolicy::Skip
                                        : options.randomWeights ? WeightPolicy::LoadOrInvent
@@ -207,7 +202,6 @@ void declarePrint(Subcommand& command) {
   command.addChoice("--stage", {"captured", "optimized", "primitives", "kernels", "loops"}, options.stage,
                     "How far to take the graph first (default: captured)");
   command.addText("--after", "PASS", options.after, "Stop after this pass of `ingot opt` or of the compiler");
-  command.addInteger("--graph", options.graph, 1, 1'000'000, "Which of the graphs in a log to read, from 1");
   command.addText("--module", "PATH", options.selection.module,
                   "Only the calls inside this module; * matches anything");
   command.addText("--around", "NODE", options.selection.around, "Only the calls near this node");

@@ -1,13 +1,32 @@
 #include "tools/cli/shared_flags.h"
 
 namespace ingot::cli {
+namespace {
+
+void addGraphChoice(Subcommand& command, Options& options) {
+  command.addInteger("--graph", options.graph, 1, 1'000'000, "Which of the graphs in a log to read, from 1");
+}
+
+}  // namespace
 
 void addModel(Subcommand& command, Options& options, bool required) {
   command.addArgument("MODEL", options.file, "A .pt2 file, graph text or graph JSON", required);
+  addGraphChoice(command, options);
 }
 
 void addModelOrArtifact(Subcommand& command, Options& options) {
   command.addArgument("FILE", options.file, "An artifact or a model", /*required=*/true);
+  addGraphChoice(command, options);
+}
+
+void addRules(Subcommand& command, Options& options) {
+  command.addRepeated("--rules", "FILE", options.rules,
+                      "Apply these rewrites first: graph text, or Python functions in a .py file");
+}
+
+void addExampleInputs(Subcommand& command, Options& options) {
+  command.addText("--inputs", "FILE", options.inputs,
+                  "Tensors whose dtypes and sizes stand for those that a dump does not give");
 }
 
 void addJson(Subcommand& command, Options& options) {

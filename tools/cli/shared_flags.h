@@ -7,6 +7,8 @@ namespace ingot::cli {
 
 void addModel(Subcommand& command, Options& options, bool required = true);
 void addModelOrArtifact(Subcommand& command, Options& options);
+void addRules(Subcommand& command, Options& options);
+void addExampleInputs(Subcommand& command, Options& options);
 void addJson(Subcommand& command, Options& options);
 void addRandomWeights(Subcommand& command, Options& options);
 void addNoCache(Subcommand& command, Options& options);

@@ -128,7 +128,9 @@ void compareResults(const Model& model, const NamedTensors& inputs, const Verify
 
 void compareModules(const Model& model, const NamedTensors& inputs, const VerifyOptions& options,
                     VerifyReport& report) {
-  const Model reference = openModel(InputFile::open(options.against), options);
+  Options plain = options;
+  plain.graph = 0;
+  const Model reference = openModel(InputFile::open(options.against), plain);
   if (const size_t count = reference.graph.placeholders().size(); count != inputs.size())
     fail("{} takes {} inputs, but {} takes {}", reference.name, count, model.name, inputs.size());
   report.modules = debug::rankModules(model.graph, reference.graph, inputs, ModelRunner(model, options));
@@ -150,14 +152,16 @@ void verifyCommand(const VerifyOptions& options) {
   if (std::isnan(options.tolerance) || options.tolerance < 0)
     throw UsageError("--tolerance must not be negative");
   if (options.reproducer == "-") throw UsageError("--reproducer needs a file, beside which its inputs go");
-  const Model model = openModel(InputFile::open(options.file), options);
+  Model model = openModel(InputFile::open(options.file), options);
+  // Saved results belong to the inputs that they were computed from.
+  const bool makesUpInputs = options.inputs.empty() && options.expected.empty();
+  NamedTensors inputs;
+  if (!makesUpInputs && (!options.graphOnly || !options.inputs.empty()))
+    inputs = readInputs(options.inputs, Signature::of(model.graph));
+  annotateInputs(model.graph, inputs);
   VerifyReport report{.graph = withContext(model.name, [&] { return verifyAnnotations(model.graph); })};
   if (!options.graphOnly) {
-    const Signature signature = Signature::of(model.graph);
-    // Saved results belong to the inputs that they were computed from.
-    const bool makesUpInputs = options.inputs.empty() && options.expected.empty();
-    const NamedTensors inputs =
-        makesUpInputs ? seededInputs(options.seed, signature) : readInputs(options.inputs, signature);
+    if (makesUpInputs) inputs = seededInputs(options.seed, Signature::of(model.graph));
     (options.against.empty() ? compareResults : compareModules)(model, inputs, options, report);
   }
   options.json ? printResult(report.asJson()) : printResult(report.asText());

@@ -29,7 +29,7 @@ find_package(nlohmann_json REQUIRED)
 ingot_python_module(ingot_python native ingot_runtime_static fmt::fmt-header-only nlohmann_json::nlohmann_json)
 # These need nothing else of the compiler.
 foreach(source ir/support/element_digest ir/support/hasher ir/tensor/dtype ir/formats/json/json compiler/artifact/layout
-    compiler/artifact/snapshot compiler/files/replaced_file compiler/files/safetensors_index)
+    compiler/artifact/snapshot compiler/files/checkpoint compiler/files/replaced_file compiler/files/safetensors_index)
   target_sources(ingot_python PRIVATE ${PROJECT_SOURCE_DIR}/${source}.cpp)
 endforeach()
 target_include_directories(ingot_python SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

@@ -24,6 +24,15 @@ std::string pythonTargetOf(const std::string& target) {
   return target.starts_with("torch.") || target.starts_with("math.") ? target : "torch.ops." + target;
 }
 
+/// `text` is "complex(1, -2.5)".
+std::string complexArgument(const std::string& text) {
+  char* rest = nullptr;
+  const double real = std::strtod(text.c_str() + text.find('(') + 1, &rest);
+  const double imaginary = *rest == ',' ? std::strtod(rest + 1, &rest) : 0;
+  if (std::string_view(rest) != ")") fail("{} is not a complex number", text);
+  return tagged("as_complex", jsonObject({{"real", jsonFloat(real)}, {"imag", jsonFloat(imaginary)}}));
+}
+
 std::string metadataOf(const SourceInfo& source) {
   JsonMembers members;
   if (!source.file.empty())
@@ -232,7 +241,7 @@ std::string GraphWriter::argument(const Arg& value, std::string_view type) {
   if (value.is<std::string>()) {
     // Reading keeps what a graph cannot hold as text, where the operator takes no string.
     if (value.toString().starts_with("complex(") && !type.starts_with("str"))
-      fail("complex numbers cannot be written");
+      return complexArgument(value.toString());
     return tagged("as_string", jsonString(value.toString()));
   }
   if (value.is<Args>()) return list(value.toList(), type);

@@ -28,6 +28,14 @@ std::string printBool(const Sym& value) {
   return isComparison(value) ? "Sym" + value.str() : fmt::format("Sym(bool({}))", value.str());
 }
 
+/// Up to version 2.1, PyTorch wrote `x: f32[2, 3]`. Python's own hints, such as `List[int]`, say nothing.
+bool isUnquotedAnnotation(const python::Expr& expr) {
+  const python::Expr* head = &expr;
+  while (head->kind == python::Expr::Kind::Subscript) head = head->operands.data();
+  return expr.callee() == "Sym" ||
+         (head != &expr && head->kind == python::Expr::Kind::Name && dtypeFromShortName(head->text));
+}
+
 class AnnotationParser {
  public:
   AnnotationParser(std::string_view source, size_t begin, std::string_view value, SymbolTable& symbols)
@@ -133,8 +141,13 @@ std::string printAnnotation(const Annotation& annotation, bool verbose) {
 }
 
 Annotation parseAnnotation(const python::Expr& literal, std::string_view source, SymbolTable& symbols) {
-  if (literal.toString().empty()) return {};
+  const bool isQuoted = literal.kind == python::Expr::Kind::String;
+  if (isQuoted ? literal.text.empty() : !isUnquotedAnnotation(literal)) return {};
   try {
+    if (!isQuoted)
+      return AnnotationParser(source.substr(0, literal.end), literal.begin,
+                              source.substr(literal.begin, literal.end - literal.begin), symbols)
+          .parse();
     // Parsed in place, so that errors point inside the quotes.
     return AnnotationParser(source.substr(0, literal.end - 1), literal.begin + 1, literal.toString(), symbols)
         .parse();

@@ -253,7 +253,7 @@ void FunctionParser::define(const std::string& name, size_t begin, Node* node) {
 }
 
 Annotation FunctionParser::annotationOf(const std::optional<Expr>& expr) {
-  if (!expr || expr->kind != Expr::Kind::String) return {};
+  if (!expr) return {};
   return parseAnnotation(*expr, file_.source, file_.symbols);
 }
 

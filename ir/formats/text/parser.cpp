@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "ir/formats/text/function_parser.h"
+#include "ir/formats/text/node_list.h"
 #include "ir/formats/text/pasted.h"
+#include "ir/formats/text/repro.h"
 #include "ir/support/error_context.h"
 
 namespace ingot {
@@ -121,14 +123,8 @@ class FileParser {
   bool sawClass_ = false;
 };
 
-}  // namespace
-
-StoredGraph parseText(std::string_view text, std::string_view name) {
-  constexpr size_t kMaxBytes = size_t{1} << 29U;
-  if (text.size() > kMaxBytes)
-    fail("{}: the text has {} bytes, but the limit is {}", name, text.size(), kMaxBytes);
-  const std::string clean = withContext(name, [&] { return isolateGraph(text); });
-  text = std::string_view(clean).substr(0, clean.find_last_not_of(" \t\r\n") + 1);
+StoredGraph parseClasses(std::string_view text, std::string_view name) {
+  text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
   FileParser parser(text);
   try {
     return parser.parse();
@@ -137,6 +133,46 @@ StoredGraph parseText(std::string_view text, std::string_view name) {
   } catch (const Error& error) {
     failAt(text, name, parser.position(), error.what());
   }
+}
+
+StoredGraph parseRepro(std::string_view script, std::string_view name) {
+  Repro repro;
+  try {
+    repro = readRepro(script);
+  } catch (const SyntaxError& error) {
+    failAt(script, name, std::min(error.offset(), script.size()), error.what());
+  } catch (const Error& error) {
+    fail("{}: {}", name, error.what());
+  }
+  StoredGraph stored = parseClasses(repro.text, name);
+  stored.graph.attributes.merge(repro.attributes);
+  for (const auto& node : stored.graph.nodes()) {
+    if (node->kind == Node::Kind::Placeholder) node->annotation.tensor.offset = repro.offsets[node->target];
+    if (node->kind == Node::Kind::GetAttr && stored.graph.attributes.contains(node->target))
+      node->annotation = Annotation::of(stored.graph.attributes.at(node->target).tensor.meta());
+  }
+  return stored;
+}
+
+/// Whether a line starts so, apart from its indentation.
+bool hasLine(std::string_view text, std::string_view start) {
+  for (size_t at = text.find(start); at != std::string_view::npos; at = text.find(start, at + 1)) {
+    const size_t before = text.substr(0, at).find_last_not_of(" \t");
+    if (before == std::string_view::npos || text[before] == '\n') return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+StoredGraph parseText(std::string_view text, std::string_view name) {
+  constexpr size_t kMaxBytes = size_t{1} << 29U;
+  if (text.size() > kMaxBytes)
+    fail("{}: the text has {} bytes, but the limit is {}", name, text.size(), kMaxBytes);
+  const std::string clean = withContext(name, [&] { return isolateGraph(text); });
+  if (hasLine(clean, kLoadArgsHeading)) return parseRepro(clean, name);
+  if (!hasLine(clean, kNodeListHeading)) return parseClasses(clean, name);
+  return parseClasses(withContext(name, [&] { return translateNodeList(clean); }), name);
 }
 
 }  // namespace ingot

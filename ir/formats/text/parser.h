@@ -1,4 +1,5 @@
-// Reads graph text, whether Ingot or PyTorch's `print_readable` wrote it. Nothing in it is executed.
+// Reads graph text, whether Ingot wrote it or PyTorch: `print_readable`, `print(graph)` or a repro script.
+// Nothing in it is executed.
 #pragma once
 
 #include <string_view>

@@ -5,7 +5,9 @@
 #include <vector>
 
 #include "ir/formats/text/export_signature.h"
+#include "ir/formats/text/node_list.h"
 #include "ir/formats/text/python_syntax.h"
+#include "ir/formats/text/repro.h"
 #include "ir/support/error.h"
 
 namespace ingot {
@@ -66,6 +68,13 @@ struct Line {
     return isNamed ? prefix.substr(0, prefix.find_first_of(")]")) : "";
   }
 
+  bool startsNodeList() const {
+    return content.substr(0, content.find_last_not_of(' ') + 1).ends_with(kNodeListHeading);
+  }
+  bool continues(const Line& header) const {
+    return prefix.empty() == header.prefix.empty() && process() == header.process() && !trimmed().empty();
+  }
+
   /// A log puts the name of FX's generated file before `class`.
   size_t fileNameLength() const {
     static const std::regex name(R"( *(\S+\.py|<eval_with_key>\S*( from \S+ in \S+)?) (?=class ))");
@@ -90,9 +99,7 @@ std::vector<size_t> linesOfGraph(const std::vector<Line>& lines, size_t first) {
   bool isInSignature = false;
   for (size_t i = first + 1; i < lines.size() && !lines[i].isFence(); ++i) {
     const Line& line = lines[i];
-    if (line.prefix.empty() != header.prefix.empty() || line.process() != header.process() ||
-        line.trimmed().empty())
-      continue;
+    if (!line.continues(header)) continue;
     const bool endsSignature = isInSignature && line.trimmed().starts_with(kRangesHeading);
     if (endsSignature) taken.push_back(i);
     const bool startsSignature = line.trimmed().starts_with(kSignatureHeading);
@@ -109,17 +116,48 @@ std::vector<size_t> linesOfGraph(const std::vector<Line>& lines, size_t first) {
   return isTraced ? taken : std::vector<size_t>();
 }
 
+std::vector<size_t> linesOfNodeList(const std::vector<Line>& lines, size_t first) {
+  std::vector<size_t> taken = {first};
+  for (size_t i = first + 1; i < lines.size() && !lines[taken.back()].trimmed().starts_with("return"); ++i) {
+    // Only the first line of a message need have the logger's prefix.
+    const std::string_view text = lines[i].trimmed();
+    if (text.empty() || (!lines[i].prefix.empty() && lines[i].process() != lines[first].process())) continue;
+    if (!text.starts_with('%') && !text.starts_with("return")) break;
+    taken.push_back(i);
+  }
+  return taken.size() > 1 ? taken : std::vector<size_t>();
+}
+
+/// From a script's first generated class, `Repro` or a numbered subgraph, to the end of `load_args`.
+std::vector<size_t> linesOfRepro(const std::vector<Line>& lines, size_t first, size_t loader) {
+  static const std::regex header(R"(class (Repro|\w+_\d+)\(torch\.nn\.Module\):)");
+  if (loader == lines.size() || matchedLength(lines[first].trimmed(), header) == 0) return {};
+  std::vector<size_t> taken = {first};
+  for (size_t i = first + 1; i < lines.size(); ++i) {
+    if (!lines[i].continues(lines[first])) continue;
+    const bool isOuter = lines[i].indentation() <= lines[first].indentation();
+    if (taken.size() == 1 && !lines[i].trimmed().starts_with("def __init__")) return {};
+    if (i > loader && isOuter) break;
+    taken.push_back(i);
+  }
+  return taken;
+}
+
 std::vector<Dump> findDumps(const std::vector<Line>& lines) {
   std::vector<Dump> dumps;
   std::vector<bool> isTaken(lines.size());
   std::string title;
+  size_t loader = 0;
   for (size_t i = 0; i < lines.size(); ++i) {
+    while (loader < lines.size() && (loader <= i || !lines[loader].trimmed().starts_with(kLoadArgsHeading)))
+      ++loader;
     const std::string_view text = lines[i].trimmed();
     if (lines[i].isBanner()) title = text;
     const bool isHeader =
         text.starts_with("class ") || text.starts_with("def forward(") || lines[i].fileNameLength() > 0;
-    if (isTaken[i] || !isHeader) continue;
-    Dump dump{title, linesOfGraph(lines, i)};
+    if (isTaken[i] || (!isHeader && !lines[i].startsNodeList())) continue;
+    Dump dump{title, isHeader ? linesOfRepro(lines, i, loader) : linesOfNodeList(lines, i)};
+    if (dump.lines.empty() && isHeader) dump.lines = linesOfGraph(lines, i);
     for (const size_t line : dump.lines) isTaken[line] = true;
     if (dump.lines.empty()) continue;
     dumps.push_back(std::move(dump));
@@ -132,7 +170,7 @@ std::vector<Dump> findDumps(const std::vector<Line>& lines) {
   std::string list;
   for (size_t i = 0; i < dumps.size(); ++i)
     list += fmt::format("\n  {}  line {}  {:.100}", i + 1, dumps[i].lines[0] + 1, dumps[i].title);
-  fail("the text holds {} graphs; `ingot print FILE --graph N` takes one out{}", dumps.size(), list);
+  fail("the text holds {} graphs; --graph N takes one out{}", dumps.size(), list);
 }
 
 }  // namespace
@@ -146,10 +184,20 @@ std::string isolateGraph(std::string_view text, size_t choice) {
     start = end + 1;
   }
   const auto isWrapping = [](const Line& line) {
-    return !line.prefix.empty() || line.isFence() || line.isBanner() || line.fileNameLength() > 0;
+    return !line.prefix.empty() || line.isFence() || line.isBanner() || line.fileNameLength() > 0 ||
+           line.startsNodeList() || line.trimmed().starts_with(kLoadArgsHeading);
   };
-  const std::vector<Dump> dumps =
-      choice > 0 || std::ranges::any_of(lines, isWrapping) ? findDumps(lines) : std::vector<Dump>();
+  const auto isTopLevel = [](const Line& line) {
+    return !line.trimmed().empty() && line.indentation() == 0 && !line.content.starts_with('#') &&
+           !line.content.starts_with(')');
+  };
+  const auto isExport = [](const Line& line) { return line.content.starts_with("ExportedProgram:"); };
+  // Prose around a graph, or a second graph.
+  const bool hasMore =
+      std::ranges::count_if(lines, isTopLevel) > 1 && std::ranges::count_if(lines, isExport) != 1;
+  const std::vector<Dump> dumps = choice > 0 || hasMore || std::ranges::any_of(lines, isWrapping)
+                                      ? findDumps(lines)
+                                      : std::vector<Dump>();
   if (choice > std::max<size_t>(dumps.size(), 1))
     fail("there is no graph {}; the text holds {}", choice, dumps.size());
   // The parser's errors say best what is wrong with such a text.
@@ -159,9 +207,13 @@ std::string isolateGraph(std::string_view text, size_t choice) {
   std::string result;
   size_t current = 0;
   for (const size_t i : dumps[choice == 0 ? 0 : choice - 1].lines) {
+    // A message may stand before `graph():`.
+    const size_t start = lines[i].startsNodeList() && result.empty()
+                             ? lines[i].content.rfind(kNodeListHeading)
+                             : lines[i].fileNameLength();
     result.append(i - current, '\n')
         .append(lines[i].prefix.size(), ' ')
-        .append(lines[i].content.substr(lines[i].fileNameLength()));
+        .append(lines[i].content.substr(start));
     current = i;
   }
   return result + '\n';

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, overload
 
 from numpy.typing import NDArray
@@ -12,6 +12,12 @@ class Error(Exception):
 
 def read_safetensors(path: bytes, /) -> list[tuple[str, str, list[int], NDArray[Any]]]:
     """Returns each name, dtype ("" if Ingot cannot compute with it), shape and bytes. Errors name no path."""
+
+def checkpoint_files(path: bytes, read: Callable[[bytes], bytes], /) -> list[bytes]:
+    """Returns the shards that an index or a folder stands for, or else the path."""
+
+def view_bf16(value: Any, /) -> NDArray[Any] | None:
+    """Returns the bits of what offers bfloat16 on the CPU through DLPack, and None for anything else."""
 
 def digest_fields(fields: Sequence[str], /) -> str: ...
 def digest_elements(

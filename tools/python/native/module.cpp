@@ -1,5 +1,6 @@
 // ingot._native: the part of a call that has to be fast. ingot/_native.pyi describes it.
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 
 #include <ingot/runtime.hpp>
 #include <optional>
@@ -11,6 +12,7 @@
 #include <algorithm>
 #include <deque>
 #include "compiler/artifact/snapshot.h"
+#include "compiler/files/checkpoint.h"
 #include "compiler/files/replaced_file.h"
 #include "compiler/files/safetensors_index.h"
 #include "ir/support/element_digest.h"
@@ -37,6 +39,29 @@ nb::list listSafetensors(const nb::bytes& path) {
     all.append(nb::make_tuple(entry.name, dtype, entry.sizes, lend(entry.bytes, file)));
   }
   return all;
+}
+
+nb::list listCheckpoint(const nb::bytes& path, const nb::callable& read) {
+  const auto textOf = [&](const std::string& index) {
+    const auto text = nb::cast<nb::bytes>(read(nb::bytes(index.c_str())));
+    return std::string(text.c_str(), text.size());
+  };
+  nb::list files;
+  for (const std::string& file : checkpointFiles(path.c_str(), textOf)) files.append(nb::bytes(file.c_str()));
+  return files;
+}
+
+/// NumPy imports every other dtype by itself.
+nb::object viewBf16(nb::handle value) {
+  using Foreign = nb::ndarray<nb::ro, nb::device::cpu>;
+  constexpr nb::dlpack::dtype kBf16 = {static_cast<uint8_t>(nb::dlpack::dtype_code::Bfloat), 16, 1};
+  auto given = std::make_unique<Foreign>();
+  if (!nb::try_cast(value, *given) || given->dtype() != kBf16) return nb::none();
+  const Foreign& array = *given;
+  const nb::capsule owner(given.release(), [](void* held) noexcept { delete static_cast<Foreign*>(held); });
+  const std::vector<size_t> sizes(array.shape_ptr(), array.shape_ptr() + array.ndim());
+  return nb::cast(nb::ndarray<nb::numpy, const uint16_t>(array.data(), sizes.size(), sizes.data(), owner,
+                                                         array.stride_ptr()));
 }
 
 std::string digestFields(const std::vector<std::string>& fields) {
@@ -261,6 +286,8 @@ void define(nb::module_& module) {
   nb::set_leak_warnings(false);
 
   module.def("read_safetensors", listSafetensors);
+  module.def("checkpoint_files", listCheckpoint);
+  module.def("view_bf16", viewBf16);
   module.def("digest_fields", digestFields);
   module.def("digest_elements", digestAt);
   nb::class_<runtime::Program>(module, "Program")

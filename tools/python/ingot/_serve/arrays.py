@@ -9,6 +9,7 @@ import numpy as np
 
 from .._native import Error
 from .conversion import Array, Converter, comes_in_rows, first_leaf, is_converting
+from .dlpack import from_dlpack
 from .ports import Port
 
 TORCH_NAMES = {
@@ -137,6 +138,7 @@ def view_input(value: Any, port: Port) -> Array:
     if is_tensor(value):
         return _view_tensor(value, port)
     subject, in_rows = f"input '{port.name}'", comes_in_rows(value)
+    value = from_dlpack(value, subject)
     if port.written and (in_rows or not isinstance(value, np.ndarray)):
         raise Error(f"{subject} is written by the call, so it must be an array or a tensor")
     if not in_rows and not isinstance(value, int | float) and not hasattr(value, "__array__"):

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._native import Error
 from .arrays import is_tensor
+from .dlpack import from_dlpack
 
 
 def _dense_strides(shape: Sequence[int], order: Sequence[int]) -> list[int]:
@@ -18,6 +19,7 @@ def _dense_strides(shape: Sequence[int], order: Sequence[int]) -> list[int]:
 
 def check_layout(name: str, value: Any, layout: Mapping[str, Any]) -> None:
     """`layout` is from the input tree (docs/formats.md). Lists and the like have no strides to get wrong."""
+    value = from_dlpack(value, f"input '{name}'")
     if isinstance(value, np.ndarray):
         strides, offset = [stride // value.itemsize for stride in value.strides], 0
     elif is_tensor(value) and str(value.layout) == "torch.strided" and not value.is_nested:

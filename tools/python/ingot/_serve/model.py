@@ -113,7 +113,7 @@ class Model(EntryPoint):
         return MappingProxyType(entries)
 
     def with_weights(self, weights: Weights) -> "Model":
-        """Returns the same code with other external weights: a `state_dict`, or a safetensors file's path."""
+        """Returns the same code with other external weights: a `state_dict`, or a checkpoint's path."""
         return self._copy_onto(self._program.with_weights(read_weights(weights)))
 
     def _copy_onto(self, program: Program) -> "Model":

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._native import Error, Program, read_safetensors
+from .._native import Error, Program, checkpoint_files, read_safetensors
 from .arrays import TORCH_NAMES, is_tensor, short_name, storage_dtype, view_any_tensor
 from .conversion import Array
 
@@ -29,17 +30,29 @@ def _view(name: str, value: Any) -> tuple[str, Array | None, str]:
     return name, native.view(storage_dtype(dtype)), dtype
 
 
-def read_weights(weights: Weights) -> ReadWeights:
-    if isinstance(weights, Mapping):
-        return [_view(name, value) for name, value in weights.items()]
+def _read_shard(path: bytes) -> ReadWeights:
     read: ReadWeights = []
     try:
-        for name, dtype, shape, data in read_safetensors(os.fsencode(weights)):
+        for name, dtype, shape, data in read_safetensors(path):
             array = np.require(data.view(storage_dtype(dtype)).reshape(shape), None, "A") if dtype else None
             read.append((name, array, dtype))
     except (Error, ValueError) as error:
-        raise Error(f"{os.fsdecode(weights)}: {error}") from None
+        raise Error(f"{os.fsdecode(path)}: {error}") from None
     return read
+
+
+def _read_index(path: bytes) -> bytes:
+    try:
+        return Path(os.fsdecode(path)).read_bytes()
+    except OSError as error:
+        raise Error(f"{os.fsdecode(path)}: {error.strerror}") from None
+
+
+def read_weights(weights: Weights) -> ReadWeights:
+    if isinstance(weights, Mapping):
+        return [_view(name, value) for name, value in weights.items()]
+    shards = checkpoint_files(os.fsencode(weights), _read_index)
+    return [weight for shard in shards for weight in _read_shard(shard)]
 
 
 def migrate_pickled(program: Program, weights: ReadWeights) -> Program:

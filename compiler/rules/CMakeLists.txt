@@ -1,0 +1,2 @@
+ingot_add_library(ingot_rules)
+target_link_libraries(ingot_rules PUBLIC ingot_model PRIVATE ingot_debug ingot_passes)
