@@ -62,7 +62,7 @@ std::vector<ScheduledEntry> scheduleEntries(std::span<const EntryGraph> entries,
     entries.size() == 1 ? action() : withContext("entry point " + name, action);
   };
   loop::Calibration calibration;
-  const loop::Options loopOptions{.target = target,
+  loop::Options loopOptions{.target = target,
                                   .quantization = options.quantization,
                                   .precision = options.precision,
                                   .calibration = &calibration,
@@ -92,6 +92,7 @@ std::vector<ScheduledEntry> scheduleEntries(std::span<const EntryGraph> entries,
         options.announce("fusing kernels and packing weights");
         loop::Program program = loop::schedule(optimized, loopOptions);
         if (options.changeProgram) options.changeProgram(program);
+        loopOptions.earlierBuffers = program.buffers;
         entry.preparations.push_back(
             program.preparation ? std::optional(withUses(*program.preparation, table)) : std::nullopt);
         entry.programs.push_back(withUses(std::move(program), table));

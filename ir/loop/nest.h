@@ -68,8 +68,10 @@ struct Contraction {
   Operand left;
   Operand right;
   DType accumulator = DType::F32;
-  /// A Bool that is false nearly everywhere, and does not depend on the columns. Other points are skipped.
+  /// A Bool that does not depend on the columns. Points where it is false are skipped.
   std::optional<Expr> condition;
+  /// How often it is expected to hold.
+  double conditionOdds = 0;
 
   /// With this, the first serial axis counts groups. Each group's integer sum begins at `groupStart`, if
   /// there is one, and is scaled and added to an f32 result.
@@ -99,6 +101,12 @@ struct Attention {
   std::optional<Expr> kept;
   /// The query sees only the keys before this, which never falls from one query to the next.
   std::optional<Expr> keyEnd;
+  /// Both or neither, as I64 values that may depend on data. Keys outside this range have no weight.
+  std::optional<Expr> seenFrom;
+  std::optional<Expr> seenTo;
+  /// Whether the result is one part of a sum over keys. It is then not divided by the total weight, and the
+  /// last two of the value features stand for the largest score and that total.
+  bool isPartial = false;
   double scale = 1;
   /// Whether a row whose scores are all -inf gives zeros rather than NaN.
   bool safe = true;

@@ -66,6 +66,8 @@ class NestPrinter {
     text += fmt::format(" as {} scale {}{}", arithmeticOf(nest_), form.scale, form.safe ? "" : " unsafe");
     text += clause("bias", form.bias);
     text += clause("kept", form.kept);
+    text += clause(form.isPartial ? "part from" : "seen from", form.seenFrom);
+    text += clause("to", form.seenTo);
     return text + clause("keys before", form.keyEnd);
   }
 

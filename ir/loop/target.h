@@ -51,7 +51,8 @@ struct Target {
   bool savesMultiplications = true;
   /// Whether a long reduction to few values is lowered as two. Otherwise its emitter shares it out.
   bool splitsReductions = true;
-  /// The attention that the tiled kernel takes. The rest is lowered as plain reductions.
+  /// The attention that the tiled kernel takes. The rest is lowered as plain reductions, except that a lone
+  /// query for each head is tiled across the heads that share keys.
   int64_t fewestTiledQueries = 4;
   int64_t mostTiledFeatures = std::numeric_limits<int64_t>::max();
   /// With fewer rows than `fewRows`, one that is longer than `longRow` is better spread over the machine than

@@ -1,6 +1,7 @@
 // What the loop passes are asked for.
 #pragma once
 
+#include "ir/loop/program.h"
 #include "ir/loop/target.h"
 
 namespace ingot::loop {
@@ -21,6 +22,8 @@ struct Options {
   /// Whether weights that fit 16 bits exactly are stored so however many rows use them. Then entry points
   /// with few rows and with many can share them.
   bool alwaysNarrows = false;
+  /// The buffers of the artifact's previous program, whose packed weights need not be made again.
+  std::vector<Buffer> earlierBuffers;
 };
 
 }  // namespace ingot::loop

@@ -13,6 +13,9 @@ void checkSupported(const Graph& graph);
 /// not record that, and Ingot's operators take it to be f32.
 Graph spellOutDefaultDtype(const Graph& graph, DType dtype);
 
+/// Gives some size symbols values, which makes their dimensions static.
+Graph fixSizes(const Graph& graph, const std::map<std::string, int64_t>& sizes);
+
 /// Replaces each known operator by its primitives. Writes stay, as prim.write.
 inline Graph decompose(const Graph& graph) { return Retrace(graph, Tracer::Level::Primitives).trace(); }
 

@@ -1,5 +1,6 @@
 #include <unordered_set>
 
+#include "ir/dispatch/dispatcher.h"
 #include "ir/primitives/primitive_rules.h"
 #include "ir/replay/replay.h"
 #include "passes/analysis/arguments.h"
@@ -42,10 +43,31 @@ std::unordered_set<const Node*> findGenerated(const Graph& graph, const Effects&
   return generated;
 }
 
+/// Takes views of a half attribute before widening it. Otherwise they would be folded into f32.
+Graph widenAfterViews(Graph graph) {
+  const Effects effects(graph);
+  const auto widened = [&](const Node& node) -> Node* {
+    if (!onlyWidens(node, effects)) return nullptr;
+    Node* half = argument(node, "operands").toList().front().toNode();
+    return half->kind == Node::Kind::GetAttr ? half : nullptr;
+  };
+  if (std::ranges::none_of(graph.nodes(), [&](const auto& node) { return widened(*node) != nullptr; }))
+    return graph;
+  std::unordered_map<const Node*, Tensor> halves;
+  return removeDeadCode(rewrite(graph, [&](const Node& node, const Resolver& resolve) -> std::optional<Arg> {
+    if (Node* half = widened(node)) halves.emplace(&node, resolve(half).toTensor());
+    const auto primitive = effects.purePrimitive(node);
+    if (!primitive || !isView(*primitive) || !halves.contains(&input(node, "self"))) return std::nullopt;
+    Node view = {.target = node.target, .args = resolve(node.args).toList()};
+    setArgument(view, "self", halves.at(&input(node, "self")));
+    return prim::map(ScalarOp::Cast, {halves[&node] = call(view.target, view.args).toTensor()}, DType::F32);
+  }));
+}
+
 }  // namespace
 
 Graph foldConstants(const Graph& graph) {
-  const Graph checked = rewrite(graph, nullptr);
+  const Graph checked = widenAfterViews(rewrite(graph, nullptr));
   const Effects effects(checked);
   const auto generated = findGenerated(checked, effects);
   Constants constants(checked, effects, kElementLimit);

@@ -184,7 +184,10 @@ ContractionPlan planContraction(const loop::Nest& nest, const Target& target) {
   const int64_t epilogue = loop::costOf(nest.expressions()) * plan.tile.rows * plan.tile.vectors;
   const double step = plan.tile.cycles() * (plan.matrix ? plan.matrix->instruction.cost : 1);
   plan.cyclesInUnit = tiles * (static_cast<int64_t>(step) * depth + epilogue);
-  if (form.condition) plan.cyclesInUnit = kConditionalCycles;
+  if (form.condition) {
+    const double expected = form.conditionOdds * static_cast<double>(plan.cyclesInUnit);
+    plan.cyclesInUnit = std::max(kConditionalCycles, static_cast<int64_t>(expected));
+  }
   return plan;
 }
 

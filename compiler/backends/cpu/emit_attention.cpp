@@ -53,6 +53,7 @@ class AttentionEmitter {
         lanes_(evaluator.lanes()),
         form_(nest.as<loop::Attention>()),
         at_(nest),
+        valueFeatures_(at_.valueFeature.extent().value() - (form_.isPartial ? 2 : 0)),
         multiplier_(evaluator.target(), form_.format, form_.format),
         word_(elementOf(form_.format.word())),
         matrix_(evaluator.target().matrixProductFor(form_.format, form_.format)),
@@ -79,12 +80,11 @@ class AttentionEmitter {
       firstVector_ = indices[2] * tile_.vectors;
       builder_.isolated([&] { packQueries(); });
       clear();
-      const Sym keys =
-          form_.keyEnd ? min(at_.key.extent(), keyEndOf((indices[2] + 1) * width_ - 1)) : at_.key.extent();
+      const std::pair<Sym, Sym> keys = keysSeenBy(indices[2] * width_);
       const auto addBlocks = [&] {
-        evaluator_.repeat(ceilDiv(keys, keyBlock_), [&](const Sym& block) {
-          const Sym first = block * keyBlock_;
-          const Sym count = min(keyBlock_, keys - first);
+        evaluator_.repeat(ceilDiv(keys.second - keys.first, keyBlock_), [&](const Sym& block) {
+          const Sym first = keys.first + block * keyBlock_;
+          const Sym count = min(keyBlock_, keys.second - first);
           builder_.isolated([&] {
             matrix_ != nullptr ? computeScoresInMatrices(first, count) : computeScores(first, count);
           });
@@ -108,6 +108,23 @@ class AttentionEmitter {
   }
   Sym keyEndOf(const Sym& query) const {
     return loop::substitute((*form_.keyEnd)->integer, Shape{at_.query}, Shape{query});
+  }
+  /// The first key that any of the unit's queries sees, and the one after the last.
+  std::pair<Sym, Sym> keysSeenBy(const Sym& firstQuery) {
+    const Sym& keys = at_.key.extent();
+    const Sym end = form_.keyEnd ? min(keys, keyEndOf(firstQuery + width_ - 1)) : keys;
+    if (!form_.seenFrom) return {0, end};
+    const bool varies = dependsOn(*form_.seenFrom, at_.query) || dependsOn(*form_.seenTo, at_.query);
+    const Values range = evaluator_.repeat(
+        varies ? min(width_, at_.query.extent() - firstQuery) : 1, {evaluator_.index(keys), builder_.integer(0)},
+        [&](const Sym& query, const Values& before) {
+          const Point point = head_.with(at_.query, firstQuery + query);
+          return Values{atMost(before[0], evaluator_.evaluate(*form_.seenFrom, point)),
+                        atLeast(before[1], evaluator_.evaluate(*form_.seenTo, point))};
+        });
+    const int64_t together = form_.format.together;
+    return {evaluator_.bind(range[0] / builder_.integer(together), keys + 1) * together,
+            evaluator_.bind(atMost(range[1], evaluator_.index(end)), keys + 1)};
   }
   Value splat(double value) { return builder_.real(value, Element::F32, static_cast<int>(lanes_)); }
   Value lowest() { return splat(-std::numeric_limits<double>::infinity()); }
@@ -149,10 +166,24 @@ class AttentionEmitter {
     }
   }
 
+  /// So few queries use each key once, and wait for memory.
+  void prefetchRows(const loop::Expr& rows, const Sym& firstKey, const Sym& feature, int64_t features) {
+    if (!rows.isDirectLoad()) return;
+    evaluator_.repeat(tile_.rows, [&](const Sym& row) {
+      const Point key = head_.with(at_.key, min(firstKey + row, at_.key.extent() - 1));
+      for (int64_t first = 0; first < features; first += kPanelWidth)
+        builder_.prefetch(evaluator_.addressOf(rows, key.with(feature, first)), 1);
+    });
+  }
+
   /// Keys past the end repeat the last one, and their scores are not used.
   void computeScores(const Sym& first, const Sym& count) {
     evaluator_.repeat(ceilDiv(count, tile_.rows), [&](const Sym& rowTile) {
       const Sym firstRow = rowTile * tile_.rows;
+      if (provenLessEqual(at_.query.extent(), lanes_) && form_.format.together == 1) {
+        prefetchRows(form_.value, first + firstRow, at_.valueFeature, valueFeatures_);
+        prefetchRows(form_.key, first + firstRow + keyBlock_, at_.keyFeature, at_.keyFeature.extent().value());
+      }
       const RegisterTile products{
           .shape = tile_,
           .depth = {at_.keyFeature.extent()},
@@ -320,11 +351,10 @@ class AttentionEmitter {
                                   .multiplier = multiplier_};
       addToRescaled(results_, firstRow, accumulate(evaluator_, products));
     };
-    const int64_t features = at_.valueFeature.extent().value();
-    const int64_t rest = features % tile_.rows;
-    evaluator_.repeat(features / tile_.rows,
+    const int64_t rest = valueFeatures_ % tile_.rows;
+    evaluator_.repeat(valueFeatures_ / tile_.rows,
                       [&](const Sym& rowTile) { addRows(rowTile * tile_.rows, tile_.rows); });
-    if (rest > 0) addRows(features - rest, rest);
+    if (rest > 0) addRows(valueFeatures_ - rest, rest);
   }
 
   /// The values are transposed in scratch memory. They and their weights are zero past the last key.
@@ -379,8 +409,14 @@ class AttentionEmitter {
       const Sym firstQuery = (firstVector_ + vector) * lanes_;
       const Value total = evaluator_.loadScratch(at(totals_, 0, vector));
       // Otherwise a row without weights is zero times infinity.
-      const Value scale =
-          form_.safe ? select(equal(total, splat(0)), splat(0), splat(1) / total) : splat(1) / total;
+      Value scale = splat(1);
+      if (form_.isPartial) {
+        evaluator_.storeScratch(at(results_, valueFeatures_, vector),
+                                evaluator_.loadScratch(at(largest_, 0, vector)));
+        evaluator_.storeScratch(at(results_, valueFeatures_ + 1, vector), total);
+      } else {
+        scale = form_.safe ? select(equal(total, splat(0)), splat(0), scale / total) : scale / total;
+      }
       evaluator_.forEachVector(
           features, 0, ceilDiv(features, lanes_), {}, [&](const Sym& part, Value mask, const Values&) {
             Values rows;
@@ -406,6 +442,7 @@ class AttentionEmitter {
   int64_t lanes_;
   const loop::Attention& form_;
   loop::AttentionAxes at_;
+  int64_t valueFeatures_;
   WordMultiplier multiplier_;
   Element word_;
   /// Null where vector registers do the products.

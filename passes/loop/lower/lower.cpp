@@ -8,6 +8,7 @@
 #include "passes/analysis/constants.h"
 #include "passes/loop/lower/activations.h"
 #include "passes/loop/passes.h"
+#include "passes/loop/weights/panels.h"
 
 namespace ingot::loop {
 namespace {
@@ -180,6 +181,7 @@ class GraphLowering {
   Program run() {
     lowering_.program.guards = graph_.guards;
     lowering_.shortcuts = findShortcuts(graph_);
+    adoptEncoded(lowering_.program, lowering_.options.earlierBuffers);
     for (const auto& node : graph_.nodes()) {
       lowering_.node = node.get();
       if (node->kind == Node::Kind::Output) break;

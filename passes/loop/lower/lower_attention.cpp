@@ -1,23 +1,10 @@
 // Attention: register-tiled where that pays, and as plain reductions for every other case.
 #include <algorithm>
 
-#include "passes/loop/lower/tiled.h"
+#include "passes/loop/lower/attention_inputs.h"
 
 namespace ingot::loop {
 namespace {
-
-struct AttentionInputs {
-  Lowered query;
-  Lowered key;
-  Lowered value;
-  std::optional<Lowered> bias;
-  std::optional<Lowered> kept;
-  double scale = 1;
-  bool causal = false;
-  bool safe = true;
-
-  Sym groupOf(const Sym& head) const { return floorDiv(head, floorDiv(query.sizes()[1], key.sizes()[1])); }
-};
 
 Lowered plainAttention(Lowering& lowering, const AttentionInputs& in) {
   const TensorMeta& meta = lowering.node->meta();
@@ -114,7 +101,10 @@ Lowered lowerAttention(Lowering& lowering) {
   const bool tiles = computesInF32(meta.dtype) && reduced[1].isConstant() && meta.sizes[3].isConstant() &&
                      product(reduced) != 0 && estimate(meta.sizes[2]) >= target.fewestTiledQueries &&
                      std::max(reduced[1].value(), meta.sizes[3].value()) <= target.mostTiledFeatures;
-  if (!tiles) return plainAttention(lowering, in);
+  if (!tiles) {
+    const auto decoded = target.readsPanels ? lowerDecodeAttention(lowering, in) : std::nullopt;
+    return decoded ? *decoded : plainAttention(lowering, in);
+  }
 
   const bool inPairs = multipliesBf16(lowering, meta.dtype == DType::BF16);
   if (inPairs) reduced[1] = ceilDiv(reduced[1], 2);
@@ -135,6 +125,7 @@ Lowered lowerAttention(Lowering& lowering) {
         withQueriesInnermost(lowering, lowering.argument(name)).at({at.batch, at.head, at.query, at.key}),
         DType::F32);
   };
+  const std::optional<KeyRange> seen = findSeenKeys(lowering, in);
   nest.form = Attention{.query = values[0],
                         .key = values[1],
                         .value = values[2],
@@ -142,6 +133,8 @@ Lowered lowerAttention(Lowering& lowering) {
                         .bias = mask("bias"),
                         .kept = mask("kept"),
                         .keyEnd = in.causal ? std::optional(Expr::index(at.query + 1)) : std::nullopt,
+                        .seenFrom = seen ? std::optional(seen->from.at({at.batch, at.query})) : std::nullopt,
+                        .seenTo = seen ? std::optional(seen->to.at({at.batch, at.query})) : std::nullopt,
                         .scale = in.scale,
                         .safe = in.safe};
   return addTiled(lowering, std::move(nest), {at.batch, at.head, at.query, at.valueFeature});

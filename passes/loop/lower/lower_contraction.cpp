@@ -67,6 +67,7 @@ Lowered unrolledSumOfProducts(Lowering& lowering, const Shape& reducedExtents, c
 }  // namespace
 
 Lowered lowerMatmul(Lowering& lowering) {
+  if (auto grouped = lowerGroupedMatmul(lowering)) return *grouped;
   const TensorMeta& meta = lowering.node->meta();
   Lowered left = lowering.operand("self");
   Lowered right = lowering.operand("other");

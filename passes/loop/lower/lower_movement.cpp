@@ -161,12 +161,21 @@ Lowered lowerOverwrite(Lowering& lowering) {
 
 Lowered lowerGather(Lowering& lowering) {
   const TensorMeta& meta = lowering.node->meta();
-  const Lowered source = lowering.inMemory(lowering.operand("self"), meta.dtype);
-  if (const Tensor& data = lowering.program.buffers[source.element()->buffer].data; data.defined())
+  const Lowered& given = lowering.operand("self");
+  // Only the chosen elements of a half weight are widened.
+  const Lowered narrow(given.sizes(), [&](const Shape& indices) { return withoutWidening(given.at(indices)); });
+  const Lowered source = narrow.element().isDirectLoad() ? narrow : lowering.inMemory(given, meta.dtype);
+  if (const Tensor& data = lowering.program.buffers[source.element()->buffer].data;
+      data.defined() && data.rank() == 2)
     lowering.gatheredWeights.insert(data.storage().get());
-  return lowering.contentsOf(lowering.compute(meta.dtype, meta.sizes, [&](const Shape& point) {
-    return indexedElement(lowering, source, point, lowering.argument("wrap").toBool());
-  }));
+  Lowered chosen;
+  const BufferId buffer = lowering.compute(meta.dtype, meta.sizes, [&](const Shape& point) {
+    const Expr element = indexedElement(lowering, source, point, lowering.argument("wrap").toBool());
+    chosen = Lowered(meta.sizes, [&](const Shape& indices) { return substitute(element, point, indices); });
+    return element;
+  });
+  lowering.gathered.emplace(buffer, std::move(chosen));
+  return lowering.contentsOf(buffer);
 }
 
 Lowered lowerScatter(Lowering& lowering) {

@@ -44,6 +44,11 @@ struct Staged {
   std::optional<Lowered> start;
 };
 
+struct KeyRange {
+  Lowered from;
+  Lowered to;
+};
+
 /// Where nests are added while one node is lowered.
 class Lowering {
  public:
@@ -52,6 +57,9 @@ class Lowering {
   std::unordered_map<const Node*, Lowered> values;
   /// Attention biases with queries innermost, which the layers of a model share.
   std::unordered_map<const Node*, Lowered> transposedBiases;
+  std::unordered_map<const Node*, KeyRange> seenKeys;
+  /// What a gather's buffer was filled with, for a product that would rather read the source in place.
+  std::map<BufferId, Lowered> gathered;
   /// By node and by how they were converted, since several products often share an operand.
   std::map<std::pair<const Node*, std::string>, Staged> staged;
   /// Large images that only convolutions and residual sums read.
@@ -95,6 +103,8 @@ Lowered lowerOverwrite(Lowering& lowering);
 Lowered lowerGather(Lowering& lowering);
 Lowered lowerScatter(Lowering& lowering);
 Lowered lowerMatmul(Lowering& lowering);
+/// A matmul whose rows each choose one of several weights, as in a mixture of experts. Nothing for any other.
+std::optional<Lowered> lowerGroupedMatmul(Lowering& lowering);
 Lowered lowerConvolution(Lowering& lowering);
 /// Nothing where the direct method is as quick, or the convolution is not a plain 3x3 one with fixed weights.
 std::optional<Lowered> lowerWinograd(Lowering& lowering);

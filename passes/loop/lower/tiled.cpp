@@ -24,10 +24,12 @@ std::pair<std::vector<Expr>, Format> inCommonFormat(const Lowering& lowering, st
 
 Lowered addTiled(Lowering& lowering, Nest nest, const Shape& indices, const Expr& result) {
   const TensorMeta& meta = lowering.node->meta();
-  const BufferId buffer = lowering.temporary(meta.dtype, meta.sizes);
-  nest.stores = {{lowering.program.load(buffer, indices), Expr::cast(result, meta.dtype)}};
+  const Expr target = nest.stores.empty()
+                          ? lowering.program.load(lowering.temporary(meta.dtype, meta.sizes), indices)
+                          : nest.stores.front().target;
+  nest.stores = {{target, Expr::cast(result, meta.dtype)}};
   lowering.add(std::move(nest));
-  return lowering.contentsOf(buffer);
+  return lowering.contentsOf(target->buffer);
 }
 
 }  // namespace ingot::loop

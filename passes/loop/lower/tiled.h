@@ -18,7 +18,8 @@ Lowered packedOrLoaded(Lowering& lowering, const Lowered& value);
 /// The operands in the half type that they all have, if the target multiplies that as it is, or else in f32.
 std::pair<std::vector<Expr>, Format> inCommonFormat(const Lowering& lowering, std::vector<Expr> operands);
 
-/// Adds a tiled nest whose result, at its axes, is the element `indices` of the node's value.
+/// Adds a tiled nest whose result, at its axes, is the element `indices` of the node's value, or goes to
+/// the target of the store that the nest has.
 Lowered addTiled(Lowering& lowering, Nest nest, const Shape& indices,
                  const Expr& result = Expr::reduced(DType::F32));
 

@@ -55,8 +55,9 @@ class Packer {
     const Shape axes = panelAxes(nest);
     BufferId packed = 0;
     if (const auto weight = weightOf(nest, program_)) {
-      const bool isMemoryBound =
-          !nest.as<Contraction>().condition && estimatePoints(ProductAxes(nest).rows) <= kMemoryBoundRows;
+      const auto& form = nest.as<Contraction>();
+      const bool isMemoryBound = (!form.condition || form.conditionOdds > 0) &&
+                                 estimatePoints(ProductAxes(nest).rows) <= kMemoryBoundRows;
       const bool narrows = (isMemoryBound && options_.precision == Precision::Bf16) ||
                            ((isMemoryBound || options_.alwaysNarrows) && holdsOnlyBf16(weight->view));
       packed = encodeFloats(program_, *weight, Format::of(narrows ? DType::BF16 : weight->view.dtype()));

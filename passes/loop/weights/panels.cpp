@@ -119,6 +119,18 @@ std::optional<BufferId> findEncoded(const Program& program, const Weight& weight
   return static_cast<BufferId>(known - program.buffers.begin());
 }
 
+void adoptEncoded(Program& program, std::span<const Buffer> others) {
+  for (Buffer buffer : others) {
+    if (!buffer.encoding || !buffer.encoding->source.defined()) continue;
+    Encoding& encoding = *buffer.encoding;
+    for (std::optional<BufferId>* part :
+         {&encoding.scales, &encoding.sums, &encoding.corrections, &encoding.smoothing}) {
+      if (*part) *part = program.add(others[**part]);
+    }
+    program.add(std::move(buffer));
+  }
+}
+
 BufferId encodeFloats(Program& program, const Weight& weight, const Format& format) {
   if (const auto known = findEncoded(program, weight, format)) return *known;
   Tensor values = as(weight.view, format.element);

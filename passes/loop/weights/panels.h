@@ -25,6 +25,8 @@ std::optional<Weight> weightOf(const Nest& nest, const Program& program);
 
 /// The buffer that holds the weight in this format already, if one does.
 std::optional<BufferId> findEncoded(const Program& program, const Weight& weight, const Format& format);
+/// Adds the weights that another program has encoded, for `findEncoded` to find.
+void adoptEncoded(Program& program, std::span<const Buffer> others);
 /// For a format of floats. Finds it if that was done before.
 BufferId encodeFloats(Program& program, const Weight& weight, const Format& format);
 /// `levels` have the sizes of the weight's matrix. `encoding` brings the format, and any smoothing.
