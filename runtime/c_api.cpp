@@ -119,6 +119,22 @@ ingot_status ingot_program_load_memory(const void* bytes, size_t size, uint32_t 
   });
 }
 
+ingot_status ingot_program_load_linked(const void* bytes, size_t size, const void* const* code,
+                                       ingot_program** program, char* message, size_t capacity) {
+  return load(nullptr, 0, program, message, capacity, [&] {
+    return Source{.bytes = {&required(static_cast<const std::byte*>(bytes), "bytes"), size}, .code = code};
+  });
+}
+
+const char* ingot_program_metadata(const ingot_program* program, const char* key) {
+  if (program == nullptr || key == nullptr) return nullptr;
+  const ingot_program_info& info = program->shared->info();
+  for (const ingot_note& note : std::span(info.metadata, info.metadata_count)) {
+    if (std::strcmp(note.key, key) == 0) return note.value;
+  }
+  return nullptr;
+}
+
 ingot_status ingot_program_with_weights(const ingot_program* program, const ingot_named_tensor* weights,
                                         size_t count, ingot_program** result, char* message,
                                         size_t capacity) {

@@ -116,7 +116,7 @@ void Context::takeStateOf(Context& other) {
     drawSeed();
   }
   for (size_t i = 0; i < stateTensors_.size(); ++i) {
-    const bool isOwn = program_ != other.program_ && program_->wasGivenState(i);
+    const bool isOwn = program_->hasOwnState(i, *other.program_);
     if (!isOwn && (isSeeded_ || !program_->isGenerator(i)))
       setState(i, static_cast<const std::byte*>(other.state(i).data));
   }

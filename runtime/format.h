@@ -136,6 +136,8 @@ struct Data {
 struct Guard {
   Formula condition = 0;
   Text message = 0;
+  /// For people: the condition as a formula.
+  Text formula = 0;
 };
 
 struct Buffer {
@@ -168,8 +170,9 @@ struct Step {
 };
 
 struct Entry {
-  /// Public ones come first. A preparation takes external weights and writes prepared ones.
-  enum class Kind : uint32_t { Public, Part, Preparation, Count };
+  /// Public ones come first. A preparation takes external weights and writes prepared ones, from which a
+  /// recovery gives the external ones back.
+  enum class Kind : uint32_t { Public, Part, Preparation, Recovery, Count };
   /// All its steps are control steps. Otherwise none is.
   static constexpr uint32_t kControls = 1;
   Text name = 0;
@@ -228,6 +231,11 @@ struct Device {
   Text type = 0;
 };
 
+struct Note {
+  Text key = 0;
+  Text value = 0;
+};
+
 struct Tables {
   std::vector<char> strings;
   std::vector<Text> texts;
@@ -251,6 +259,9 @@ struct Tables {
   std::vector<Data> firstStates;
   /// With external weights, the name of every tensor that the module held, used or not.
   std::vector<Text> moduleTensors;
+  /// The user's own notes, and the compiler's on what it compiled and how.
+  std::vector<Note> metadata;
+  std::vector<Note> provenance;
 
   /// In the directory's order.
   template <typename Visit>
@@ -258,7 +269,7 @@ struct Tables {
     [&](auto&... table) {
       (visit(table), ...);
     }(strings, texts, devices, entries, ports, dimensions, expressions, guards, steps, buffers, sizeArguments,
-      kernels, variants, kernelOffsets, weights, states, hostCalls, firstStates, moduleTensors);
+      kernels, variants, kernelOffsets, weights, states, hostCalls, firstStates, moduleTensors, metadata, provenance);
   }
 
   const char* text(Text start) const { return &strings[start]; }

@@ -106,6 +106,8 @@ class Validator {
       require(inside(call.inputs, m_.ports.size()) && inside(call.outputs, m_.ports.size()), "host call");
     }
     for (const format::Text name : m_.moduleTensors) texts({name});
+    for (const format::Note& note : m_.metadata) texts({note.key, note.value});
+    for (const format::Note& note : m_.provenance) texts({note.key, note.value});
     for (const format::Data& weight : m_.weights)
       data(weight, format::Data::kPrepared | format::Data::kGiven);
     for (const format::Data& state : m_.states) data(state, format::Data::kZeros | format::Data::kSeeded);
@@ -195,7 +197,7 @@ class Validator {
     }
     for (const format::Guard& guard : part(m_.guards, entry.guards)) {
       formula(entry, guard.condition);
-      texts({guard.message});
+      texts({guard.message, guard.formula});
     }
     for (const format::Formula size : part(m_.sizeArguments, entry.sizeArguments)) formula(entry, size);
     for (const format::Buffer& record : part(m_.buffers, entry.buffers)) buffer(entry, record);

@@ -97,8 +97,17 @@ Memory Memory::executable(std::span<const std::byte> image) {
   std::ranges::copy(image, memory.data_);
   auto* const start = reinterpret_cast<char*>(memory.data_);
   __builtin___clear_cache(start, start + image.size());
-  if (mprotect(memory.data_, memory.mappedBytes_, PROT_READ | PROT_EXEC) != 0) {
-    failWithErrno(INGOT_ERROR_UNSUPPORTED, "make the artifact's code executable");
+  if (mprotect(memory.data_, memory.mappedBytes_, PROT_READ | PROT_EXEC) == 0) return memory;
+  // A host that denies execution to memory that was once writable still maps files, as it does libraries.
+  const int file = memfd_create("ingot", MFD_CLOEXEC);
+  const bool isMapped = file >= 0 && write(file, image.data(), image.size()) == std::ssize(image) &&
+                        mmap(memory.data_, memory.mappedBytes_, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED,
+                             file, 0) != MAP_FAILED;
+  if (file >= 0) close(file);
+  if (!isMapped) {
+    fail(INGOT_ERROR_UNSUPPORTED,
+         "this host forbids executable memory, as systemd's MemoryDenyWriteExecute does, so the artifact's "
+         "code cannot run; link it into the program with `ingot compile --emit static`");
   }
   return memory;
 }

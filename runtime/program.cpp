@@ -43,6 +43,7 @@ Program::Program(Source source, bool withWeightCheck)
   }
   describePorts();
   describeEntries();
+  describeNotes();
   hostKernels_ = manifest_.hostKernels();
   info_.host_kernel_count = hostKernels_.size();
   info_.host_kernels = hostKernels_.data();
@@ -51,7 +52,7 @@ Program::Program(Source source, bool withWeightCheck)
 }
 
 const std::byte* Program::valueOf(size_t state, std::span<const format::Data> table) const {
-  if (wasGivenState(state)) return givenStates_[state].data();
+  if (wasGivenState(state)) return givenStates_[state]->data();
   return table[state].isStored() ? bytesOf(table[state]) : nullptr;
 }
 
@@ -65,11 +66,16 @@ bool Program::isGenerator(size_t state) const {
 void Program::loadCode() {
   const format::Variant& variant = chooseVariant(manifest_);
   // A copy, unlike a mapping, also runs from a file system that is mounted noexec.
-  code_ = Memory::executable(source_.bytes.subspan(variant.imageOffset, variant.imageBytes));
+  if (source_.code == nullptr)
+    code_ = Memory::executable(source_.bytes.subspan(variant.imageOffset, variant.imageBytes));
+  auto* const code =
+      source_.code == nullptr
+          ? code_.data()
+          : static_cast<std::byte*>(const_cast<void*>(source_.code[&variant - manifest_.variants.data()]));
   for (const uint64_t offset : format::part(manifest_.kernelOffsets, variant.kernelOffsets)) {
-    kernels_.push_back(reinterpret_cast<abi::Kernel>(code_.data() + offset));
+    kernels_.push_back(reinterpret_cast<abi::Kernel>(code + offset));
   }
-  announceToPerf(manifest_, variant, code_.data());
+  announceToPerf(manifest_, variant, code);
   scratchBytes_ = variant.scratchBytes;
   info_.cpu = manifest_.text(variant.cpu);
 }
@@ -125,6 +131,17 @@ void Program::describeEntries() {
   info_.entry_count =
       std::ranges::count(manifest_.entries, format::Entry::Kind::Public, &format::Entry::kind);
   info_.entries = entryPointers_.data();
+}
+
+void Program::describeNotes() {
+  for (const auto* table : {&manifest_.metadata, &manifest_.provenance}) {
+    for (const format::Note& note : *table)
+      notes_.push_back({manifest_.text(note.key), manifest_.text(note.value)});
+  }
+  info_.metadata_count = manifest_.metadata.size();
+  info_.metadata = notes_.data();
+  info_.provenance_count = manifest_.provenance.size();
+  info_.provenance = notes_.data() + info_.metadata_count;
 }
 
 }  // namespace ingot::rt

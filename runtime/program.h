@@ -24,14 +24,19 @@ struct Source {
   std::shared_ptr<const void> owner;
   /// Null unless they are a file's.
   const MappedFile* file = nullptr;
+  /// Null unless each variant's code is executable already, at these addresses.
+  const void* const* code = nullptr;
 };
 
-class Program {
+class Program : public std::enable_shared_from_this<Program> {
  public:
   /// Throws Failure.
   Program(Source source, bool withWeightCheck);
   /// The same artifact, with its external weights given. Throws Failure.
   std::shared_ptr<const Program> withWeights(std::span<const ingot_named_tensor> weights) const;
+  /// The external weights as they were given, in memory that `context`, one of this program's, owns. Empty if
+  /// it lacks them, or its artifact cannot tell them from their prepared forms.
+  std::vector<ingot_named_tensor> recoverWeights(Context& context) const;
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
   ~Program() = default;
@@ -46,7 +51,11 @@ class Program {
   }
   /// Whether `withWeights` made it.
   bool wasGivenWeights() const { return wasGivenWeights_; }
-  bool wasGivenState(size_t index) const { return givenStates_[index].data() != nullptr; }
+  bool wasGivenState(size_t index) const { return givenStates_[index] != nullptr; }
+  /// Whether it came with this program's weights, and not with the other's.
+  bool hasOwnState(size_t index, const Program& other) const {
+    return wasGivenState(index) && givenStates_[index] != other.givenStates_[index];
+  }
   /// What a state holds in a new context, and after a reset. Null stands for zeros.
   const std::byte* startingValue(size_t state) const { return valueOf(state, manifest_.states); }
   const std::byte* firstValue(size_t state) const {
@@ -67,20 +76,23 @@ class Program {
   void loadCode();
   void loadOnDevice();
   void placePreparedWeights();
+  void shareWeightsWith(const Program& other);
   void takeStates(std::span<const ingot_named_tensor> weights, Context& context);
   const std::byte* valueOf(size_t state, std::span<const format::Data> table) const;
   void describePorts();
   void describeEntries();
+  void describeNotes();
 
   Source source_;
   Manifest manifest_;
   Memory code_;
   std::vector<abi::Kernel> kernels_;
   size_t scratchBytes_ = 0;
-  Memory prepared_;
+  /// For each prepared weight, the block that it lies in. Programs with equal weights share blocks.
+  std::vector<std::shared_ptr<const Memory>> prepared_;
   bool wasGivenWeights_ = false;
   /// One for each state, and null unless it came with the weights.
-  std::vector<Memory> givenStates_;
+  std::vector<std::shared_ptr<const Memory>> givenStates_;
   std::unique_ptr<cuda::Loaded> onDevice_;
   std::vector<std::byte*> weights_;
 
@@ -95,6 +107,7 @@ class Program {
   std::vector<ingot_entry_info> entries_;
   std::vector<const ingot_entry_info*> entryPointers_;
   std::vector<const char*> hostKernels_;
+  std::vector<ingot_note> notes_;
   ingot_program_info info_{};
 };
 

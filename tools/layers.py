@@ -29,6 +29,7 @@ PYTHON_ROOMS = [
     "_dynamo",
     "_custom",
     "_verify",
+    "_generate",
     ".",
 ]
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -84,7 +85,7 @@ struct ControlStep {
 struct EntryPoint {
   /// Applications see only public ones, which come first. Control steps call parts, and loading runs
   /// preparations.
-  enum class Kind : uint8_t { Public, Part, Preparation };
+  enum class Kind : uint8_t { Public, Part, Preparation, Recovery };
   std::string name = "forward";
   /// Every size symbol that the entry point uses appears in an input's sizes or number, alone or as
   /// `a * symbol + b`. Only with control steps may the outputs have others.
@@ -100,6 +101,8 @@ struct EntryPoint {
   /// In place of `steps`, with how many tensors they pass between parts.
   std::vector<ControlStep> control;
   size_t valueCount = 0;
+  /// What people call some of the size symbols.
+  std::map<std::string, std::string> sizeNames;
 };
 
 /// All kernels for one instruction set.
@@ -130,6 +133,8 @@ struct Contents {
   std::string device = "cpu";
   /// With external weights, the name of every tensor that the modules held, used or not.
   std::vector<std::string> moduleTensors;
+  std::map<std::string, std::string> metadata;
+  std::map<std::string, std::string> provenance;
 };
 
 }  // namespace ingot::artifact

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -33,8 +34,9 @@ struct Description {
     std::string name;
     std::vector<Value> inputs;
     std::vector<Value> outputs;
-    /// Each guard's message.
+    /// Each guard's message, and its condition if the artifact records that.
     std::vector<std::string> guards;
+    std::vector<std::string> conditions;
     /// A formula.
     std::string arenaBytes;
     size_t steps = 0;
@@ -64,6 +66,16 @@ struct Description {
   std::vector<Value> states;
   /// What the application gives at load.
   std::vector<Value> externalWeights;
+  std::map<std::string, std::string> metadata;
+  std::map<std::string, std::string> provenance;
+};
+
+/// The bytes that one call takes beside the weights.
+struct CallMemory {
+  int64_t inputs = 0;
+  int64_t outputs = 0;
+  int64_t state = 0;
+  int64_t arena = 0;
 };
 
 /// Whether the bytes begin as an artifact does.
@@ -71,5 +83,11 @@ bool looksLikeArtifact(std::span<const std::byte> bytes);
 
 /// Throws Error for a damaged artifact or one in a newer format. The weights are read only to check them.
 Description describe(std::span<const std::byte> bytes, bool checkWeights = false);
+
+/// For a public entry point, given each input's sizes. Throws Error if it does not take those.
+CallMemory memoryOfCall(std::span<const std::byte> bytes, size_t entry, const std::vector<std::vector<int64_t>>& inputSizes);
+
+/// Each variant's code.
+std::vector<std::span<const std::byte>> codeOf(std::span<const std::byte> bytes);
 
 }  // namespace ingot::artifact

@@ -1,6 +1,7 @@
 #include "compiler/artifact/tabulate.h"
 
 #include <algorithm>
+#include <regex>
 #include <unordered_map>
 
 #include <array>
@@ -46,6 +47,9 @@ class Tabulator {
     append(m_.weights, contents.weights, [&](const Data& item) { return data(item); });
     append(m_.states, contents.states, [&](const Data& item) { return data(item); });
     append(m_.moduleTensors, contents.moduleTensors, [&](const std::string& name) { return text(name); });
+    const auto note = [&](const auto& item) { return format::Note{text(item.first), text(item.second)}; };
+    append(m_.metadata, contents.metadata, note);
+    append(m_.provenance, contents.provenance, note);
     append(m_.entries, contents.entryPoints, [&](const EntryPoint& item) { return entry(item); });
     return std::move(m_);
   }
@@ -59,6 +63,19 @@ class Tabulator {
       m_.strings.insert(m_.strings.end(), value.c_str(), value.c_str() + value.size() + 1);
     }
     return found->second;
+  }
+
+  /// Text that may mention size symbols, under the names that the current entry point's user gave them.
+  format::Text withSizeNames(const std::string& value) {
+    if (sizeNames_.empty()) return text(value);
+    static const std::regex word("[A-Za-z_][A-Za-z0-9_]*|[^A-Za-z_]+");
+    std::string renamed;
+    for (auto match = std::sregex_iterator(value.begin(), value.end(), word); match != std::sregex_iterator();
+         ++match) {
+      const auto name = sizeNames_.find(match->str());
+      renamed += name == sizeNames_.end() ? match->str() : name->second;
+    }
+    return text(renamed);
   }
 
   format::Slice texts(const std::vector<std::string>& values) {
@@ -97,7 +114,7 @@ class Tabulator {
       return format::Dimension{.min = std::max<int64_t>(range.min, 0),
                                .max = std::max<int64_t>(range.max, 0),
                                .value = formulas.add(isOpen ? -1 : size),
-                               .formula = text(size.str()),
+                               .formula = withSizeNames(size.str()),
                                .flags = isOpen ? format::Dimension::kDependsOnData : 0};
     });
     return {.name = text(port.name),
@@ -113,7 +130,7 @@ class Tabulator {
     for (size_t input = 0; input < ports.size(); ++input) {
       const format::Slice dimensions = m_.ports[slice.first + input].dimensions;
       for (size_t i = 0; i < dimensions.count; ++i) {
-        m_.dimensions[dimensions.first + i].origin = text(formulas.origin(input, i));
+        m_.dimensions[dimensions.first + i].origin = withSizeNames(formulas.origin(input, i));
       }
     }
     return slice;
@@ -193,12 +210,13 @@ class Tabulator {
   /// Inputs and guards come first among the expressions, so they are checked before the rest is evaluated.
   format::Entry entry(const EntryPoint& source) {
     Formulas formulas(source.inputs);
+    sizeNames_ = source.sizeNames;
     format::Entry entry = {.name = text(source.name),
                            .inputTree = text(source.inputTree),
                            .outputTree = text(source.outputTree)};
     entry.inputs = inputs(source.inputs, formulas);
     entry.guards = append(m_.guards, guardsOf(source), [&](const Guard& guard) {
-      return format::Guard{.condition = formulas.add(guard.condition), .message = text(guard.message)};
+      return format::Guard{.condition = formulas.add(guard.condition), .message = withSizeNames(guard.message), .formula = withSizeNames(formulas.summary(guard.condition))};
     });
     entry.outputs = append(m_.ports, source.outputs,
                            [&](const Port& item) { return port(item, formulas, !source.control.empty()); });
@@ -213,12 +231,13 @@ class Tabulator {
     entry.buffers.count = narrow(m_.buffers.size()) - entry.buffers.first;
     entry.sizeArguments.count = narrow(m_.sizeArguments.size()) - entry.sizeArguments.first;
     entry.arenaBytes = formulas.add(source.arenaBytes);
-    entry.arenaFormula = text(formulas.summary(source.arenaBytes));
+    entry.arenaFormula = withSizeNames(formulas.summary(source.arenaBytes));
     entry.expressions = append(m_.expressions, formulas.expressions(), std::identity());
     return entry;
   }
 
   rt::Manifest m_;
+  std::map<std::string, std::string> sizeNames_;
   std::unordered_map<std::string, format::Text> texts_;
 };
 

@@ -1,6 +1,7 @@
 #include "compiler/cache/cached_compile.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -28,24 +29,28 @@ std::string keyOf(std::span<const EntryGraph> entries, const CompileOptions& opt
                   const std::string& build) {
   // A new option stops this from compiling until it is given its place in the key.
   const auto& [cpus, progress, device, architectures, allowsTf32, externalWeights, quantization, precision,
-               samples, tunes, change] = options;
+               samples, tunes, metadata, sourceKey, change] = options;
   options.announce("looking in the cache");
   Hasher hasher;
   hasher.addField(ingot_version());
   hasher.addField(build);
-  for (const auto& [name, graph] : entries) {
+  hasher.addField(sourceKey);
+  for (const auto& [name, graph, torchVersion, sizeNames] : sourceKey.empty() ? entries : entries.first(0)) {
     hasher.addField(name);
     hasher.addField(digest(*graph));
+    hasher.addField(fmt::format("{} {}", torchVersion, sizeNames));
   }
+  hasher.addField(fmt::format("{}", metadata));
   hasher.addField(fmt::format("{} {} {} {} {}", fmt::underlying(device), fmt::join(architectures, ","),
                               allowsTf32, fmt::underlying(quantization), fmt::underlying(precision)));
-  for (const NamedTensors& sample : samples) {
+  const std::span<const NamedTensors> hashed = std::span(samples).first(sourceKey.empty() ? samples.size() : 0);
+  for (const NamedTensors& sample : hashed) {
     hasher.addField("sample");
     for (const auto& [name, tensor] : sample) hasher.addField(name + " " + digest(tensor));
   }
   if (tunes) hasher.addField("tuned");
   // Calibration and tuning run on this processor, whichever the artifact is for.
-  if (!samples.empty() || tunes) hasher.addField(describeProcessor("native"));
+  if (!hashed.empty() || tunes) hasher.addField(describeProcessor("native"));
   if (device == DeviceKind::Cuda) hasher.addField(cuda::nvrtcIdentity());
   if (cpus.empty()) hasher.addField(describeProcessor("native"));
   for (const std::string& name : cpus) hasher.addField(describeProcessor(name));
@@ -92,6 +97,13 @@ CompileResult compileCached(std::span<const EntryGraph> entries, const CompileOp
   CompileResult compiled(compile(entries, options));
   cache->store(key, [&](const artifact::ByteSink& sink) { compiled.write(sink); });
   return compiled;
+}
+
+std::optional<CompileResult> findCached(const CompileOptions& options, const std::optional<CacheFolder>& cache) {
+  const std::optional<std::string> build = buildIdentity();
+  if (!cache || !build || options.sourceKey.empty()) return std::nullopt;
+  std::optional<InputFile> entry = cache->find(keyOf({}, options, *build));
+  return entry ? std::optional(CompileResult(std::move(*entry))) : std::nullopt;
 }
 
 CompileResult compileCached(const Graph& graph, const CompileOptions& options,

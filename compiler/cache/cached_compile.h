@@ -25,6 +25,9 @@ class CompileResult {
   std::variant<artifact::Contents, InputFile> source_;
 };
 
+/// The artifact that was compiled with these options, which have a `sourceKey`.
+std::optional<CompileResult> findCached(const CompileOptions& options, const std::optional<CacheFolder>& cache);
+
 /// Without a cache it only compiles.
 CompileResult compileCached(std::span<const EntryGraph> entries, const CompileOptions& options,
                             const std::optional<CacheFolder>& cache);

@@ -7,6 +7,7 @@
 #include "compiler/backends/cuda/back_end.h"
 #include "compiler/driver/calibrate.h"
 #include "compiler/driver/kernel_listing.h"
+#include "compiler/driver/provenance.h"
 #include "compiler/driver/tune.h"
 #include "compiler/schedule/schedule_entries.h"
 #include "ir/loop/print.h"
@@ -21,6 +22,7 @@ std::unique_ptr<BackEnd> backEndFor(const CompileOptions& options) {
     fail("quantizing needs the weights' values, so they cannot be external");
   if (!options.samples.empty() && options.quantization == loop::Quantization::None)
     fail("calibration samples are for quantizing, but neither int8 nor int4 was asked for");
+  checkMetadata(options);
   if (options.device == DeviceKind::Cuda) return cuda::makeBackEnd(options);
   return cpu::makeBackEnd(options);
 }
@@ -53,6 +55,7 @@ artifact::Contents compile(std::span<const EntryGraph> entries, const CompileOpt
   artifact::Contents contents;
   backEnd->generate(table, scheduled, contents);
   if (options.externalWeights) contents.moduleTensors = tensorNamesOf(entries);
+  addNotes(entries, options, contents);
   return contents;
 }
 

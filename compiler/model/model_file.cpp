@@ -8,6 +8,7 @@
 #include "compiler/files/safetensors.h"
 #include "compiler/model/weights.h"
 #include "compiler/pt2/read/pt2.h"
+#include "compiler/pt2/read/pt2_archive.h"
 #include "ir/formats/json/graph_json.h"
 #include "ir/formats/text/parser.h"
 #include "ir/formats/text/printer.h"
@@ -67,6 +68,16 @@ StoredGraph loadModel(const InputFile& file, WeightPolicy weights) {
   if (weights != WeightPolicy::Skip && !stored.weightsFile.empty()) readWeightsFile(stored, file.name());
   if (weights == WeightPolicy::LoadOrInvent) inventMissingWeights(stored.graph);
   return stored;
+}
+
+ModelNotes ModelNotes::of(const InputFile& file) {
+  if (identify(file) != FileKind::Pt2) return {};
+  return withContext(file.name(), [&] {
+    const pt2::Archive archive(file, /*readWeights=*/false);
+    ModelNotes notes{archive.program().stringOr("torch_version"), archive.extraFiles()};
+    std::erase_if(notes.metadata, [](const auto& note) { return note.second.find('\0') != std::string::npos; });
+    return notes;
+  });
 }
 
 std::string printGraph(const Graph& graph, GraphFormat format, std::string_view weightsFile, bool verbose) {

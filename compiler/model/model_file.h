@@ -21,6 +21,15 @@ enum class WeightPolicy : uint8_t {
 /// Reads a .pt2, graph text or graph JSON, as the content decides. Errors name the file.
 StoredGraph loadModel(const InputFile& file, WeightPolicy weights = WeightPolicy::Load);
 
+/// What a .pt2 says of itself beside its graph. Other files say nothing.
+struct ModelNotes {
+  static ModelNotes of(const InputFile& file);
+
+  std::string torchVersion;
+  /// The extra files that are text.
+  std::map<std::string, std::string> metadata;
+};
+
 enum class GraphFormat : uint8_t { Text, Json };
 
 /// JSON always holds the details of subclasses, and text only if `verbose`.

@@ -20,6 +20,7 @@ struct ScheduledEntry {
   std::vector<ScheduledProgram> programs;
   /// For each of those, if it has external weights.
   std::vector<std::optional<ScheduledProgram>> preparations;
+  std::vector<std::optional<ScheduledProgram>> recoveries;
 };
 
 /// Adds a public entry point for each, and after them their parts and preparations. `tiles` has one count for

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,6 +37,11 @@ struct CompileOptions {
   std::vector<NamedTensors> samples;
   /// Times candidate plans on this machine, which must be able to run the artifact.
   bool tunes = false;
+  /// The user's own notes, which the artifact carries.
+  std::map<std::string, std::string> metadata;
+  /// If it is not empty, it stands for the graphs and the samples in the cache, so that a caller can look for the
+  /// artifact before it has made those.
+  std::string sourceKey;
   /// For debugging: may change each program before its code is generated. Bypasses the cache.
   std::function<void(loop::Program&)> changeProgram;
 
@@ -47,6 +53,10 @@ struct CompileOptions {
 struct EntryGraph {
   std::string name = "forward";
   const Graph* graph = nullptr;
+  /// Of the PyTorch that exported it, if that is known.
+  std::string torchVersion;
+  /// What its user calls the size symbols.
+  std::map<std::string, std::string> sizeNames;
 };
 
 }  // namespace ingot

@@ -95,6 +95,8 @@ std::vector<ScheduledEntry> scheduleEntries(std::span<const EntryGraph> entries,
         loopOptions.earlierBuffers = program.buffers;
         entry.preparations.push_back(
             program.preparation ? std::optional(withUses(*program.preparation, table)) : std::nullopt);
+        entry.recoveries.push_back(program.recovery ? std::optional(withUses(*program.recovery, table))
+                                                    : std::nullopt);
         entry.programs.push_back(withUses(std::move(program), table));
       }
     });

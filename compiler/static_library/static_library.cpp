@@ -12,6 +12,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "compiler/artifact/describe.h"
 #include "compiler/backends/cpu/machine.h"
 #include "compiler/files/output_file.h"
 #include "compiler/static_library/bundled_runtime.h"
@@ -23,6 +24,8 @@ namespace ingot {
 namespace {
 
 constexpr std::string_view kFirstLine = "/* Written by `ingot compile --emit static`. Do not edit. */\n";
+/// AArch64 code finds its constants by pages.
+constexpr uint64_t kCodeAlignment = 4096;
 
 template <typename T>
 T valueOf(llvm::Expected<T> expected) {
@@ -42,13 +45,14 @@ llvm::SmallString<0> loaderObject(std::span<const std::byte> artifact, const std
                                   const cpu::Machine& machine) {
   const std::string source = fmt::format(
       "@bytes = external constant i8\n"
-      "declare i32 @ingot_program_load_memory(ptr, i64, i32, ptr, ptr, i64)\n"
+      "@code = external constant i8\n"
+      "declare i32 @ingot_program_load_linked(ptr, i64, ptr, ptr, ptr, i64)\n"
       "define i32 @{}(ptr %program, ptr %message, i64 %capacity) nounwind {{\n"
-      "  %status = tail call i32 @ingot_program_load_memory(ptr @bytes, i64 {}, i32 {}, ptr %program,"
+      "  %status = tail call i32 @ingot_program_load_linked(ptr @bytes, i64 {}, ptr @code, ptr %program,"
       " ptr %message, i64 %capacity)\n"
       "  ret i32 %status\n"
       "}}\n",
-      function, artifact.size(), INGOT_LOAD_BORROW);
+      function, artifact.size());
   llvm::LLVMContext context;
   llvm::SMDiagnostic problem;
   const std::unique_ptr<llvm::Module> module = llvm::parseAssemblyString(source, problem, context);
@@ -57,15 +61,32 @@ llvm::SmallString<0> loaderObject(std::span<const std::byte> artifact, const std
   module->setTargetTriple(target->getTargetTriple());
   module->setDataLayout(target->createDataLayout());
 
-  llvm::Constant* bytes = llvm::ConstantDataArray::getString(
-      context, {reinterpret_cast<const char*>(artifact.data()), artifact.size()}, /*AddNull=*/false);
-  auto* data = new llvm::GlobalVariable(*module, bytes->getType(), /*isConstant=*/true,
-                                        llvm::GlobalValue::InternalLinkage, bytes, "artifact");
-  data->setAlignment(llvm::Align(abi::kAlignment));
+  const auto define = [&](llvm::Constant* value, uint64_t alignment) {
+    auto* global = new llvm::GlobalVariable(*module, value->getType(), /*isConstant=*/true,
+                                            llvm::GlobalValue::InternalLinkage, value, "artifact");
+    global->setAlignment(llvm::Align(alignment));
+    return global;
+  };
+  const auto asConstant = [&](std::span<const std::byte> bytes) {
+    return llvm::ConstantDataArray::getString(context, {reinterpret_cast<const char*>(bytes.data()), bytes.size()},
+                                              /*AddNull=*/false);
+  };
+  llvm::GlobalVariable* data = define(asConstant(artifact), abi::kAlignment);
   // Gigabytes of weights must not come between the program's code and its other data.
   if (machine.architecture == "x86_64") data->setCodeModel(llvm::CodeModel::Large);
-  module->getNamedGlobal("bytes")->replaceAllUsesWith(data);
-  module->getNamedGlobal("bytes")->eraseFromParent();
+  // Among the program's own code, the kernels need no executable memory at run time.
+  std::vector<llvm::Constant*> images;
+  for (const std::span<const std::byte> image : artifact::codeOf(artifact)) {
+    llvm::GlobalVariable* code = define(asConstant(image), kCodeAlignment);
+    code->setSection(".text");
+    images.push_back(code);
+  }
+  llvm::ArrayType* table = llvm::ArrayType::get(llvm::PointerType::getUnqual(context), images.size());
+  for (const auto& [name, global] :
+       {std::pair("bytes", data), std::pair("code", define(llvm::ConstantArray::get(table, images), sizeof(void*)))}) {
+    module->getNamedGlobal(name)->replaceAllUsesWith(global);
+    module->getNamedGlobal(name)->eraseFromParent();
+  }
 
   llvm::SmallString<0> object;
   llvm::raw_svector_ostream stream(object);

@@ -61,6 +61,8 @@ struct Program {
   std::vector<Guard> guards;
   /// Computes the weights without data, once, from external ones. It numbers them as this program does.
   std::shared_ptr<Program> preparation;
+  /// Has the external weights as its outputs, and computes them from the prepared ones.
+  std::shared_ptr<Program> recovery;
 
   BufferId add(Buffer buffer);
   /// Adds contiguous data in the layout that it has.

@@ -41,7 +41,7 @@ Program schedule(const Graph& graph, const Options& options) {
   run("packing", packWeights, program, options);
   // After packing, which is such work too.
   run("hoisting", hoistWeightWork, program);
-  for (Program* part : {&program, program.preparation.get()}) {
+  for (Program* part : {&program, program.preparation.get(), program.recovery.get()}) {
     if (part == nullptr) continue;
     // Compares indices dimension by dimension, which flattening ends.
     run("grouping", groupKernels, *part, options);

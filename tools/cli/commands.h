@@ -37,6 +37,10 @@ struct Options {
   std::vector<std::string> entries;
   std::string entry;
   std::string weights;
+  /// KEY=VALUE.
+  std::vector<std::string> metadata;
+  /// NAME=SIZE.
+  std::vector<std::string> sizes;
 
   std::string inputs;
   bool randomInputs = false;

@@ -128,6 +128,8 @@ void declareCompile(Subcommand& command) {
   addExampleInputs(command, options);
   command.addSwitch("--external-weights", options.externalWeights,
                     "Leave out the parameters and buffers, to be given at load");
+  command.addRepeated("--metadata", "KEY=VALUE", options.metadata,
+                      "Keep a note in the artifact, such as labels or a revision");
   addNoCache(command, options);
   addRandomWeights(command, options);
   command.onRun([&options] { compileCommand(options); });

@@ -8,6 +8,7 @@
 #include "ir/graph/control_flow.h"
 #include "ir/replay/replay.h"
 #include "ir/support/error_context.h"
+#include "tools/cli/call_memory.h"
 #include "tools/cli/report.h"
 #include "tools/cli/shared_flags.h"
 
@@ -64,9 +65,10 @@ std::string addEntry(Table& rows, const Description::Entry& entry) {
                                {"inputs", addValues(rows, "input", entry.inputs)},
                                {"outputs", addValues(rows, "output", entry.outputs)},
                                {"guards", jsonStrings(entry.guards)},
+                               {"conditions", jsonStrings(entry.conditions)},
                                {"steps", std::to_string(entry.steps)},
                                {"arena_bytes", jsonString(entry.arenaBytes)}};
-  for (const std::string& guard : entry.guards) rows.push_back({"guard", guard});
+  for (const std::string& guard : entry.conditions) rows.push_back({"guard", guard});
   return jsonObjectBlock(members);
 }
 
@@ -108,12 +110,28 @@ std::string addArithmetic(Table& rows, const Description& artifact, bool verbose
   return jsonArrayBlock(items);
 }
 
+/// A row shows the start of a long value, and JSON all of it.
+std::string addNotes(Table& rows, const std::string& role, const std::map<std::string, std::string>& notes) {
+  constexpr size_t kShown = 200;
+  JsonMembers members;
+  for (const auto& [key, value] : notes) {
+    const std::string rest = value.size() > kShown ? fmt::format(" ... ({})", formatBytes(value.size())) : "";
+    const std::string name = fmt::format("{:?}", key);
+    if (!value.empty() || role == "metadata")
+      rows.push_back({role, fmt::format("{} = {:?}{}", name.substr(1, name.size() - 2), value.substr(0, kShown), rest)});
+    members.emplace_back(key, jsonString(value));
+  }
+  return jsonObject(members);
+}
+
 Report describeArtifact(const Description& artifact, bool verbose) {
   Table rows = {
       {"artifact", fmt::format("{}, format {}, written by Ingot {}", formatBytes(artifact.fileBytes),
                                artifact.formatVersion, artifact.producer)},
       {"weights",
        fmt::format("{} in {} tensors", formatBytes(artifact.weightBytes), artifact.weights.size())}};
+  const std::string provenance = addNotes(rows, "source", artifact.provenance);
+  const std::string metadata = addNotes(rows, "metadata", artifact.metadata);
   const std::string weights = addWeights(rows, artifact, verbose);
   const std::string arithmetic = addArithmetic(rows, artifact, verbose);
   std::vector<std::string> variants;
@@ -134,6 +152,8 @@ Report describeArtifact(const Description& artifact, bool verbose) {
   JsonMembers members = {{"kind", jsonString("artifact")},
                          {"format_version", std::to_string(artifact.formatVersion)},
                          {"producer", jsonString(artifact.producer)},
+                         {"provenance", provenance},
+                         {"metadata", metadata},
                          {"file_bytes", std::to_string(artifact.fileBytes)},
                          {"weight_bytes", std::to_string(artifact.weightBytes)},
                          {"weights", weights},
@@ -235,11 +255,18 @@ void addOperators(Report& report, const Graph& graph) {
   report.members.emplace_back("operators", jsonArrayBlock(items));
 }
 
-Report describeFile(const InputFile& file, bool checkWeights, bool verbose) {
+Report describeFile(const InputFile& file, const Options& options) {
+  const bool checkWeights = options.check;
   if (artifact::looksLikeArtifact(file.bytes())) {
-    return describeArtifact(
-        withContext(file.name(), [&] { return artifact::describe(file.bytes(), checkWeights); }), verbose);
+    return withContext(file.name(), [&] {
+      const Description artifact = artifact::describe(file.bytes(), checkWeights);
+      Report report = describeArtifact(artifact, options.verbose);
+      if (!options.sizes.empty())
+        report.members.emplace_back("memory", addCallMemory(report.rows, file.bytes(), artifact, options.sizes));
+      return report;
+    });
   }
+  if (!options.sizes.empty()) throw UsageError("--sizes needs an artifact; compile the model first");
   const Graph graph = loadModel(file, checkWeights ? WeightPolicy::Load : WeightPolicy::Skip).graph;
   for (const auto& [name, attribute] : graph.attributes) {
     if (checkWeights && !attribute.tensor.hasData())
@@ -251,7 +278,7 @@ Report describeFile(const InputFile& file, bool checkWeights, bool verbose) {
 }
 
 void inspectCommand(const Options& options) {
-  const Report report = describeFile(InputFile::open(options.file), options.check, options.verbose);
+  const Report report = describeFile(InputFile::open(options.file), options);
   options.json ? printResult(report.members) : printResult(formatTable(report.rows));
 }
 
@@ -265,6 +292,7 @@ void declareInspect(Subcommand& command) {
   command.addSwitch("--check", options.check, "Also read the weights and verify their checksums");
   command.addSwitch("-v,--verbose", options.verbose,
                     "List each weight's encoding and each kernel's arithmetic");
+  command.addList("--sizes", options.sizes, "Show the memory that a call needs at these sizes, such as batch=8");
   addJson(command, options);
   command.onRun([&options] { inspectCommand(options); });
 }

@@ -49,6 +49,7 @@ Model openModel(const InputFile& file, const Options& options) {
   Model model{file.name(), loadModel(chosenGraph(file, options),
                                      options.randomWeights ? WeightPolicy::LoadOrInvent : WeightPolicy::Load)
                                .graph};
+  model.notes = ModelNotes::of(file);
   withContext(model.name, [&] { verifyStructure(model.graph); });
   return model;
 }
@@ -58,6 +59,14 @@ CompileOptions compileOptionsOf(const Options& options) {
   const Quantization bits = options.quantize == "int8" ? Quantization::Int8 : Quantization::Int4;
   std::vector<NamedTensors> samples;
   for (const std::string& path : options.calibrate) samples.push_back(readTensors(InputFile::open(path)));
+  std::map<std::string, std::string> metadata;
+  for (const std::string& note : options.metadata) {
+    const size_t sign = note.find('=');
+    if (sign == 0 || sign == std::string::npos)
+      throw UsageError(fmt::format("--metadata takes KEY=VALUE, but got '{}'", note));
+    if (!metadata.emplace(note.substr(0, sign), note.substr(sign + 1)).second)
+      throw UsageError(fmt::format("--metadata gives '{}' twice", note.substr(0, sign)));
+  }
   return {.cpus = options.cpus,
           .device = options.target == "cuda" ? DeviceKind::Cuda : DeviceKind::Cpu,
           .architectures = options.architectures,
@@ -66,7 +75,8 @@ CompileOptions compileOptionsOf(const Options& options) {
           .quantization = options.quantize.empty() ? Quantization::None : bits,
           .precision = options.precision == "bf16" ? loop::Precision::Bf16 : loop::Precision::F32,
           .samples = std::move(samples),
-          .tunes = options.tune};
+          .tunes = options.tune,
+          .metadata = std::move(metadata)};
 }
 
 std::optional<EmitStage> stageNamed(const std::string& name) {
@@ -84,13 +94,16 @@ CompileResult compileModels(std::span<const Model> models, const Options& option
   std::vector<std::string> names;
   for (const Model& model : models) {
     warnOfUnusedInputs(model);
-    entries.push_back({model.entry, &model.graph});
+    entries.push_back({model.entry, &model.graph, model.notes.torchVersion});
     names.push_back(model.name);
   }
   const auto cache = options.noCache ? std::nullopt : CacheFolder::fromEnvironment();
   return withCompileOptions(
       fmt::to_string(fmt::join(names, ", ")), options,
-      [&](const CompileOptions& chosen) { return compileCached(entries, chosen, cache); });
+      [&](CompileOptions& chosen) {
+        for (const Model& model : models) chosen.metadata.insert(model.notes.metadata.begin(), model.notes.metadata.end());
+        return compileCached(entries, chosen, cache);
+      });
 }
 
 std::string emitStage(const Model& model, EmitStage stage, const Options& options) {

@@ -4,6 +4,7 @@
 #include "compiler/cache/cached_compile.h"
 #include "compiler/driver/driver.h"
 #include "compiler/files/input_file.h"
+#include "compiler/model/model_file.h"
 #include "ir/graph/graph.h"
 #include "tools/cli/commands.h"
 
@@ -14,6 +15,7 @@ struct Model {
   std::string name;
   Graph graph;
   std::string entry = "forward";
+  ModelNotes notes;
   /// Of calls that passes leave alone, which each pass would otherwise repeat.
   mutable bool wasWarned = false;
 };

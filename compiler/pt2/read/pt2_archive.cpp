@@ -63,6 +63,16 @@ Json Archive::readJson(const std::string& name) const {
   return withContext(name, [&] { return Json::parse(entry.text()); });
 }
 
+std::map<std::string, std::string> Archive::extraFiles() const {
+  const std::string folder = root_ + "extra/";
+  std::map<std::string, std::string> files;
+  for (const std::string& name : zip_.names()) {
+    if (name.starts_with(folder))
+      files.emplace(name.substr(folder.size()), zip_.read(name, Json::kMaxBytes).text());
+  }
+  return files;
+}
+
 Json Archive::program() const {
   const Json program = readJson(fmt::format("models/{}.json", model_));
   const Json version = program["schema_version"];

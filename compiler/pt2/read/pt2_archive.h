@@ -16,6 +16,8 @@ class Archive {
 
   /// The ExportedProgram, in a schema version that is known.
   Json program() const;
+  /// What `torch.export.save` was given as `extra_files`.
+  std::map<std::string, std::string> extraFiles() const;
   /// Tied attributes share a storage. `recorded` stands in where the payload's own metadata is missing.
   Attribute attribute(const std::string& name, Attribute::Kind kind, const TensorMeta& recorded,
                       SizeReader& sizes);

@@ -70,6 +70,7 @@ class ProgramWriter {
     add("data/weights/model_weights_config.json", tagged("config", jsonObject(weights_)));
     add("data/constants/model_constants_config.json", tagged("config", jsonObject(constants_)));
     add(std::string(kSampleInputs), origin_.sampleInputs);
+    for (const auto& [name, content] : origin_.extraFiles) add("extra/" + name, content);
     add("archive_format", "pt2");
     add("archive_version", "0");
     add(".data/version", "6\n");
@@ -216,7 +217,9 @@ class ProgramWriter {
 Pt2Origin Pt2Origin::of(const InputFile& file) {
   Pt2Origin origin;
   if (identify(file) != FileKind::Pt2) return origin;
-  const Json module = pt2::Archive(file, false).program()["graph_module"];
+  const pt2::Archive archive(file, false);
+  origin.extraFiles = archive.extraFiles();
+  const Json module = archive.program()["graph_module"];
   for (const Json& entry : module["module_call_graph"].items()) {
     if (entry["fqn"].toString().empty()) origin.signature = entry["signature"].dump();
   }

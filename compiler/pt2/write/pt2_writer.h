@@ -20,6 +20,7 @@ struct Pt2Origin {
   std::string namedTuples = "{}";
   /// A pickle, which is copied and never read.
   std::string sampleInputs;
+  std::map<std::string, std::string> extraFiles;
   /// The names of the positional parameters of the operators that it calls, as far as calls show them.
   std::map<std::string, std::vector<std::string>> parameters;
 };

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "passes/loop/analysis/invert_access.h"
 #include "passes/loop/passes.h"
 
 namespace ingot::loop {
@@ -49,6 +50,16 @@ std::vector<bool> findRead(const Program& program) {
   return read;
 }
 
+/// No nests, and the same buffers, all but the weights as temporaries.
+Program withWeightsAlone(const Program& program) {
+  Program result{.buffers = program.buffers, .faults = program.faults};
+  for (Buffer& buffer : result.buffers) {
+    if (buffer.role != Buffer::Role::Weight) buffer.role = Buffer::Role::Temporary;
+    buffer.finalValueOf.reset();
+  }
+  return result;
+}
+
 /// Copies an external weight, which arrives row-major, into the layout that its readers chose.
 Nest takeWeight(Program& preparation, BufferId id) {
   Buffer given = preparation.buffers[id];
@@ -59,6 +70,54 @@ Nest takeWeight(Program& preparation, BufferId id) {
   return {.axes = axes,
           .stores = {{preparation.load(id, axes), preparation.load(input, axes)}},
           .from = {given.name}};
+}
+
+/// Where a hoisted nest puts the weight's element `indices`, if one copies all of it to a buffer that lasts.
+std::optional<Expr> findCopy(const Program& program, std::span<const Nest> hoisted, BufferId weight,
+                             const Shape& indices) {
+  for (const Nest& nest : hoisted) {
+    for (const auto& [target, stored, marks] : nest.stores) {
+      const Expr value = withoutWidening(stored);
+      const auto writesIt = [buffer = target->buffer](const Nest& other) {
+        return std::ranges::any_of(other.stores, [&](const Store& each) { return each.target->buffer == buffer; });
+      };
+      if (!nest.is<Pointwise>() || !value.isDirectLoad() || value->buffer != weight || !target.isDirectLoad() ||
+          program.buffers[target->buffer].role != Buffer::Role::Weight ||
+          std::ranges::count_if(hoisted, writesIt) != 1)
+        continue;
+      Shape axes = nest.axes;
+      std::erase_if(axes, [](const Sym& axis) { return axis.extent() == 1; });
+      if (const auto point = invertAccess(value, axes, program.buffers[weight], indices))
+        return Expr::cast(substitute(target, axes, *point), value->dtype);
+    }
+  }
+  return std::nullopt;
+}
+
+/// Lets some weights be replaced later without the others. One that cannot be read back from what is made of it
+/// is kept as it came.
+std::shared_ptr<Program> makeRecovery(Program& program, std::span<const Nest> hoisted,
+                                      std::span<const BufferId> weights) {
+  std::vector<Nest> nests;
+  for (const BufferId id : weights) {
+    Buffer& buffer = program.buffers[id];
+    const Shape axes = makeAxes("i", buffer.sizes);
+    const auto copy = buffer.role == Buffer::Role::Weight ? std::nullopt : findCopy(program, hoisted, id, axes);
+    if (!copy) buffer.role = Buffer::Role::Weight;
+    const auto output = static_cast<BufferId>(program.buffers.size() + nests.size());
+    nests.push_back({.axes = axes,
+                     .stores = {{Expr::load(output, buffer.dtype, axes), copy.value_or(program.load(id, axes))}},
+                     .from = {buffer.name}});
+  }
+  auto recovery = std::make_shared<Program>(withWeightsAlone(program));
+  recovery->nests = std::move(nests);
+  for (const BufferId id : weights) {
+    Buffer given = program.buffers[id];
+    given.role = Buffer::Role::Output;
+    given.strides = contiguousStrides(given.sizes);
+    recovery->add(std::move(given));
+  }
+  return recovery;
 }
 
 }  // namespace
@@ -80,17 +139,16 @@ void hoistWeightWork(Program& program) {
       buffer.role = readInCalls[id] ? Buffer::Role::Weight : Buffer::Role::Temporary;
   }
 
-  auto preparation = std::make_shared<Program>(Program{.buffers = program.buffers, .faults = program.faults});
-  for (Buffer& buffer : preparation->buffers) {
-    if (buffer.role != Buffer::Role::Weight) buffer.role = Buffer::Role::Temporary;
-    buffer.finalValueOf.reset();
-  }
+  std::vector<BufferId> taken;
   for (BufferId id = 0; id < std::ssize(program.buffers); ++id) {
     if (isExternal(program.buffers[id]) && readAtAll[id] && product(program.buffers[id].sizes) != 0)
-      preparation->nests.push_back(takeWeight(*preparation, id));
+      taken.push_back(id);
   }
+  program.recovery = makeRecovery(program, hoisted, taken);
+  auto preparation = std::make_shared<Program>(withWeightsAlone(program));
   // Each copy goes just before its first reader, so that few are held at once.
-  std::vector<Nest> copies = std::exchange(preparation->nests, {});
+  std::vector<Nest> copies;
+  for (const BufferId id : taken) copies.push_back(takeWeight(*preparation, id));
   for (Nest& nest : hoisted) {
     for (const Expr& load : nest.reads()) {
       const auto copy = std::ranges::find(copies, load->buffer,

@@ -87,6 +87,11 @@ typedef struct ingot_entry_info {
   const char* output_tree;
 } ingot_entry_info;
 
+typedef struct ingot_note {
+  const char* key;
+  const char* value;
+} ingot_note;
+
 typedef struct ingot_program_info {
   size_t entry_count;
   const ingot_entry_info* const* entries;
@@ -104,6 +109,11 @@ typedef struct ingot_program_info {
   const char* device;
   /* Nonzero if the program cannot run until it has been given its external weights. */
   int lacks_weights;
+  /* What was given to --metadata, and what the compiler recorded of its source and options. */
+  size_t metadata_count;
+  const ingot_note* metadata;
+  size_t provenance_count;
+  const ingot_note* provenance;
 } ingot_program_info;
 
 /* One step of a call, summed over the calls since profiling was switched on. */
@@ -164,7 +174,11 @@ INGOT_API ingot_status ingot_program_load(const char* path, uint32_t flags, ingo
                                           char* message, size_t capacity);
 INGOT_API ingot_status ingot_program_load_memory(const void* bytes, size_t size, uint32_t flags,
                                                  ingot_program** program, char* message, size_t capacity);
-/* Makes a new program from one whose weights are external. It copies them. Tied weights may come under any
+/* For the loader that `--emit static` writes. `code` has the address of an executable copy of each variant. */
+INGOT_API ingot_status ingot_program_load_linked(const void* bytes, size_t size, const void* const* code,
+                                                 ingot_program** program, char* message, size_t capacity);
+/* Makes a new program from one whose weights are external. It copies them. If `program` has weights, those
+ * that are not given stay, and the two programs share what is equal. Tied weights may come under any
  * of their names, and a tensor with a state's name is that state's first value. One that the program cannot
  * use is refused, unless it is harmless as a checkpoint's unused head is (docs/weights.md). */
 INGOT_API ingot_status ingot_program_with_weights(const ingot_program* program,
@@ -173,6 +187,8 @@ INGOT_API ingot_status ingot_program_with_weights(const ingot_program* program,
 /* The program lives on until its last context is freed. */
 INGOT_API void ingot_program_free(ingot_program* program);
 INGOT_API const ingot_program_info* ingot_program_describe(const ingot_program* program);
+/* The value for a key of the artifact's metadata, or NULL. It lives as long as the program. */
+INGOT_API const char* ingot_program_metadata(const ingot_program* program, const char* key);
 
 /* Contexts */
 

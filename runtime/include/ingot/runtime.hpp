@@ -80,6 +80,8 @@ class Program {
   std::span<const ingot_port_info* const> externalWeights() const {
     return {info().external_weights, info().external_weight_count};
   }
+  std::span<const ingot_note> metadata() const { return {info().metadata, info().metadata_count}; }
+  std::span<const ingot_note> provenance() const { return {info().provenance, info().provenance_count}; }
   const ingot_program* get() const { return program_.get(); }
 
  private:

@@ -1,5 +1,7 @@
 // Reading, printing, saving and compiling graphs.
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
@@ -7,7 +9,10 @@
 
 #include <nanobind/stl/pair.h>
 #include <deque>
+#include "compiler/artifact/describe.h"
 #include "compiler/cache/cached_compile.h"
+#include "compiler/files/output_file.h"
+#include "ir/graph/symbols.h"
 #include "compiler/custom/operators.h"
 #include "compiler/model/model_file.h"
 #include "compiler/pt2/read/pt2.h"
@@ -69,20 +74,68 @@ std::vector<Graph> withStatesNamedByMemory(const std::vector<std::pair<std::stri
   return graphs;
 }
 
-ArtifactBytes compileGraphs(const std::vector<std::pair<std::string, const Graph*>>& named,
+using Names = std::map<std::string, std::string>;
+
+/// The GIL keeps Python from changing the environment meanwhile.
+std::optional<CacheFolder> cacheFor(const Options& options) {
+  return options.usesCache ? CacheFolder::fromEnvironment() : std::nullopt;
+}
+
+ArtifactBytes compileGraphs(const std::vector<std::tuple<std::string, const Graph*, std::string, Names>>& named,
                             const Options& options) {
   std::deque<Graph> expanded;
   std::vector<EntryGraph> entries;
-  for (const auto& [name, graph] : named)
-    entries.push_back({name, &expanded.emplace_back(withKernels(*graph))});
-  // The GIL keeps Python from changing the environment meanwhile.
-  const auto cache = options.usesCache ? CacheFolder::fromEnvironment() : std::nullopt;
+  for (const auto& [name, graph, torchVersion, sizeNames] : named)
+    entries.push_back({name, &expanded.emplace_back(withKernels(*graph)), torchVersion, sizeNames});
+  const auto cache = cacheFor(options);
   std::shared_ptr<rt::Memory> memory;
   {
     const nb::gil_scoped_release release;
     memory = compileCached(entries, options, cache).toMemory();
   }
   return lend(memory->bytes(), memory);
+}
+
+std::optional<ArtifactBytes> findArtifact(const Options& options) {
+  const std::optional<CompileResult> found = findCached(options, cacheFor(options));
+  if (!found) return std::nullopt;
+  const std::shared_ptr<rt::Memory> memory = found->toMemory();
+  return lend(memory->bytes(), memory);
+}
+
+std::span<const std::byte> bytesOf(const ArtifactBytes& artifact) {
+  return std::as_bytes(std::span(artifact.data(), artifact.size()));
+}
+
+auto describeArtifact(const ArtifactBytes& artifact) {
+  const artifact::Description all = artifact::describe(bytesOf(artifact));
+  const bool isForeign = all.devices.front() == "cpu" && !all.variants.empty() &&
+                         std::ranges::none_of(all.variants, &artifact::Description::Variant::runsHere);
+  return std::tuple(isForeign, all.metadata, all.provenance);
+}
+
+void saveArtifact(const ArtifactBytes& artifact, const nb::bytes& path) {
+  OutputFile file(toPath(path));
+  file.write(bytesOf(artifact));
+  file.commit();
+}
+
+auto loadGraph(const nb::bytes& path) {
+  const InputFile file = InputFile::open(toPath(path));
+  Graph graph = loadModel(file).graph;
+  const ModelNotes notes = ModelNotes::of(file);
+  nb::dict metadata;
+  for (const auto& [key, value] : notes.metadata) metadata[nb::bytes(key.c_str())] = nb::bytes(value.c_str());
+  return std::tuple(std::move(graph), notes.torchVersion, metadata);
+}
+
+Graph withUnitSizes(const Graph& graph, const std::vector<std::pair<size_t, size_t>>& dimensions) {
+  std::map<std::string, int64_t> sizes;
+  for (const auto& [input, dimension] : dimensions) {
+    if (const Atom* symbol = asSymbol(graph.placeholders().at(input)->meta().sizes.at(dimension)))
+      sizes[symbol->name] = 1;
+  }
+  return fixSizes(graph, sizes);
 }
 
 auto conventionOf(const Graph& graph) {
@@ -98,15 +151,17 @@ auto conventionOf(const Graph& graph) {
 
 void defineGraphs(nb::module_& module) {
   module.def("compile", compileGraphs, nb::call_guard<Interruptible>());
+  module.def("find_artifact", findArtifact);
+  module.def("describe_artifact", describeArtifact);
+  module.def("save_artifact", saveArtifact);
   module.def("with_states_named_by_memory", withStatesNamedByMemory);
   nb::class_<Graph>(module, "Graph")
-      .def_static(
-          "load", [](const nb::bytes& path) { return loadModel(InputFile::open(toPath(path))).graph; },
-          nb::call_guard<Interruptible>())
+      .def_static("load", loadGraph, nb::call_guard<Interruptible>())
       .def_static("from_program", readExportedProgram)
       .def("check", check, nb::call_guard<Interruptible>())
       .def("convention", conventionOf)
       .def("with_default_dtype", withDefaultDtype)
+      .def("with_unit_sizes", withUnitSizes)
       .def(
           "digest", [](const Graph& graph) { return digest(graph); },
           nb::call_guard<nb::gil_scoped_release>())

@@ -1,4 +1,5 @@
 // The compile options, by the names that Python gives them.
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -43,6 +44,12 @@ nb::object toCalls(nb::handle value) {
   return nb::borrow(value);
 }
 
+std::map<std::string, std::string> toNotes(nb::handle value) {
+  std::map<std::string, std::string> notes;
+  if (!value.is_none() && !nb::try_cast(value, notes)) fail("must map strings to strings");
+  return notes;
+}
+
 void takeSamples(Options& options, const std::vector<std::vector<Tensor>>& samples) {
   options.calls = nb::none();
   for (const std::vector<Tensor>& inputs : samples) {
@@ -59,6 +66,7 @@ const std::map<std::string, void (*)(Options&, nb::handle)>& setters() {
       {"cpus", [](Options& to, nb::handle value) { to.cpus = toNames(value); }},
       {"external_weights", [](Options& to, nb::handle value) { to.externalWeights = isTrue(value); }},
       {"gpus", [](Options& to, nb::handle value) { to.architectures = toNames(value); }},
+      {"metadata", [](Options& to, nb::handle value) { to.metadata = toNotes(value); }},
       {"precision", [](Options& to, nb::handle value) { to.precision = toPrecision(value); }},
       {"quantize", [](Options& to, nb::handle value) { to.quantization = toQuantization(value); }},
       {"tf32", [](Options& to, nb::handle value) { to.allowsTf32 = isTrue(value); }},
@@ -83,7 +91,7 @@ Options readOptions(const nb::kwargs& given) {
     } catch (const Error& rule) {
       // Samples would fill the screen.
       const std::string shown =
-          name == "calibrate" ? fmt::format("a {}", nb::inst_name(value).c_str()) : nb::repr(value).c_str();
+          name == "calibrate" || name == "metadata" ? fmt::format("a {}", nb::inst_name(value).c_str()) : nb::repr(value).c_str();
       fail("{} is {}, but {}", name, shown, rule.what());
     }
   }
@@ -98,6 +106,8 @@ void defineOptions(nb::module_& module) {
   nb::class_<Options>(module, "Options")
       .def("__init__", [](Options* self, const nb::kwargs& given) { new (self) Options(readOptions(given)); })
       .def_ro("calls", &Options::calls)
+      .def_rw("metadata", &Options::metadata)
+      .def_rw("source_key", &Options::sourceKey)
       .def("take_samples", takeSamples)
       .attr("names") = optionNames();
 }

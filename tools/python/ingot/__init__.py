@@ -5,6 +5,7 @@ from ._api import capture, compile, digest, verify
 from ._custom.operators import Operator
 from ._fx.details import register_detail
 from ._fx.graph import Graph
+from ._generate.pretrained import Pretrained, from_pretrained
 from ._native import Error
 from ._native import version as _version
 from ._serve.conversion import automatic_conversion
@@ -19,10 +20,12 @@ __all__ = [
     "Model",
     "Operator",
     "Port",
+    "Pretrained",
     "automatic_conversion",
     "capture",
     "compile",
     "digest",
+    "from_pretrained",
     "load",
     "register_detail",
     "verify",

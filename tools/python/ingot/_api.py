@@ -1,22 +1,18 @@
 """The functions that take a model. PyTorch and the compiler are imported only once they are needed."""
 
-import importlib.util
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
 from ._capture.keywords import may_take, refusing_ambiguous_keywords
-from ._fx.graph import Graph
+from ._fx.graph import Graph, Notes
 from ._native import Error
 from ._serve.digests import digest_of_data
+from ._serve.extras import require, require_compiler
 from ._serve.model import Model, check_threads, encode_path
 from ._verify.report import Report
-
-
-def _require_compiler() -> None:
-    if importlib.util.find_spec("._compiler", __package__) is None:
-        raise Error("this ingot package was built without its compiler, so it only loads and runs artifacts")
 
 
 def _is_program(model: Any) -> bool:
@@ -35,13 +31,14 @@ def capture(model: Any, /, *args: Any, dynamic_shapes: Any = None, **kwargs: Any
 
 
 def _capture(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any) -> Graph:
-    _require_compiler()
+    require_compiler()
     if not _is_program(model) and not isinstance(model, Graph | str | os.PathLike):
         if not callable(model) or isinstance(model, Model):
             raise Error(
                 f"the model is a {type(model).__name__}, but must be a module, a function, a graph, an "
                 "ExportedProgram or a path"
             )
+        require("torch", "capturing a module or a function", "torch")
         from ._capture.export import capture_call
 
         return capture_call(model, args, kwargs, dynamic_shapes).graph
@@ -56,11 +53,15 @@ def _capture(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_
     from . import _compiler
     from ._fx.compiling import in_default_dtype
 
-    graph = _compiler.Graph.load(encode_path(model))
+    graph, version, files = _compiler.Graph.load(encode_path(model))
+    metadata = {}
+    for name, content in files.items():
+        with suppress(UnicodeDecodeError):
+            metadata[name.decode()] = content.decode()
     # A file records no default dtype, so PyTorch would run it under this process's.
     if torch := sys.modules.get("torch"):
         graph = in_default_dtype(graph, torch.get_default_dtype())
-    return Graph(lambda: graph)
+    return Graph(lambda: graph, notes=Notes(version, metadata=metadata))
 
 
 @refusing_ambiguous_keywords
@@ -79,6 +80,7 @@ def compile(
     cpus: Sequence[str] = (),
     gpus: Sequence[str] = (),
     tf32: bool = False,
+    metadata: Mapping[str, str] | None = None,
     **kwargs: Any,
 ) -> Model:
     """Compiles whatever `capture` takes, or a graph. `threads` is as for `load`.
@@ -87,10 +89,10 @@ def compile(
     With `compile_cache=False` the on-disk cache is neither read nor written. `precision`, `quantize`, `tune`,
     `external_weights` and `cpus` are the command's flags of those names. `calibrate` gives calls of the first
     entry point, each a tuple of arguments or a dict of keywords. `gpus`, such as `["sm_90"]`, compiles for
-    CUDA and loads the result on the GPU; `tf32` is then `--tf32`.
+    CUDA and loads the result on the GPU; `tf32` is then `--tf32`. The artifact keeps `metadata`.
     """
     given = locals()
-    _require_compiler()
+    require_compiler()
     from ._compiler import Options
     from ._fx.compiling import build
 
@@ -111,7 +113,7 @@ def verify(model: Any, /, *args: Any, tolerance: float | None = None, **kwargs: 
     """
     if not callable(model) or _is_program(model):
         raise Error("verify needs a module or a function to run eagerly; for a file, use `ingot verify`")
-    _require_compiler()
+    require_compiler()
     from ._compiler import Options
     from ._fx.compiling import options_for_running
     from ._verify.comparison import compare_with_eager

@@ -17,8 +17,8 @@ class Storage:
 
 class Graph:
     @staticmethod
-    def load(path: bytes, /) -> Graph:
-        """Reads a .pt2, graph text or graph JSON, with its weights."""
+    def load(path: bytes, /) -> tuple[Graph, str, dict[bytes, bytes]]:
+        """Reads a .pt2, graph text or graph JSON. Also returns a .pt2's PyTorch version and extra files."""
 
     @staticmethod
     def from_program(json: str, weights: Mapping[str, Tensor | str], /) -> Graph:
@@ -32,6 +32,9 @@ class Graph:
 
     def with_default_dtype(self, dtype: str, /) -> Graph:
         """Spells out what PyTorch implies while this, such as "float64", is its default dtype."""
+
+    def with_unit_sizes(self, dimensions: Sequence[tuple[int, int]], /) -> Graph:
+        """Fixes dynamic sizes at 1. Each is named by an input's position and one of its dimensions."""
 
     def digest(self) -> str: ...
     def text(self, verbose: bool, /) -> str: ...
@@ -56,9 +59,23 @@ class Options:
     calls: Iterable[Any] | None
     """What `calibrate` was given, until `take_samples`."""
 
+    metadata: dict[str, str]
+    source_key: str
+    """If it is not empty, it stands for the graphs and the samples in the cache."""
+
     def __init__(self, **options: Any) -> None: ...
     def take_samples(self, samples: Sequence[Sequence[Tensor]], /) -> None:
         """Each has the inputs of the first entry point, in order."""
 
-def compile(entries: Sequence[tuple[str, Graph]], options: Options, /) -> NDArray[Any]:
-    """Returns the bytes of an artifact with these entry points."""
+def compile(
+    entries: Sequence[tuple[str, Graph, str, Mapping[str, str]]], options: Options, /
+) -> NDArray[Any]:
+    """Returns an artifact's bytes. An entry point has a name, a graph, PyTorch's version and size names."""
+
+def find_artifact(options: Options, /) -> NDArray[Any] | None:
+    """Looks in the cache under the options' `source_key`."""
+
+def describe_artifact(artifact: NDArray[Any], /) -> tuple[bool, dict[str, str], dict[str, str]]:
+    """Returns whether all its code is for other processors, its metadata and its provenance."""
+
+def save_artifact(artifact: NDArray[Any], path: bytes, /) -> None: ...

@@ -35,6 +35,12 @@ class Program:
     def names_of_weights(self) -> list[list[str]]:
         """Returns the names under which each external weight may be given."""
 
+    def notes(self) -> tuple[dict[bytes, bytes], dict[bytes, bytes]]:
+        """Returns the metadata and the provenance."""
+
+    def recover_weights(self) -> dict[str, NDArray[Any]]:
+        """Returns the bytes of each external weight that the program holds."""
+
     def with_weights(self, weights: list[tuple[str, NDArray[Any] | None, str]], /) -> Program:
         """Each weight has its name, its dense array if Ingot can compute with it, and its dtype."""
 

@@ -24,7 +24,7 @@ nb::object intern(const char* name) { return checked(PyUnicode_InternFromString(
 nb::object shapeOf(const ingot_tensor& tensor) {
   nb::object shape = checked(PyTuple_New(static_cast<Py_ssize_t>(tensor.rank)));
   for (size_t i = 0; i < tensor.rank; ++i) {
-    PyTuple_SET_ITEM(shape.ptr(), i, checked(PyLong_FromLongLong(tensor.sizes[i])).release().ptr());
+    PyTuple_SetItem(shape.ptr(), i, checked(PyLong_FromLongLong(tensor.sizes[i])).release().ptr());
   }
   return shape;
 }

@@ -131,6 +131,24 @@ nb::list namesOfWeights(const runtime::Program& program) {
   return all;
 }
 
+/// As bytes, since only the file says what they are.
+nb::tuple notesOf(const runtime::Program& program) {
+  const auto listed = [](std::span<const ingot_note> notes) {
+    nb::dict all;
+    for (const auto& [key, value] : notes) all[nb::bytes(key)] = nb::bytes(value);
+    return all;
+  };
+  return nb::make_tuple(listed(program.metadata()), listed(program.provenance()));
+}
+
+nb::dict recoverWeights(const runtime::Program& program) {
+  const auto context = std::make_shared<runtime::Context>(program);
+  nb::dict all;
+  for (const auto& [name, tensor] : program.get()->shared->recoverWeights(context->get()->context))
+    all[name] = lend({static_cast<const std::byte*>(tensor.data), runtime::byteSize(tensor)}, context);
+  return all;
+}
+
 class Runner {
  public:
   Runner(const runtime::Program& program, int threads)
@@ -158,7 +176,7 @@ class Runner {
   nb::object call(nb::handle self, const nb::args& args, const nb::kwargs& kwargs) {
     nb::object outputs = flatArguments_ && kwargs.empty() ? run(args, false) : nb::none();
     if (outputs.is_none()) return self.attr("_call")(args, kwargs);
-    return loneResult_ ? nb::borrow(PyTuple_GET_ITEM(outputs.ptr(), 0)) : self.attr("_nest")(outputs);
+    return loneResult_ ? nb::borrow(PyTuple_GetItem(outputs.ptr(), 0)) : self.attr("_nest")(outputs);
   }
 
   nb::object run(const nb::tuple& inputs, bool asTorch) {
@@ -230,7 +248,7 @@ class Runner {
   bool bindInputs(runtime::Context& context, const nb::tuple& inputs, bool& anyTorch) {
     View view;
     for (size_t i = 0; i < entry_.input_count; ++i) {
-      const nb::handle input = PyTuple_GET_ITEM(inputs.ptr(), i);
+      const nb::handle input = PyTuple_GetItem(inputs.ptr(), i);
       if (numpy_.owns(input)) {
         if (!NumPy::view(input, *entry_.inputs[i], view)) return false;
       } else {
@@ -250,7 +268,7 @@ class Runner {
       const ingot_tensor like = context.output(i);
       NewArray array = torch != nullptr ? torch->allocate(like) : numpy_.allocate(like);
       context.bindOutput(i, array.bytes);
-      PyTuple_SET_ITEM(outputs.ptr(), i, array.object.release().ptr());
+      PyTuple_SetItem(outputs.ptr(), i, array.object.release().ptr());
     }
     return outputs;
   }
@@ -262,7 +280,7 @@ class Runner {
       const ingot_tensor result = context.output(i);
       NewArray array = torch != nullptr ? torch->allocate(result) : numpy_.allocate(result);
       std::copy_n(static_cast<const std::byte*>(result.data), array.bytes.size(), array.bytes.data());
-      PyTuple_SET_ITEM(outputs.ptr(), i, array.object.release().ptr());
+      PyTuple_SetItem(outputs.ptr(), i, array.object.release().ptr());
     }
   }
 
@@ -294,6 +312,8 @@ void define(nb::module_& module) {
       .def_static("load", nb::overload_cast<const nb::bytes&>(loadProgram))
       .def_static("from_bytes", nb::overload_cast<const ArtifactBytes&>(loadProgram))
       .def("names_of_weights", namesOfWeights)
+      .def("notes", notesOf)
+      .def("recover_weights", recoverWeights)
       .def("with_weights", withWeights);
   nb::class_<Runner>(module, "Runner")
       .def(nb::init<const runtime::Program&, int>())

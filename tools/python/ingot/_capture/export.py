@@ -12,7 +12,7 @@ from torch.export.graph_signature import InputKind
 from torch.utils import _pytree as pytree
 
 from .._fx.decompositions import decompose
-from .._fx.graph import Graph
+from .._fx.graph import Graph, Notes
 from .._fx.program import Nesting, Program, SizeGuard, Weight, has_unreadable_values, read
 from .._native import Error
 from .._serve.arrays import refuse_torch_function
@@ -46,6 +46,21 @@ def _check_subclasses(values: Iterable[Any]) -> None:
             refuse_torch_function(value, "an argument or a weight")
 
 
+def _size_names(exported: ExportedProgram) -> dict[str, str]:
+    """What each `Dim` was called, which export remembers only for its own error messages."""
+    names = {}
+    for node in exported.graph.find_nodes(op="placeholder"):
+        value = node.meta.get("val")
+        for size in value.shape if isinstance(value, torch.Tensor) and not value.is_nested else [value]:
+            if not isinstance(size, torch.SymInt) or (environment := size.node.shape_env) is None:
+                continue
+            for symbol in size.node.expr.free_symbols:
+                for source in environment.var_to_sources.get(symbol, ()):
+                    if (name := environment.source_name_to_debug_name.get(source.name, "")).isidentifier():
+                        names[str(symbol)] = name
+    return names
+
+
 def capture_program(
     exported: ExportedProgram, size_guards: Sequence[SizeGuard] = (), *, may_decompose: bool = True
 ) -> Graph:
@@ -77,16 +92,17 @@ def capture_program(
     # `torch.export.load` leaves this mark.
     is_live = "treespec_namedtuple_fields" not in exported.graph_module.meta
     values = [node.meta.get("val") for node in exported.graph.nodes]
+    notes = Notes(str(torch.__version__), _size_names(exported))
     if not any(map(is_subclass, [*examples, *values, *tensors.values()])):
         decomposed = decompose(exported) if may_decompose else None
         if decomposed is None:
             unreadable = [
                 each.tensor for each in program.weights.values() if has_unreadable_values(each.tensor)
             ]
-            return Graph(reader, settings=settings, is_live=is_live, unreadable=unreadable)
+            return Graph(reader, settings=settings, is_live=is_live, unreadable=unreadable, notes=notes)
         return capture_program(decomposed, size_guards, may_decompose=False)
     return Graph(
-        reader, functools.partial(unwrap.unwrap_program, program, examples), settings, is_live=is_live
+        reader, functools.partial(unwrap.unwrap_program, program, examples), settings, is_live=is_live, notes=notes
     )
 
 

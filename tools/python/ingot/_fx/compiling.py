@@ -1,13 +1,14 @@
 """Where every way into Ingot ends: from graphs and options to a model. Files need no PyTorch."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from .. import _compiler
 from .._compiler import Options
 from .._native import Error
 from .._serve.model import Model
 from .calibration import read_samples
+from .foreign import ForeignModel
 from .graph import Graph
 
 
@@ -34,9 +35,18 @@ def build(graphs: Mapping[str, Graph], options: Options, threads: int | None = N
             entries.update(zip(dict(live), _compiler.with_states_named_by_memory(live), strict=True))
         if options.calls is not None and entries:
             options.take_samples(read_samples(options.calls, next(iter(entries.values())), wrappers))
-        artifact = _compiler.compile(list(entries.items()), options)
+        notes = {name: graph._notes for name, graph in graphs.items()}
+        for each in notes.values():
+            options.metadata = {**each.metadata, **options.metadata}
+        artifact = _compiler.compile(
+            [(name, entry, notes[name].torch_version, notes[name].size_names) for name, entry in entries.items()],
+            options,
+        )
     except Error as error:
         if not (settings := next((graph._settings for graph in graphs.values() if graph._settings), "")):
             raise
         raise Error(f"{error}\nThe model was captured under {settings}.") from None
+    is_foreign, metadata, provenance = _compiler.describe_artifact(artifact)
+    if is_foreign:
+        return cast(Model, ForeignModel(artifact, metadata, provenance))
     return Model(artifact, threads, wrappers)

@@ -1,7 +1,8 @@
 """A captured graph. Importing this loads neither PyTorch nor the compiler."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .._native import Error, digest_fields
@@ -16,6 +17,15 @@ Reader: TypeAlias = Callable[[], "_compiler.Graph"]
 Unwrapper: TypeAlias = Callable[[], tuple["_compiler.Graph", Wrappers]]
 
 
+@dataclass(frozen=True)
+class Notes:
+    """What an artifact records of a graph's source."""
+
+    torch_version: str = ""
+    size_names: Mapping[str, str] = field(default_factory=dict)
+    metadata: Mapping[str, str] = field(default_factory=dict)
+
+
 class Graph:
     """A captured graph, made by `capture`. It shares the model's weights."""
 
@@ -27,6 +37,7 @@ class Graph:
         *,
         is_live: bool = False,
         unreadable: Iterable[Any] = (),
+        notes: Notes | None = None,
     ) -> None:
         # Read anew for each use, because PyTorch may have moved a weight's memory since the last.
         self._read = read
@@ -36,6 +47,7 @@ class Graph:
         self._is_live = is_live
         # The weights whose values the compiler is not given, such as sparse ones or those on a GPU.
         self._unreadable = tuple(unreadable)
+        self._notes = notes or Notes()
 
     def __str__(self) -> str:
         return self.text()

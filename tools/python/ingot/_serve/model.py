@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import Any
 
 from .._native import Error, Program, Runner
+from .adapters import merge_adapter
 from .arguments import Signature
 from .arrays import holds_tensor, refuse_torch_function, staged, widen_bf16
 from .conversion import Array
@@ -112,9 +113,31 @@ class Model(EntryPoint):
             entry._read_convention(self._wrappers)
         return MappingProxyType(entries)
 
+    def _notes(self, table: int) -> Mapping[str, str]:
+        notes = self._program.notes()[table].items()
+        return MappingProxyType({os.fsdecode(key): value.decode(errors="surrogateescape") for key, value in notes})
+
+    @cached_property
+    def metadata(self) -> Mapping[str, str]:
+        """The notes that were given to `compile`, and the extra files of a .pt2."""
+        return self._notes(0)
+
+    @cached_property
+    def provenance(self) -> Mapping[str, str]:
+        """The source's digest, the version of PyTorch that exported it, and the compile options."""
+        return self._notes(1)
+
     def with_weights(self, weights: Weights) -> "Model":
-        """Returns the same code with other external weights: a `state_dict`, or a checkpoint's path."""
+        """Returns the same code with other external weights: a `state_dict`, or a checkpoint's path.
+
+        If this model has weights, those that are not given stay, and the two models share them.
+        """
         return self._copy_onto(self._program.with_weights(read_weights(weights)))
+
+    def with_adapter(self, folder: str | os.PathLike[str]) -> "Model":
+        """Returns this model with a LoRA adapter, as PEFT saves it, merged into its external weights."""
+        merged = merge_adapter(Path(folder), self._program, self.external_weights)
+        return self._copy_onto(self._program.with_weights(merged))
 
     def _copy_onto(self, program: Program) -> "Model":
         model = Model(program, self._threads, self._wrappers)

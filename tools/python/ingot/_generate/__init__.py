@@ -1,0 +1,1 @@
+"""Models of the transformers library: from a name to tokens."""
