@@ -1,6 +1,9 @@
 add_executable(ingot_digits digits/predict.cpp)
 target_link_libraries(ingot_digits PRIVATE ingot_runtime)
 
+add_executable(ingot_generate_c generate/main.c)
+target_link_libraries(ingot_generate_c PRIVATE ingot_runtime)
+
 add_subdirectory(embed_c)
 add_subdirectory(serve_text)
 

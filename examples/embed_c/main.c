@@ -3,10 +3,12 @@
  *     embed_c MODEL.ingot < numbers.txt
  *
  * The model takes one f32 tensor, whose elements are read from standard input. Its first size may vary, and
- * follows from how many numbers there are. Each f32 output is printed on a line, after its name. */
+ * follows from how many numbers there are. Each f32 output is printed on a line, after its name. If
+ * the model was compiled with `--metadata labels=a,b,c`, the label of the first row's largest value follows. */
 #include <ingot/runtime.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { kMaxRank = 8 };
 
@@ -63,6 +65,21 @@ static void printOutput(ingot_context* context, size_t index, const char* name) 
   printf("\n");
 }
 
+static void printLabel(ingot_context* context, const char* labels) {
+  ingot_tensor scores;
+  check(context, ingot_get_output(context, 0, &scores));
+  if (scores.dtype != INGOT_F32 || scores.rank == 0 || scores.sizes[0] == 0) return;
+  const float* values = scores.data;
+  int64_t best = 0;
+  for (int64_t i = 1; i < scores.sizes[scores.rank - 1]; ++i) best = values[i] > values[best] ? i : best;
+  for (; best > 0; --best) {
+    labels = strchr(labels, ',');
+    if (labels == NULL) die("the model has more classes than labels");
+    ++labels;
+  }
+  printf("label %.*s\n", (int)strcspn(labels, ","), labels);
+}
+
 int main(int argc, char** argv) {
   if (argc != 2) {
     fprintf(stderr, "usage: embed_c MODEL.ingot < numbers.txt\n");
@@ -85,6 +102,8 @@ int main(int argc, char** argv) {
   bindInput(context, entry->inputs[0], numbers, count);
   check(context, ingot_run(context));
   for (size_t i = 0; i < entry->output_count; ++i) printOutput(context, i, entry->outputs[i]->name);
+  const char* labels = ingot_program_metadata(program, "labels");
+  if (labels != NULL) printLabel(context, labels);
 
   free(numbers);
   ingot_context_free(context);

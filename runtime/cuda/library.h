@@ -1,7 +1,13 @@
 // Opens NVIDIA's libraries when an artifact first needs them.
 #pragma once
 
+#include <string>
+#include <vector>
+
 namespace ingot::rt::cuda {
+
+/// Where pip puts NVIDIA's libraries, if it installed this one too.
+std::vector<std::string> foldersOfPip();
 
 /// Opens the file that the environment variable `override` names, or else `name`. Throws Failure, with
 /// `subject` for what is missing.

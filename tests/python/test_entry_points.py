@@ -16,7 +16,6 @@ from bench import zoo
 from bench.results import flatten, relative_error
 from operator_cases import floats
 
-GENERATE = runpy.run_path(str(harness.ROOT / "examples/generate/generate.py"))
 EMBED = runpy.run_path(str(harness.ROOT / "examples/embeddings/embed.py"))
 
 
@@ -73,37 +72,6 @@ def test_command_stores_shared_weights_once(tmp_path):
         "two entry points"
         in harness.ingot("compile", entries[0], entries[0], "-o", artifact, status=1).stderr
     )
-
-
-def language_model(request):
-    if request.config.getoption("--full-size"):
-        return transformers.AutoModelForCausalLM.from_pretrained(
-            GENERATE["DEFAULT_MODEL"], dtype=torch.float32
-        )
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4, "num_key_value_heads": 2}
-    config = transformers.LlamaConfig(**sizes, num_hidden_layers=2, vocab_size=300, initializer_range=0.3)
-    return transformers.LlamaForCausalLM(config).eval()
-
-
-def test_generation_gives_pytorchs_tokens_and_never_copies_the_cache(request, tmp_path):
-    module, prompt, length = language_model(request), [1, 17, 250, 33, 8, 99, 4], 101
-    programs = GENERATE["export"](module, length)
-    expected = module.generate(
-        torch.tensor([prompt]), max_new_tokens=64, do_sample=False, eos_token_id=-1, pad_token_id=0
-    )
-    assert (
-        list(GENERATE["generate"](ingot.compile(programs), prompt, 64)) == expected[0, len(prompt) :].tolist()
-    )
-
-    for name, program in programs.items():
-        loops = harness.ingot(
-            "compile", harness.save(program, tmp_path / f"{name}.pt2"), "--emit", "loops"
-        ).stdout
-        buffers = [line.split() for line in loops.splitlines() if line.startswith(("state", "temporary"))]
-        head_size = module.config.hidden_size // module.config.num_attention_heads
-        like_cache = [words[0] for words in buffers if f"{length}, {head_size}]" in " ".join(words)]
-        assert like_cache == ["state"] * 2 * module.config.num_hidden_layers
 
 
 def test_embeddings_of_batches_of_any_length():

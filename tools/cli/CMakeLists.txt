@@ -2,7 +2,12 @@ find_package(CLI11 REQUIRED)
 find_package(Threads REQUIRED)
 
 ingot_glob_sources(sources)
-add_executable(ingot ${sources})
+if(SKBUILD)
+  # In a wheel, the command and the Python module share this one copy of the compiler and LLVM.
+  add_library(ingot SHARED ${sources})
+else()
+  add_executable(ingot ${sources})
+endif()
 target_link_libraries(ingot PRIVATE ingot_model ingot_artifact ingot_passes ingot_cache CLI11::CLI11 Threads::Threads)
 target_link_libraries(ingot PRIVATE ingot_debug ingot_pt2_write ingot_rules ingot_static_library ingot_view)
 # Parsing a command line takes no time, but optimizing CLI11 does.

@@ -1,17 +1,7 @@
 # What `cmake --install` and a wheel put where (docs/install.md).
-if(INGOT_BUILD_COMPILER)
-  # LLVM's libraries may lie outside the loader's path.
-  set_target_properties(ingot PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-endif()
-
 if(SKBUILD)
-  add_custom_target(ingot_wheel)
-  add_dependencies(ingot_wheel ingot_python_package)
-  if(INGOT_BUILD_COMPILER)
-    add_dependencies(ingot_wheel ingot)
-    install(TARGETS ingot RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
-  endif()
-  return()
+  set(CMAKE_INSTALL_LIBDIR ingot/lib)
+  set(CMAKE_INSTALL_INCLUDEDIR ingot/include)
 endif()
 
 include(CMakePackageConfigHelpers)
@@ -44,10 +34,15 @@ file(RELATIVE_PATH pkg_config_to_headers ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig 
 configure_file(ingot.pc.in ingot.pc @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ingot.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT runtime)
 
-if(NOT INGOT_BUILD_COMPILER)
+if(SKBUILD)
+  include(wheel.cmake)
+endif()
+if(SKBUILD OR NOT INGOT_BUILD_COMPILER)
   return()
 endif()
 
+# LLVM's libraries may lie outside the loader's path.
+set_target_properties(ingot PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS ingot COMPONENT compiler)
 ingot_install_library(ingot_api compiler compiler ${CMAKE_INSTALL_INCLUDEDIR} ${internal_headers})
 target_compile_features(ingot_api INTERFACE cxx_std_20)

@@ -1,4 +1,4 @@
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
@@ -10,7 +10,8 @@ add_custom_target(ingot_python_package)
 # Builds the sources in FOLDER into the module ingot._FOLDER.
 function(ingot_python_module target folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  nanobind_add_module(${target} NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+  # The stable ABI takes effect in a wheel for Python 3.12 or later.
+  nanobind_add_module(${target} STABLE_ABI NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
   target_link_libraries(${target} PRIVATE ${ARGN})
   # Otherwise the module would export the C API, and could be bound to another copy of the runtime.
   target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)
@@ -18,7 +19,7 @@ function(ingot_python_module target folder)
   add_dependencies(ingot_python_package ${target})
   # A wheel takes the Python source from the folder that pyproject.toml names.
   if(SKBUILD)
-    set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+    set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN/lib)
     install(TARGETS ${target} LIBRARY DESTINATION ingot)
   endif()
 endfunction()
@@ -34,7 +35,9 @@ foreach(source ir/support/element_digest ir/support/hasher ir/tensor/dtype ir/fo
 endforeach()
 target_include_directories(ingot_python SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 if(INGOT_BUILD_COMPILER)
-  ingot_python_module(ingot_python_compiler compiler ingot_model ingot_passes ingot_cache ingot_custom ingot_debug)
+  # The shared compiler comes first, so that the archives add only what the command does not use.
+  ingot_python_module(ingot_python_compiler compiler $<$<BOOL:${SKBUILD}>:ingot>
+    ingot_model ingot_passes ingot_cache ingot_custom ingot_debug)
 endif()
 
 # Links, so that an edit to the Python source needs no build.
@@ -52,4 +55,6 @@ if(NOT SKBUILD)
     "Metadata-Version: 2.1\nName: ingot\nVersion: ${PROJECT_VERSION}\n")
   file(WRITE ${PROJECT_BINARY_DIR}/python/ingot.dist-info/entry_points.txt
     "[torch_dynamo_backends]\ningot = ingot._dynamo.backend:backend\n")
+  file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/bin/ingot-generate FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE
+    CONTENT "#!${Python_EXECUTABLE}\nfrom ingot._generate.command import main\n\nraise SystemExit(main())\n")
 endif()

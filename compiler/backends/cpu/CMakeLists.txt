@@ -7,6 +7,11 @@ find_package(Threads REQUIRED)
 
 ingot_add_library(ingot_cpu)
 target_include_directories(ingot_cpu SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
-target_link_libraries(ingot_cpu
-  PUBLIC ingot_ir
-  PRIVATE ingot_schedule MLIR ${LLD_ELF} ${LLD_COMMON} LLVM ${ZSTD} ZLIB::ZLIB Threads::Threads)
+target_link_libraries(ingot_cpu PUBLIC ingot_ir PRIVATE ingot_schedule ${LLD_ELF} ${LLD_COMMON})
+if(SKBUILD)
+  include(${PROJECT_SOURCE_DIR}/tools/packaging/static_llvm.cmake)
+  ingot_link_static_llvm(ingot_cpu ${LLVM_LIBRARY_DIR})
+else()
+  target_link_libraries(ingot_cpu PRIVATE MLIR LLVM)
+endif()
+target_link_libraries(ingot_cpu PRIVATE ${ZSTD} ZLIB::ZLIB Threads::Threads)

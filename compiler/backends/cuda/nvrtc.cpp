@@ -11,6 +11,7 @@
 
 #include "compiler/backends/cuda/nvrtc_api.h"
 #include "ir/support/error.h"
+#include "runtime/cuda/library.h"
 
 namespace ingot::cuda {
 namespace {
@@ -18,16 +19,32 @@ namespace {
 /// The first with tensor cores for bf16.
 constexpr int kOldestArchitecture = 80;
 
+constexpr std::string_view kLibrary = "libnvrtc.so.13";
+
+/// NVRTC opens its builtins by name alone, which fails outside the loader's path unless they are loaded.
+void* openIn(const std::filesystem::path& folder) {
+  void* library = dlopen((folder / kLibrary).c_str(), RTLD_NOW | RTLD_LOCAL);
+  std::error_code ignored;
+  for (const auto& file : std::filesystem::directory_iterator(library != nullptr ? folder : "", ignored)) {
+    if (file.path().filename().string().starts_with("libnvrtc-builtins.so.13"))
+      dlopen(file.path().c_str(), RTLD_NOW | RTLD_LOCAL);
+  }
+  return library;
+}
+
 void* openLibrary() {
-  std::vector<std::string> paths = {"libnvrtc.so.13", "/usr/local/cuda/lib64/libnvrtc.so.13"};
-  if (const char* home = std::getenv("CUDA_HOME"))
-    paths.insert(paths.begin(), fmt::format("{}/lib64/libnvrtc.so.13", home));
-  for (const std::string& path : paths) {
-    if (void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+  std::vector<std::filesystem::path> folders = {"", "/usr/local/cuda/lib64"};
+  if (const char* home = std::getenv("CUDA_HOME")) {
+    for (const char* name : {"lib", "lib64"}) folders.insert(folders.begin(), std::filesystem::path(home) / name);
+  }
+  for (const std::string& folder : rt::cuda::foldersOfPip()) folders.emplace_back(folder);
+  for (const std::filesystem::path& folder : folders) {
+    if (void* library = openIn(folder)) return library;
   }
   fail(
-      "compiling for CUDA needs libnvrtc.so.13, which was not found; install the CUDA Toolkit 13, and set "
-      "CUDA_HOME unless it is in /usr/local/cuda");
+      "compiling for CUDA needs {}, which was not found; run pip install 'ingot[cuda]', or install the CUDA "
+      "Toolkit 13 and set CUDA_HOME unless it is in /usr/local/cuda",
+      kLibrary);
 }
 
 const Nvrtc& nvrtc() {
