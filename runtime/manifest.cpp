@@ -69,6 +69,8 @@ format::Header readHeader(Bytes file) {
 template <typename Record>
 constexpr size_t kRequiredBytes = sizeof(Record);
 template <>
+constexpr size_t kRequiredBytes<format::Guard> = offsetof(format::Guard, formula);
+template <>
 constexpr size_t kRequiredBytes<format::Data> = offsetof(format::Data, encoding);
 template <>
 constexpr size_t kRequiredBytes<format::Kernel> = offsetof(format::Kernel, arithmetic);

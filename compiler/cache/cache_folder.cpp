@@ -159,6 +159,8 @@ std::optional<InputFile> CacheFolder::find(const std::string& key) const {
   return contents;
 }
 
+bool CacheFolder::holds(const std::string& key) const { return isOwnFile(entryPath(path, key)); }
+
 void CacheFolder::store(const std::string& key,
                         const std::function<void(const artifact::ByteSink&)>& write) const {
   attempt([&] { writeEntry(*this, key, write); });

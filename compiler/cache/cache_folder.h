@@ -22,6 +22,8 @@ struct CacheFolder {
 
   /// `key` is a digest. All of the entry is checked, and a damaged one is removed.
   std::optional<InputFile> find(const std::string& key) const;
+  /// Whether there is such an entry, which is not checked.
+  bool holds(const std::string& key) const;
   /// Keeps what `write` hands to its sink, then removes the least recently used entries beyond the limit.
   void store(const std::string& key, const std::function<void(const artifact::ByteSink&)>& write) const;
 };

@@ -1,6 +1,7 @@
 #include "compiler/cache/cached_compile.h"
 
 #include <fmt/format.h>
+#include <malloc.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 #include "compiler/cache/build_identity.h"
 #include "ir/formats/digest.h"
 #include "ir/support/hasher.h"
+#include "ir/support/pages.h"
 #include "runtime/failure.h"
 #include "runtime/memory.h"
 
@@ -29,7 +31,7 @@ std::string keyOf(std::span<const EntryGraph> entries, const CompileOptions& opt
                   const std::string& build) {
   // A new option stops this from compiling until it is given its place in the key.
   const auto& [cpus, progress, device, architectures, allowsTf32, externalWeights, quantization, precision,
-               samples, tunes, metadata, sourceKey, change] = options;
+               samples, tunes, metadata, sourceKey, releasesWeights, change] = options;
   options.announce("looking in the cache");
   Hasher hasher;
   hasher.addField(ingot_version());
@@ -67,14 +69,19 @@ void CompileResult::write(const artifact::ByteSink& sink) const {
   }
 }
 
-std::shared_ptr<rt::Memory> CompileResult::toMemory() const {
+std::shared_ptr<rt::Memory> CompileResult::toMemory(bool releasesSource) const {
   InputFile::requireAllIntact();
   if (!fromCache()) return artifact::toMemory(std::get<artifact::Contents>(source_));
   // Unlike the mapped entry, a copy gets huge pages, so a hit runs as fast as a miss.
   const InputFile& entry = std::get<InputFile>(source_);
   try {
     auto memory = std::make_shared<rt::Memory>(rt::Memory::allocate(entry.size()));
-    std::ranges::copy(entry.bytes(), memory->data());
+    constexpr size_t kPieceBytes = size_t{32} << 20U;
+    for (size_t start = 0; start < entry.size(); start += kPieceBytes) {
+      const std::span piece = entry.bytes().subspan(start, std::min(kPieceBytes, entry.size() - start));
+      std::ranges::copy(piece, memory->data() + start);
+      if (releasesSource) pageOut(piece);
+    }
     return memory;
   } catch (const rt::Failure& failure) {
     throw runtime::Error(failure.status, failure.what());
@@ -94,9 +101,15 @@ CompileResult compileCached(std::span<const EntryGraph> entries, const CompileOp
     return CompileResult(compile(entries, options));
   const std::string key = keyOf(entries, options, *build);
   if (std::optional<InputFile> entry = cache->find(key)) return CompileResult(std::move(*entry));
-  CompileResult compiled(compile(entries, options));
-  cache->store(key, [&](const artifact::ByteSink& sink) { compiled.write(sink); });
-  return compiled;
+  {
+    CompileResult compiled(compile(entries, options));
+    cache->store(key, [&](const artifact::ByteSink& sink) { compiled.write(sink); });
+    if (!options.releasesWeights || !cache->holds(key)) return compiled;
+  }
+  // The packed weights are freed before the artifact is copied together.
+  malloc_trim(0);
+  std::optional<InputFile> stored = cache->find(key);
+  return stored ? CompileResult(std::move(*stored)) : CompileResult(compile(entries, options));
 }
 
 std::optional<CompileResult> findCached(const CompileOptions& options, const std::optional<CacheFolder>& cache) {

@@ -17,8 +17,9 @@ class CompileResult {
 
   bool fromCache() const { return std::holds_alternative<InputFile>(source_); }
   void write(const artifact::ByteSink& sink) const;
-  /// Neither result refers to this object.
-  std::shared_ptr<rt::Memory> toMemory() const;
+  /// Neither result refers to this object. With `releasesSource`, an entry of the cache leaves resident memory
+  /// as it is copied.
+  std::shared_ptr<rt::Memory> toMemory(bool releasesSource = false) const;
   runtime::Program load() const;
 
  private:

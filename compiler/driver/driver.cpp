@@ -48,14 +48,17 @@ std::vector<std::string> tensorNamesOf(std::span<const EntryGraph> entries) {
 
 artifact::Contents compile(std::span<const EntryGraph> entries, const CompileOptions& options) {
   const std::unique_ptr<BackEnd> backEnd = backEndFor(options);
+  artifact::Contents contents;
+  // First, because it reads all weights, which packing may then release.
+  contents.provenance = provenanceOf(entries, options);
+  contents.metadata = options.metadata;
   KernelTable table;
   const std::vector<ScheduledEntry> scheduled =
       scheduleEntries(entries, options, backEnd->target(), table, calibrate);
   if (options.tunes) tune(table, scheduled, *backEnd, options);
-  artifact::Contents contents;
   backEnd->generate(table, scheduled, contents);
   if (options.externalWeights) contents.moduleTensors = tensorNamesOf(entries);
-  addNotes(entries, options, contents);
+  for (size_t i = 0; i < entries.size(); ++i) contents.entryPoints[i].sizeNames = entries[i].sizeNames;
   return contents;
 }
 

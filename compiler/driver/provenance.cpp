@@ -63,15 +63,14 @@ void checkMetadata(const CompileOptions& options) {
     fail("the metadata has {} bytes, but may have at most {}", bytes, kMostMetadataBytes);
 }
 
-void addNotes(std::span<const EntryGraph> entries, const CompileOptions& options, artifact::Contents& contents) {
-  contents.metadata = options.metadata;
-  contents.provenance = {{"source_digest", sourceDigest(entries, options)}, {"options", spelled(options)}};
+std::map<std::string, std::string> provenanceOf(std::span<const EntryGraph> entries, const CompileOptions& options) {
+  std::map<std::string, std::string> notes = {{"source_digest", sourceDigest(entries, options)}, {"options", spelled(options)}};
   std::set<std::string> versions;
-  for (size_t i = 0; i < entries.size(); ++i) {
-    contents.entryPoints[i].sizeNames = entries[i].sizeNames;
-    if (!entries[i].torchVersion.empty()) versions.insert(entries[i].torchVersion);
+  for (const EntryGraph& entry : entries) {
+    if (!entry.torchVersion.empty()) versions.insert(entry.torchVersion);
   }
-  if (!versions.empty()) contents.provenance["torch_version"] = fmt::to_string(fmt::join(versions, ", "));
+  if (!versions.empty()) notes["torch_version"] = fmt::to_string(fmt::join(versions, ", "));
+  return notes;
 }
 
 }  // namespace ingot

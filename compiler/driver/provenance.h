@@ -3,7 +3,6 @@
 
 #include <span>
 
-#include "compiler/artifact/contents.h"
 #include "compiler/schedule/options.h"
 
 namespace ingot {
@@ -11,7 +10,7 @@ namespace ingot {
 /// Throws Error for metadata that an artifact cannot hold.
 void checkMetadata(const CompileOptions& options);
 
-/// Adds the metadata, the provenance and the names of sizes. None depends on the time or on a folder.
-void addNotes(std::span<const EntryGraph> entries, const CompileOptions& options, artifact::Contents& contents);
+/// Nothing in it depends on the time or on a folder.
+std::map<std::string, std::string> provenanceOf(std::span<const EntryGraph> entries, const CompileOptions& options);
 
 }  // namespace ingot

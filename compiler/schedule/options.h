@@ -42,6 +42,8 @@ struct CompileOptions {
   /// If it is not empty, it stands for the graphs and the samples in the cache, so that a caller can look for the
   /// artifact before it has made those.
   std::string sourceKey;
+  /// For weights that are mapped from a checkpoint, and that the caller has no more use for.
+  bool releasesWeights = false;
   /// For debugging: may change each program before its code is generated. Bypasses the cache.
   std::function<void(loop::Program&)> changeProgram;
 

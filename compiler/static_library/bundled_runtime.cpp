@@ -1,3 +1,4 @@
+// ccache:disable, because it does not see the files that the assembler reads.
 #include "compiler/static_library/bundled_runtime.h"
 
 // g++ 12 lacks #embed.

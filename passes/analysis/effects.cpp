@@ -205,21 +205,32 @@ void Effects::followWrites(const Graph& graph) {
     changedByNextCall.insert(writes.leader(standIn.get()));
   }
   const Storages held = run.heldByCaller();
-  const std::set<size_t> overlappingWrites = writes.all(held);
+  const std::set<size_t> inputWrites = writes.all(held);
+  const std::set<size_t> stateWrites = writes.all(changedByNextCall);
+  const auto touches = [&](const std::vector<Storage*>& storages, const Storages& leaders) {
+    return std::ranges::any_of(storages, [&](const Storage* each) { return leaders.contains(writes.leader(each)); });
+  };
+  // Nothing if the graph itself writes to them from `time` on.
+  const auto nextOverlap = [&](const std::vector<Storage*>& storages, size_t time) -> std::optional<size_t> {
+    if (std::ranges::any_of(storages, [&](const Storage* storage) { return writes.last(storage) >= time; }))
+      return std::nullopt;
+    const auto firstOf = [&](const std::set<size_t>& times) {
+      const auto next = times.upper_bound(time);
+      return next == times.end() ? kNever : *next;
+    };
+    if (touches(storages, held)) return std::min(firstOf(inputWrites), firstOf(stateWrites));
+    return touches(storages, changedByNextCall) ? firstOf(inputWrites) : kNever;
+  };
   for (const auto& node : graph.nodes()) {
     if (node->kind != Node::Kind::CallFunction || hasEffect(*node)) continue;
     const size_t time = times_.at(node.get());
+    if (node->target == kGetItem || nextOverlap(run.storagesOf(*node, false), time) == kNever)
+      withSettledArguments_.insert(node.get());
     const std::vector<Storage*> storages = run.storagesOf(*node, true);
-    if (std::ranges::any_of(storages, [&](const Storage* storage) { return writes.last(storage) >= time; }))
-      continue;
-    const auto touches = [&](const Storages& leaders) {
-      return std::ranges::any_of(storages,
-                                 [&](const Storage* each) { return leaders.contains(writes.leader(each)); });
-    };
-    const auto next = overlappingWrites.upper_bound(time);
-    const size_t until = next != overlappingWrites.end() && touches(held) ? *next : kNever;
-    settledUntil_.emplace(node.get(), until);
-    if (until == kNever && !touches(changedByNextCall)) pure_.insert(node.get());
+    const std::optional<size_t> until = nextOverlap(storages, time);
+    if (!until) continue;
+    settledUntil_.emplace(node.get(), *until);
+    if (until == kNever && !touches(storages, changedByNextCall)) pure_.insert(node.get());
   }
 }
 

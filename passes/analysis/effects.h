@@ -11,8 +11,8 @@
 namespace ingot {
 
 /// Found by running the graph on meta tensors. An unknown operator may write and return any of its arguments.
-/// The caller may pass tensors that overlap, so a write to one input counts as a write to all of them, and to
-/// the state that a result shares.
+/// The caller may pass tensors that overlap, so a write to an input or to state counts as a write to all inputs,
+/// and one to an input as a write to state.
 class Effects {
  public:
   explicit Effects(const Graph& graph);
@@ -24,6 +24,8 @@ class Effects {
   /// The same within one run of the graph: the next run may write to state that the call reads.
   /// With `until`, only the writes before that node count as overlapping.
   bool isSettled(const Node& node, const Node* until = nullptr) const;
+  /// Whether the call has no effect and nothing after it may write to its arguments, even if to its results.
+  bool hasSettledArguments(const Node& node) const { return withSettledArguments_.contains(&node); }
   /// Whether the graph may change the attribute, directly, through a tied one or by a write-back.
   bool isState(const Attribute& attribute) const { return state_.contains(attribute.tensor.storage().get()); }
   /// True for primitives without writes, where neither strides nor aliasing can be observed.
@@ -37,6 +39,7 @@ class Effects {
 
   std::unordered_set<const Node*> effectful_;
   std::unordered_set<const Node*> pure_;
+  std::unordered_set<const Node*> withSettledArguments_;
   std::unordered_map<const Node*, size_t> times_;
   /// For each call that is settled if no inputs overlap, the time of the next write that may overlap it.
   std::unordered_map<const Node*, size_t> settledUntil_;

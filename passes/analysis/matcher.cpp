@@ -62,8 +62,8 @@ bool Matcher::fitsCall(const Node& pattern, const Arg& value, Match& match, cons
   const Node& call = *value.toNode();
   if (pattern.target == kSole)
     return users.sole(call) != nullptr && fitAll(pattern.args, {&value, 1}, match, rest);
-  if (call.target != pattern.target || !effects.isSettled(call, place) ||
-      !call.annotation.tensor.subclass.empty())
+  if (call.target != pattern.target || !call.annotation.tensor.subclass.empty() ||
+      !(effects.isSettled(call, place) || (takesWrittenResult && effects.hasSettledArguments(call))))
     return false;
   if (call.target == kGetItem) return fitAll(pattern.args, call.args, match, rest);
   const Schema& schema = OperatorTable::builtin().find(call.target)->schema;

@@ -41,6 +41,8 @@ class Matcher {
   Constants constants;
   /// Where the replacement of a match will read its variables. Null means anywhere.
   const Node* place = nullptr;
+  /// Whether a match's result may be written to later.
+  bool takesWrittenResult = false;
 
  private:
   using Rest = std::function<bool()>;

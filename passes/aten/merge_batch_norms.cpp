@@ -90,7 +90,7 @@ Replacement merged(Matcher& matcher, const Match& norm) {
 
 Graph mergeBatchNorms(const Graph& graph) {
   static const Graph pattern = parsePattern(kBatchNorm);
-  return replaceCalls(graph.clone(), {{pattern, merged}});
+  return replaceCalls(graph.clone(), {{.pattern = pattern, .propose = merged, .givesNewMemory = true}});
 }
 
 }  // namespace ingot::aten

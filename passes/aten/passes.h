@@ -29,6 +29,7 @@ Graph removeNoOps(const Graph& graph);
 Graph foldWeights(const Graph& graph);
 /// Merges an inference batch norm into the convolution or linear layer before it. Rounding changes.
 Graph mergeBatchNorms(const Graph& graph);
+Graph recognizeScatters(const Graph& graph);
 Graph recognizeGelu(const Graph& graph);
 Graph recognizeActivations(const Graph& graph);
 Graph recognizeNorms(const Graph& graph);

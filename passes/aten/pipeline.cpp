@@ -32,6 +32,7 @@ std::span<const GraphPass> passes() {
       {"recognize-norms", "replace hand-written norms by aten.layer_norm and aten.rms_norm", recognizeNorms},
       {"recognize-attention", "replace hand-written attention by aten.scaled_dot_product_attention",
        recognizeAttention},
+      {"recognize-scatters", "replace a choice of one index by aten.select_scatter", recognizeScatters},
       {"group-heads", "pass repeated key and value heads as groups, and convert a mask once for all layers",
        groupHeads},
       {"merge-projections", "make one linear layer of those that share an input", mergeProjections},
@@ -55,7 +56,7 @@ std::span<const std::string_view> defaultPipeline() {
        // Patterns need the dropouts and casts out of the way, a mean that is written twice as one node, and
        // masks and factors as constants.
        "fold-tables", "remove-no-ops", "remove-duplicates", "fold-weights", "merge-batch-norms",
-       "recognize-gelu", "recognize-activations", "recognize-norms", "recognize-attention", "group-heads",
+       "recognize-gelu", "recognize-activations", "recognize-norms", "recognize-attention", "recognize-scatters", "group-heads",
        // Every layer's attention does the same work on its mask.
        "remove-duplicates", "fold-weights",
        // These two change strides, and turn the views that depend on them into reshapes.

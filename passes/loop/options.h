@@ -22,6 +22,8 @@ struct Options {
   /// Whether weights that fit 16 bits exactly are stored so however many rows use them. Then entry points
   /// with few rows and with many can share them.
   bool alwaysNarrows = false;
+  /// Whether each weight leaves resident memory once it is packed.
+  bool releasesWeights = false;
   /// The buffers of the artifact's previous program, whose packed weights need not be made again.
   std::vector<Buffer> earlierBuffers;
 };

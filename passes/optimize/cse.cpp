@@ -34,9 +34,16 @@ Graph mergeCommonCallsExcept(const Graph& graph, const NodeSet& kept) {
   auto original = graph.nodes().begin();
   redirectUses(result, [&](Node& node) -> Node* {
     const bool isKept = kept.contains((original++)->get()) && node.kind == Node::Kind::CallFunction;
-    if (node.kind != Node::Kind::GetAttr && !effects.isPure(node)) return nullptr;
-    const auto [first, isNew] = seen.insert(&node);
-    return isNew || isKept ? nullptr : *first;
+    const auto holdsHere = [&](const Node& call) {
+      return call.kind == Node::Kind::GetAttr || effects.isSettled(call, &node);
+    };
+    if (!holdsHere(node)) return nullptr;
+    if (const auto first = seen.find(&node); first != seen.end()) {
+      if (holdsHere(**first)) return isKept ? nullptr : *first;
+      seen.erase(first);
+    }
+    seen.insert(&node);
+    return nullptr;
   });
   return result;
 }

@@ -25,9 +25,11 @@ std::optional<Graph> applyRules(const Graph& graph, const std::vector<Rule>& rul
     if (node->kind != Node::Kind::CallFunction || metaOf(node.get()) == nullptr) continue;
     matcher.place = node.get();
     Replacement found;
-    for (auto rule = rules.begin(); !found && rule != rules.end(); ++rule)
+    for (auto rule = rules.begin(); !found && rule != rules.end(); ++rule) {
+      matcher.takesWrittenResult = rule->givesNewMemory;
       matcher.match(rule->pattern, node.get(),
                     [&](const Match& match) { return (found = rule->propose(matcher, match)) != nullptr; });
+    }
     if (found) replacements.emplace(node.get(), std::move(found));
   }
   if (replacements.empty()) return std::nullopt;

@@ -27,6 +27,8 @@ struct Rule {
   const Graph& pattern;
   /// Gives null to decline.
   std::function<Replacement(Matcher&, const Match&)> propose;
+  /// Whether both the match and its replacement give new memory, so that later writes to that do no harm.
+  bool givesNewMemory = false;
 };
 
 /// Replaces each call by the first proposal for it, and leaves dead code. Nothing if there is no proposal.

@@ -140,7 +140,8 @@ def test_wrong_external_weights_are_named(tmp_path):
             compiled.with_weights(weights)
 
 
-@pytest.mark.parametrize(("bits", "error", "share"), [("int8", 0.02, 0.3), ("int4", 0.2, 0.2)])
+# A tied embedding keeps 8 bits under int4.
+@pytest.mark.parametrize(("bits", "error", "share"), [("int8", 0.02, 0.3), ("int4", 0.2, 0.25)])
 @pytest.mark.parametrize("rows", [1, 13])
 def test_quantized_weights_are_small_and_near(bits, error, share, rows, tmp_path):
     class Tied(nn.Module):

@@ -165,7 +165,7 @@ assert "LLVM" not in open("/proc/self/maps").read()
 """
 
 
-@pytest.mark.parametrize("route", ["wheel", "git", "runtime only"])
+@pytest.mark.parametrize("route", ["wheel", "git", "sdist", "runtime only"])
 def test_pip_installs_into_a_fresh_environment(route, request, tmp_path):
     """Builds the last commit, and downloads the build's requirements."""
     if not request.config.getoption("--exhaustive"):
@@ -180,6 +180,10 @@ def test_pip_installs_into_a_fresh_environment(route, request, tmp_path):
         run(pip, "wheel", "--no-deps", source, **options)
         (source,) = tmp_path.glob("ingot-*.whl")
         assert {"ingot/py.typed", "ingot/_native.pyi"} <= set(zipfile.ZipFile(source).namelist())
+    if route == "sdist":
+        run(pip, "install", "build", **options)
+        run(python, "-m", "build", "--sdist", "--outdir", tmp_path, harness.ROOT, **options)
+        (source,) = tmp_path.glob("ingot-*.tar.gz")
     if route == "runtime only":
         run(pip, "install", source, "-C", "cmake.define.INGOT_BUILD_COMPILER=OFF", **options)
         shutil.move(harness.compile_file(write_model(tmp_path / "add.fx")), tmp_path / "saved.ingot")

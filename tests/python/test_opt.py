@@ -232,7 +232,8 @@ FUNCTIONAL = {
 def test_writes_go_and_aliasing_stays(optimize, name):
     args = torch.randn(4, 4), torch.randn(4, 4)
     program = optimize(FUNCTIONAL[name], *args, flags=["--passes", "infer,remove-writes"])
-    assert not [call for call in spelled_calls(program) if call.endswith("_")]
+    # A swap's first write would show through the other input if the two overlapped.
+    assert [call for call in spelled_calls(program) if call.endswith("_")] == ["copy_"] * 2 * (name == "swap")
     assert_same(program, FUNCTIONAL[name], *args, repeats=2)
 
 

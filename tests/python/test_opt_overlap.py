@@ -71,7 +71,7 @@ def outcome(module, starts, passes_state):
     inputs = [memory[start : start + 16].view(4, 4) for start in starts]
     if passes_state:
         inputs[1] = module.state
-    return [module(*inputs) for _ in range(2)], memory, module.state
+    return [module(*inputs) for _ in range(2)], memory, getattr(module, "state", None)
 
 
 def test_inputs_may_overlap_each_other_and_state(seed, decompose, tmp_path):
@@ -82,10 +82,14 @@ def test_inputs_may_overlap_each_other_and_state(seed, decompose, tmp_path):
     # Decomposing moves the writes to the end, so PyTorch's own program then differs from the model.
     original = program.module() if decompose else model
     optimized = torch.export.load(tmp_path / "o.pt2").module()
-    for case in itertools.product(STARTS, [False, True]):
+    # A buffer that is only read is a weight, and one that is written back is the program's alone.
+    first_state = model.state.clone()
+    is_state = not decompose and not torch.equal(outcome(model, STARTS[0], False)[2], first_state)
+    for case in itertools.product(STARTS, [False, True] if is_state else [False]):
+        actual, expected = outcome(optimized, *case), outcome(original, *case)
         torch.testing.assert_close(
-            outcome(optimized, *case),
-            outcome(original, *case),
+            actual if hasattr(optimized, "state") else actual[:2],
+            expected if hasattr(optimized, "state") else expected[:2],
             rtol=1e-4,
             atol=1e-4,
             msg=lambda text, case=case: f"{case}: {text}",

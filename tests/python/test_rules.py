@@ -76,7 +76,7 @@ def test_sizes_in_arguments_bind_to_the_models(apply):
     shapes = ({1: torch.export.Dim("width")},)
 
     def function(x):
-        return x.sum(1) / x.shape[1], x.sum(1) / 3, x.t().sum(1) / 3
+        return x.sum(1) / x.shape[1], x.cos().sum(1) / 3, x.t().sum(1) / 3
 
     assert apply(rules, function, torch.randn(3, 5), dynamic_shapes=shapes).count("aten.mean") == 2
 

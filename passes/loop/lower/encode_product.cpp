@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ir/primitives/primitives.h"
+#include "ir/support/pages.h"
 #include "passes/loop/lower/tiled.h"
 #include "passes/loop/weights/integer_weights.h"
 
@@ -31,6 +32,7 @@ class Encoder {
     if (weight_) result = options_.quantization == Quantization::None ? keepQuantized() : quantize();
     if (!result && multipliesBf16(lowering_, product_.isBf16) && takesWords(kBf16Pairs)) result = inBf16();
     if (!result) return std::nullopt;
+    if (weight_ && options_.releasesWeights) pageOut(weight_->view.storage()->bytes);
     return addTiled(lowering_, std::move(nest_), product_.resultAt, *result);
   }
 

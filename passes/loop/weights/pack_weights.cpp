@@ -4,6 +4,7 @@
 
 #include "ir/primitives/primitives.h"
 #include "ir/primitives/shape_rules.h"
+#include "ir/support/pages.h"
 #include "passes/loop/analysis/access_order.h"
 #include "passes/loop/passes.h"
 #include "passes/loop/weights/panels.h"
@@ -41,7 +42,7 @@ class Packer {
     }
     for (BufferId id = 0; id < std::ssize(program_.buffers); ++id) {
       const std::optional<Encoding>& encoding = program_.buffers[id].encoding;
-      if (encoding && encoding->source.defined()) encoded_.emplace(encoding->source.storage().get(), id);
+      if (encoding && encoding->source.defined()) encoded_.emplace(encoding->source.rawData(), id);
     }
     for (Nest& nest : program_.nests) {
       nest.transform([&](const Expr& node) { return readPackedCopy(node); });
@@ -61,6 +62,7 @@ class Packer {
       const bool narrows = (isMemoryBound && options_.precision == Precision::Bf16) ||
                            ((isMemoryBound || options_.alwaysNarrows) && holdsOnlyBf16(weight->view));
       packed = encodeFloats(program_, *weight, Format::of(narrows ? DType::BF16 : weight->view.dtype()));
+      if (options_.releasesWeights) pageOut(weight->view.storage()->bytes);
     } else {
       const Encoding encoding{.columnDim = axes.size() - nest.serialAxes.size() - 1};
       Nest& pack =
@@ -77,7 +79,7 @@ class Packer {
         !program_.buffers[node->buffer].data.defined())
       return node;
     const Tensor& data = program_.buffers[node->buffer].data;
-    for (auto [entry, end] = encoded_.equal_range(data.storage().get()); entry != end; ++entry) {
+    for (auto [entry, end] = encoded_.equal_range(data.rawData()); entry != end; ++entry) {
       const Encoding& encoding = *program_.buffers[entry->second].encoding;
       // Where a value lies in its word is no address, so it cannot be indirect.
       if (encoding.source.meta() == data.meta() &&
@@ -104,7 +106,7 @@ class Packer {
 
   Program& program_;
   const Options& options_;
-  std::multimap<const Storage*, BufferId> encoded_;
+  std::multimap<const std::byte*, BufferId> encoded_;
 };
 
 }  // namespace

@@ -111,7 +111,7 @@ Tensor Weight::matrix(const Format& format) const {
 std::optional<BufferId> findEncoded(const Program& program, const Weight& weight, const Format& format) {
   const auto known = std::ranges::find_if(program.buffers, [&](const Buffer& buffer) {
     const std::optional<Encoding>& other = buffer.encoding;
-    return other && other->source.defined() && other->source.storage() == weight.view.storage() &&
+    return other && other->source.defined() && other->source.rawData() == weight.view.rawData() &&
            other->source.meta() == weight.view.meta() && other->columnDim == weight.columnDim &&
            other->format == format;
   });

@@ -91,7 +91,7 @@ ArtifactBytes compileGraphs(const std::vector<std::tuple<std::string, const Grap
   std::shared_ptr<rt::Memory> memory;
   {
     const nb::gil_scoped_release release;
-    memory = compileCached(entries, options, cache).toMemory();
+    memory = compileCached(entries, options, cache).toMemory(options.releasesWeights);
   }
   return lend(memory->bytes(), memory);
 }
@@ -99,7 +99,7 @@ ArtifactBytes compileGraphs(const std::vector<std::tuple<std::string, const Grap
 std::optional<ArtifactBytes> findArtifact(const Options& options) {
   const std::optional<CompileResult> found = findCached(options, cacheFor(options));
   if (!found) return std::nullopt;
-  const std::shared_ptr<rt::Memory> memory = found->toMemory();
+  const std::shared_ptr<rt::Memory> memory = found->toMemory(options.releasesWeights);
   return lend(memory->bytes(), memory);
 }
 

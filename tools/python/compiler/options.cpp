@@ -108,6 +108,7 @@ void defineOptions(nb::module_& module) {
       .def_ro("calls", &Options::calls)
       .def_rw("metadata", &Options::metadata)
       .def_rw("source_key", &Options::sourceKey)
+      .def_rw("releases_weights", &Options::releasesWeights)
       .def("take_samples", takeSamples)
       .attr("names") = optionNames();
 }

@@ -4,6 +4,7 @@
 
 #include "ir/support/error.h"
 #include "ir/tensor/tensor.h"
+#include "ir/support/pages.h"
 #include "tools/python/compiler/bindings.h"
 
 namespace ingot::python {
@@ -36,6 +37,7 @@ Tensor view(const BorrowedStorage& borrowed, const std::string& dtypeName, const
 }  // namespace
 
 void defineTensors(nb::module_& module) {
+  module.def("page_out", [](const Tensor& tensor) { pageOut(tensor.storage()->bytes); });
   const nb::class_<Tensor> tensor(module, "Tensor");
   nb::class_<BorrowedStorage>(module, "Storage")
       .def(nb::init<uintptr_t, size_t, nb::handle>())

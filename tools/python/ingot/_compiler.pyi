@@ -40,6 +40,9 @@ class Graph:
     def text(self, verbose: bool, /) -> str: ...
     def save(self, path: bytes, as_json: bool, /) -> None: ...
 
+def page_out(tensor: Tensor, /) -> None:
+    """Lets memory that is mapped from a file leave resident memory."""
+
 def fingerprints(ranges: Sequence[tuple[int, int]], threads: int, /) -> list[int]:
     """Returns a hash of the memory in each range of addresses."""
 
@@ -60,6 +63,8 @@ class Options:
     """What `calibrate` was given, until `take_samples`."""
 
     metadata: dict[str, str]
+    releases_weights: bool
+    """Whether each weight leaves resident memory once it is packed."""
     source_key: str
     """If it is not empty, it stands for the graphs and the samples in the cache."""
 

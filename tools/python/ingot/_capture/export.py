@@ -1,6 +1,7 @@
 """Captures a call with torch.export, or with Dynamo where a subclass defeats export."""
 
 import functools
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
@@ -56,8 +57,9 @@ def _size_names(exported: ExportedProgram) -> dict[str, str]:
                 continue
             for symbol in size.node.expr.free_symbols:
                 for source in environment.var_to_sources.get(symbol, ()):
-                    if (name := environment.source_name_to_debug_name.get(source.name, "")).isidentifier():
-                        names[str(symbol)] = name
+                    formula = environment.source_name_to_debug_name.get(source.name, source.name)
+                    if name := re.fullmatch(r"(?:\d+\*)?([^\W\d]\w*)(?: [+-] \d+)?", formula):
+                        names[str(symbol)] = name[1]
     return names
 
 

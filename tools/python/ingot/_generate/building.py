@@ -71,6 +71,8 @@ def _source_key(module: Any) -> str:
     fields += [path.read_text(encoding="utf-8") for path in sorted(package.glob("*/*.py"))]
     for name, tensor in [*module.named_parameters(), *module.named_buffers()]:
         fields += [name, digest_of_data(tensor)]
+        if not isinstance(lent := lend(tensor, {}), str):
+            _compiler.page_out(lent)
     return digest_fields(fields)
 
 
@@ -97,6 +99,7 @@ def _compile(
     if calibrates:
         say("writing text to calibrate on")
         draft = _compiler.Options(quantize="int8", compile_cache=False, metadata={KEY: options.metadata[KEY]})
+        draft.releases_weights = True
         options.take_samples(_own_samples(Runner(build(graphs, draft, threads))))
     say("compiling")
     return build(graphs, options, threads)
@@ -110,6 +113,7 @@ def build_pretrained(
             print(f"{name}: {stage}", file=sys.stderr, flush=True)
 
     options = _compiler.Options(**given)
+    options.releases_weights = True
     module = load_module(name, hub)
     try:
         description = _describe(module, context)

@@ -20,7 +20,7 @@ from .steps import CrossAttention, Decoder, Encoder, cache_keyword, takes, tenso
 # Distinct, so that export takes no two of them for one size.
 _BATCH, _COUNT, _LENGTH, _WANTED, _SOURCE, _CAPACITY = 2, 3, 7, 5, 6, 11
 _TOLERANCE = 1e-3
-_ROWS = Dim("batch")
+_ROWS = Dim("batch", min=1)
 
 
 def _export(module: nn.Module, examples: Sequence[Any], shapes: Any) -> ExportedProgram:
@@ -83,7 +83,8 @@ def _encoder_examples(encoder: Encoder, rows: int, length: int) -> list[torch.Te
 def trace_encoder(encoder: Encoder) -> Graph:
     examples = _encoder_examples(encoder, _BATCH, _SOURCE)
     if encoder.names[0] == "input_ids":
-        sizes: Any = {0: _ROWS, 1: Dim("length")}
+        # Only tracing tells how many positions the model has.
+        sizes: Any = {0: _ROWS, 1: Dim.DYNAMIC}
     else:
         sizes = {0: _ROWS} | dict.fromkeys(range(1, examples[0].dim()), Dim.AUTO)
     exported = _export(encoder, examples, ((sizes,) * len(examples),))
@@ -134,13 +135,13 @@ class _DecoderTracer:
         tokens = _tokens(self.model, _BATCH, _COUNT)
         mask = torch.ones(_BATCH, _LENGTH, dtype=torch.int64)
         cache, (_, crossed) = self.empty_cache(_BATCH), self.encoded(_BATCH)
-        new, capacity, source = {0: _ROWS, 1: Dim("count", max=context)}, Dim("capacity"), Dim("source")
+        new, capacity, source = {0: _ROWS, 1: Dim("count", min=1, max=context)}, Dim("capacity", min=1), Dim("source", min=1)
         shapes = [{0: _ROWS, 2: capacity}] * len(cache)
         shapes += [{0: _ROWS, 2 if each.dim() == 4 else 1: source} for each in crossed]
         return _export(
             self.decoder,
             [tokens, torch.zeros_like(tokens), mask, torch.arange(_WANTED) % _COUNT, *cache, *crossed],
-            (new, new, {0: _ROWS, 1: Dim("length", max=context)}, {0: Dim("wanted")}, tuple(shapes)),
+            (new, new, {0: _ROWS, 1: Dim("length", min=1, max=context)}, {0: Dim("wanted", min=1)}, tuple(shapes)),
         )
 
     def check(self, traced: Callable[..., torch.Tensor], rows: int, pieces: Sequence[int]) -> int:
@@ -162,7 +163,7 @@ class _DecoderTracer:
 def _choosers(vocabulary: int) -> dict[str, Graph]:
     history = torch.zeros(_BATCH, _LENGTH, dtype=torch.int64)
     examples = [torch.zeros(_BATCH, 1, vocabulary), history, torch.zeros(vocabulary), torch.ones(5)]
-    shapes = [{0: _ROWS}, {0: _ROWS, 1: Dim("length")}, None, None]
+    shapes = [{0: _ROWS}, {0: _ROWS, 1: Dim("length", min=1)}, None, None]
     draws = torch.zeros(_BATCH, dtype=torch.float64)
     return {
         "greedy": capture_program(_export(Greedy(), examples, shapes)),
@@ -185,7 +186,7 @@ def _trace_generator(model: Any, inputs: Sequence[str], context: int) -> dict[st
         "step_batch": _with_unit_sizes(read, (0, 1), (3, 0)),
     }
     if encoder is not None:
-        source, sizes = tracer.encoded(_BATCH)[1][0], {0: _ROWS, 1: Dim("source")}
+        source, sizes = tracer.encoded(_BATCH)[1][0], {0: _ROWS, 1: Dim("source", min=1)}
         graphs["encode"] = trace_encoder(encoder)
         graphs["cross"] = capture_program(_export(CrossAttention(model), [source], [sizes]))
     return graphs | _choosers(vocabulary)

@@ -80,7 +80,9 @@ def merge_adapter(folder: Path, program: Program, ports: Sequence[Port]) -> Read
     changed: dict[str, tuple[Array | None, str]] = {}
     modules: dict[str, dict[str, Array]] = {}
     for saved, array, dtype in read_weights(folder / "adapter_model.safetensors"):
-        name = saved.removeprefix(_PREFIX).replace(".base_layer.", ".")
+        if ".original_module." in saved:
+            continue
+        name = re.sub(r"\.(base_layer|modules_to_save)\.", ".", saved.removeprefix(_PREFIX))
         if (part := _LORA_PART.fullmatch(name)) and array is not None:
             modules.setdefault(part[1], {})[part[2]] = widen_bf16(array)
         else:
