@@ -12,7 +12,7 @@
 namespace ingot {
 namespace {
 
-constexpr size_t kMostMetadataBytes = size_t{1} << 28U;
+constexpr size_t kMostMetadataBytes = size_t{1} << 27U;
 
 // NOLINTNEXTLINE(misc-no-recursion): readers bound the depth of subgraphs.
 Graph withoutSourceLines(Graph graph) {
