@@ -74,7 +74,8 @@ void refusePrefix(const char* given, const char* wanted) {
   const std::string_view prefix = longer.substr(0, longer.size() - shorter.size());
   if (!longer.ends_with(shorter) || !prefix.ends_with('.')) return;
   fail(INGOT_ERROR_ARGUMENT,
-       "the weight '%s' is missing, but '%s' is given; if that is the same one, %s the prefix '%.*s' %s the names",
+       "the weight '%s' is missing, but '%s' is given; if that is the same one, %s the prefix '%.*s' %s the "
+       "names",
        wanted, given, isLonger ? "remove" : "add", static_cast<int>(prefix.size()), prefix.data(),
        isLonger ? "from" : "to");
 }
@@ -110,7 +111,9 @@ void bindWeight(const Manifest& manifest, Routine& routine, size_t input,
   if (bound != nullptr) return;
   const std::vector<uint32_t> ports = manifest.externalWeights();
   for (const ingot_named_tensor& weight : weights) {
-    const auto isTaken = [&](uint32_t other) { return isNamedBy(manifest, manifest.ports[other], weight.name); };
+    const auto isTaken = [&](uint32_t other) {
+      return isNamedBy(manifest, manifest.ports[other], weight.name);
+    };
     if (std::ranges::none_of(ports, isTaken)) refusePrefix(weight.name, manifest.text(port.name));
   }
   fail(INGOT_ERROR_ARGUMENT, "the weight '%s' is missing", manifest.text(port.name));
@@ -219,7 +222,9 @@ std::shared_ptr<const Program> Program::withWeights(std::span<const ingot_named_
   if (!missing.empty() && info_.lacks_weights == 0) {
     refuseUnknownNames(manifest_, given);
     for (const ingot_named_tensor& weight : recoverWeights(present.emplace(shared_from_this()))) {
-      const auto isIt = [&](uint32_t port) { return isNamedBy(manifest_, manifest_.ports[port], weight.name); };
+      const auto isIt = [&](uint32_t port) {
+        return isNamedBy(manifest_, manifest_.ports[port], weight.name);
+      };
       if (std::ranges::any_of(missing, isIt)) weights.push_back(weight);
     }
   }

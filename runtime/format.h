@@ -266,10 +266,10 @@ struct Tables {
   /// In the directory's order.
   template <typename Visit>
   void forEach(Visit visit) {
-    [&](auto&... table) {
-      (visit(table), ...);
-    }(strings, texts, devices, entries, ports, dimensions, expressions, guards, steps, buffers, sizeArguments,
-      kernels, variants, kernelOffsets, weights, states, hostCalls, firstStates, moduleTensors, metadata, provenance);
+    [&](auto&... table) { (visit(table), ...); }(strings, texts, devices, entries, ports, dimensions,
+                                                 expressions, guards, steps, buffers, sizeArguments, kernels,
+                                                 variants, kernelOffsets, weights, states, hostCalls,
+                                                 firstStates, moduleTensors, metadata, provenance);
   }
 
   const char* text(Text start) const { return &strings[start]; }

@@ -101,8 +101,8 @@ Memory Memory::executable(std::span<const std::byte> image) {
   // A host that denies execution to memory that was once writable still maps files, as it does libraries.
   const int file = memfd_create("ingot", MFD_CLOEXEC);
   const bool isMapped = file >= 0 && write(file, image.data(), image.size()) == std::ssize(image) &&
-                        mmap(memory.data_, memory.mappedBytes_, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED,
-                             file, 0) != MAP_FAILED;
+                        mmap(memory.data_, memory.mappedBytes_, PROT_READ | PROT_EXEC,
+                             MAP_PRIVATE | MAP_FIXED, file, 0) != MAP_FAILED;
   if (file >= 0) close(file);
   if (!isMapped) {
     fail(INGOT_ERROR_UNSUPPORTED,

@@ -85,7 +85,8 @@ bool looksLikeArtifact(std::span<const std::byte> bytes);
 Description describe(std::span<const std::byte> bytes, bool checkWeights = false);
 
 /// For a public entry point, given each input's sizes. Throws Error if it does not take those.
-CallMemory memoryOfCall(std::span<const std::byte> bytes, size_t entry, const std::vector<std::vector<int64_t>>& inputSizes);
+CallMemory memoryOfCall(std::span<const std::byte> bytes, size_t entry,
+                        const std::vector<std::vector<int64_t>>& inputSizes);
 
 /// Each variant's code.
 std::vector<std::span<const std::byte>> codeOf(std::span<const std::byte> bytes);

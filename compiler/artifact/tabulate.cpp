@@ -216,7 +216,9 @@ class Tabulator {
                            .outputTree = text(source.outputTree)};
     entry.inputs = inputs(source.inputs, formulas);
     entry.guards = append(m_.guards, guardsOf(source), [&](const Guard& guard) {
-      return format::Guard{.condition = formulas.add(guard.condition), .message = withSizeNames(guard.message), .formula = withSizeNames(formulas.summary(guard.condition))};
+      return format::Guard{.condition = formulas.add(guard.condition),
+                           .message = withSizeNames(guard.message),
+                           .formula = withSizeNames(formulas.summary(guard.condition))};
     });
     entry.outputs = append(m_.ports, source.outputs,
                            [&](const Port& item) { return port(item, formulas, !source.control.empty()); });

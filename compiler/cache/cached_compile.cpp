@@ -1,8 +1,8 @@
 #include "compiler/cache/cached_compile.h"
 
 #include <fmt/format.h>
-#include <malloc.h>
 #include <fmt/ranges.h>
+#include <malloc.h>
 
 #include <algorithm>
 
@@ -45,7 +45,8 @@ std::string keyOf(std::span<const EntryGraph> entries, const CompileOptions& opt
   hasher.addField(fmt::format("{}", metadata));
   hasher.addField(fmt::format("{} {} {} {} {}", fmt::underlying(device), fmt::join(architectures, ","),
                               allowsTf32, fmt::underlying(quantization), fmt::underlying(precision)));
-  const std::span<const NamedTensors> hashed = std::span(samples).first(sourceKey.empty() ? samples.size() : 0);
+  const std::span<const NamedTensors> hashed =
+      std::span(samples).first(sourceKey.empty() ? samples.size() : 0);
   for (const NamedTensors& sample : hashed) {
     hasher.addField("sample");
     for (const auto& [name, tensor] : sample) hasher.addField(name + " " + digest(tensor));
@@ -112,7 +113,8 @@ CompileResult compileCached(std::span<const EntryGraph> entries, const CompileOp
   return stored ? CompileResult(std::move(*stored)) : CompileResult(compile(entries, options));
 }
 
-std::optional<CompileResult> findCached(const CompileOptions& options, const std::optional<CacheFolder>& cache) {
+std::optional<CompileResult> findCached(const CompileOptions& options,
+                                        const std::optional<CacheFolder>& cache) {
   const std::optional<std::string> build = buildIdentity();
   if (!cache || !build || options.sourceKey.empty()) return std::nullopt;
   std::optional<InputFile> entry = cache->find(keyOf({}, options, *build));

@@ -17,8 +17,8 @@ class CompileResult {
 
   bool fromCache() const { return std::holds_alternative<InputFile>(source_); }
   void write(const artifact::ByteSink& sink) const;
-  /// Neither result refers to this object. With `releasesSource`, an entry of the cache leaves resident memory
-  /// as it is copied.
+  /// Neither result refers to this object. With `releasesSource`, an entry of the cache leaves resident
+  /// memory as it is copied.
   std::shared_ptr<rt::Memory> toMemory(bool releasesSource = false) const;
   runtime::Program load() const;
 
@@ -27,7 +27,8 @@ class CompileResult {
 };
 
 /// The artifact that was compiled with these options, which have a `sourceKey`.
-std::optional<CompileResult> findCached(const CompileOptions& options, const std::optional<CacheFolder>& cache);
+std::optional<CompileResult> findCached(const CompileOptions& options,
+                                        const std::optional<CacheFolder>& cache);
 
 /// Without a cache it only compiles.
 CompileResult compileCached(std::span<const EntryGraph> entries, const CompileOptions& options,

@@ -26,8 +26,8 @@ std::string sourceDigest(std::span<const EntryGraph> entries, const CompileOptio
   Hasher hasher;
   for (const EntryGraph& entry : entries) {
     hasher.addField(entry.name);
-    hasher.addField(digest(
-        withoutSourceLines(options.externalWeights ? withExternalWeights(*entry.graph) : entry.graph->clone())));
+    hasher.addField(digest(withoutSourceLines(options.externalWeights ? withExternalWeights(*entry.graph)
+                                                                      : entry.graph->clone())));
   }
   return hasher.finish();
 }
@@ -43,8 +43,10 @@ std::string spelled(const CompileOptions& options) {
   if (options.externalWeights) flags.emplace_back("--external-weights");
   if (options.precision == loop::Precision::Bf16) flags.emplace_back("--precision bf16");
   if (options.quantization != loop::Quantization::None)
-    flags.emplace_back(options.quantization == loop::Quantization::Int8 ? "--quantize int8" : "--quantize int4");
-  if (!options.samples.empty()) flags.push_back(fmt::format("--calibrate ({} samples)", options.samples.size()));
+    flags.emplace_back(options.quantization == loop::Quantization::Int8 ? "--quantize int8"
+                                                                        : "--quantize int4");
+  if (!options.samples.empty())
+    flags.push_back(fmt::format("--calibrate ({} samples)", options.samples.size()));
   if (options.tunes) flags.emplace_back("--tune");
   return fmt::to_string(fmt::join(flags, " "));
 }
@@ -63,8 +65,10 @@ void checkMetadata(const CompileOptions& options) {
     fail("the metadata has {} bytes, but may have at most {}", bytes, kMostMetadataBytes);
 }
 
-std::map<std::string, std::string> provenanceOf(std::span<const EntryGraph> entries, const CompileOptions& options) {
-  std::map<std::string, std::string> notes = {{"source_digest", sourceDigest(entries, options)}, {"options", spelled(options)}};
+std::map<std::string, std::string> provenanceOf(std::span<const EntryGraph> entries,
+                                                const CompileOptions& options) {
+  std::map<std::string, std::string> notes = {{"source_digest", sourceDigest(entries, options)},
+                                              {"options", spelled(options)}};
   std::set<std::string> versions;
   for (const EntryGraph& entry : entries) {
     if (!entry.torchVersion.empty()) versions.insert(entry.torchVersion);

@@ -11,6 +11,7 @@ namespace ingot {
 void checkMetadata(const CompileOptions& options);
 
 /// Nothing in it depends on the time or on a folder.
-std::map<std::string, std::string> provenanceOf(std::span<const EntryGraph> entries, const CompileOptions& options);
+std::map<std::string, std::string> provenanceOf(std::span<const EntryGraph> entries,
+                                                const CompileOptions& options);
 
 }  // namespace ingot

@@ -75,7 +75,8 @@ ModelNotes ModelNotes::of(const InputFile& file) {
   return withContext(file.name(), [&] {
     const pt2::Archive archive(file, /*readWeights=*/false);
     ModelNotes notes{archive.program().stringOr("torch_version"), archive.extraFiles()};
-    std::erase_if(notes.metadata, [](const auto& note) { return note.second.find('\0') != std::string::npos; });
+    std::erase_if(notes.metadata,
+                  [](const auto& note) { return note.second.find('\0') != std::string::npos; });
     return notes;
   });
 }

@@ -90,7 +90,8 @@ void addEntryPoints(std::span<const ScheduledEntry> entries, std::span<const Sym
       stored.nextProgram();
       if (entry.preparations[i])
         all.push_back(straightEntry(*entry.preparations[i], Kind::Preparation, tiles, stored));
-      if (entry.recoveries[i]) all.push_back(straightEntry(*entry.recoveries[i], Kind::Recovery, tiles, stored));
+      if (entry.recoveries[i])
+        all.push_back(straightEntry(*entry.recoveries[i], Kind::Recovery, tiles, stored));
       parts.push_back(entry.control ? all.size() : index);
       if (entry.control) all.emplace_back();
       all[parts.back()] =

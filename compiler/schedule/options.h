@@ -39,8 +39,8 @@ struct CompileOptions {
   bool tunes = false;
   /// The user's own notes, which the artifact carries.
   std::map<std::string, std::string> metadata;
-  /// If it is not empty, it stands for the graphs and the samples in the cache, so that a caller can look for the
-  /// artifact before it has made those.
+  /// If it is not empty, it stands for the graphs and the samples in the cache, so that a caller can look for
+  /// the artifact before it has made those.
   std::string sourceKey;
   /// For weights that are mapped from a checkpoint, and that the caller has no more use for.
   bool releasesWeights = false;

@@ -63,11 +63,11 @@ std::vector<ScheduledEntry> scheduleEntries(std::span<const EntryGraph> entries,
   };
   loop::Calibration calibration;
   loop::Options loopOptions{.target = target,
-                                  .quantization = options.quantization,
-                                  .precision = options.precision,
-                                  .calibration = &calibration,
-                                  .alwaysNarrows = entries.size() > 1,
-.releasesWeights = options.releasesWeights};
+                            .quantization = options.quantization,
+                            .precision = options.precision,
+                            .calibration = &calibration,
+                            .alwaysNarrows = entries.size() > 1,
+                            .releasesWeights = options.releasesWeights};
 
   // All graphs come this far first, because what one of them writes is no weight for the others.
   options.announce("simplifying the graph");

@@ -68,7 +68,8 @@ llvm::SmallString<0> loaderObject(std::span<const std::byte> artifact, const std
     return global;
   };
   const auto asConstant = [&](std::span<const std::byte> bytes) {
-    return llvm::ConstantDataArray::getString(context, {reinterpret_cast<const char*>(bytes.data()), bytes.size()},
+    return llvm::ConstantDataArray::getString(context,
+                                              {reinterpret_cast<const char*>(bytes.data()), bytes.size()},
                                               /*AddNull=*/false);
   };
   llvm::GlobalVariable* data = define(asConstant(artifact), abi::kAlignment);
@@ -83,7 +84,8 @@ llvm::SmallString<0> loaderObject(std::span<const std::byte> artifact, const std
   }
   llvm::ArrayType* table = llvm::ArrayType::get(llvm::PointerType::getUnqual(context), images.size());
   for (const auto& [name, global] :
-       {std::pair("bytes", data), std::pair("code", define(llvm::ConstantArray::get(table, images), sizeof(void*)))}) {
+       {std::pair("bytes", data),
+        std::pair("code", define(llvm::ConstantArray::get(table, images), sizeof(void*)))}) {
     module->getNamedGlobal(name)->replaceAllUsesWith(global);
     module->getNamedGlobal(name)->eraseFromParent();
   }

@@ -85,8 +85,8 @@ class Pairing {
     pairUnique(byKey([](const Side& side, size_t i) { return side.vertices[i].label; }));
     spread();
     // Spreading adds to the list.
-    for (size_t next = 0; next < pairs_.size(); ++next) {
-      pairInputs(pairs_[next], /*anyKind=*/true);
+    for (size_t next = 0; next < pairs_.size();) {
+      pairInputs(pairs_[next++], /*anyKind=*/true);
       spread();
     }
     pairTwins([](const Side& side, size_t i) { return side.vertices[i].label; });

@@ -1,6 +1,7 @@
 // Pairing the nodes of two graphs by their places in them.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 

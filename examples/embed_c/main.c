@@ -4,7 +4,8 @@
  *
  * The model takes one f32 tensor, whose elements are read from standard input. Its first size may vary, and
  * follows from how many numbers there are. Each f32 output is printed on a line, after its name. If
- * the model was compiled with `--metadata labels=a,b,c`, the label of the first row's largest value follows. */
+ * the model was compiled with `--metadata labels=a,b,c`, the label of the first row's largest value follows.
+ */
 #include <ingot/runtime.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,7 +2,8 @@
  *
  *     generate MODEL.ingot COUNT TEMPERATURE TOKEN...
  *
- * Prints up to COUNT token ids that follow the given ones. A temperature of 0 takes the likeliest each time. */
+ * Prints up to COUNT token ids that follow the given ones. A temperature of 0 takes the likeliest each time.
+ */
 #include <ingot/runtime.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,7 +40,8 @@ static ingot_tensor run(ingot_context* context) {
   return result;
 }
 
-/* The KV cache is the caller's. `read` and `step` take the same tensors, [batch, heads, capacity, features]. */
+/* The KV cache is the caller's. `read` and `step` take the same tensors, [batch, heads, capacity, features].
+ */
 static void bindCache(ingot_context* context, const ingot_entry_info* read, int64_t capacity) {
   for (size_t i = kFirstCache; i < read->input_count; ++i) {
     const int64_t sizes[] = {1, read->inputs[i]->min_sizes[1], capacity, read->inputs[i]->min_sizes[3]};

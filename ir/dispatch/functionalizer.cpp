@@ -74,7 +74,7 @@ Tensor knownStorage(const Tensor& x, const Handler& handler) {
   }
   const Tensor base = aliasOf(x, layout, handler);
   functional(base).views.clear();
-  const Tensor flat = inStorageOrder(base);
+  Tensor flat = inStorageOrder(base);
   if (x.dtype() == layout.dtype) return flat;
   const int64_t parts = ceilDiv(byteSize(x.dtype()), byteSize(layout.dtype)).value();
   const Sym unaligned = mod(-layout.offset, parts);

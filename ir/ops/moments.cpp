@@ -6,7 +6,7 @@
 namespace ingot::ops {
 
 Tensor centerOf(const Tensor& x, const Dims& dims) {
-  const Tensor estimate = mean(convert(x, DType::F64), dims, true);
+  Tensor estimate = mean(convert(x, DType::F64), dims, true);
   if (x.dtype() != DType::F64) return estimate;
   // With no wider type to sum in, a second pass measures the first one's error.
   return estimate + mean(x - where(isInf(estimate), 0, estimate), dims, true);

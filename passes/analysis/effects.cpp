@@ -208,7 +208,8 @@ void Effects::followWrites(const Graph& graph) {
   const std::set<size_t> inputWrites = writes.all(held);
   const std::set<size_t> stateWrites = writes.all(changedByNextCall);
   const auto touches = [&](const std::vector<Storage*>& storages, const Storages& leaders) {
-    return std::ranges::any_of(storages, [&](const Storage* each) { return leaders.contains(writes.leader(each)); });
+    return std::ranges::any_of(storages,
+                               [&](const Storage* each) { return leaders.contains(writes.leader(each)); });
   };
   // Nothing if the graph itself writes to them from `time` on.
   const auto nextOverlap = [&](const std::vector<Storage*>& storages, size_t time) -> std::optional<size_t> {

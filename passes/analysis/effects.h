@@ -11,8 +11,8 @@
 namespace ingot {
 
 /// Found by running the graph on meta tensors. An unknown operator may write and return any of its arguments.
-/// The caller may pass tensors that overlap, so a write to an input or to state counts as a write to all inputs,
-/// and one to an input as a write to state.
+/// The caller may pass tensors that overlap, so a write to an input or to state counts as a write to all
+/// inputs, and one to an input as a write to state.
 class Effects {
  public:
   explicit Effects(const Graph& graph);

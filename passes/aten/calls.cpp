@@ -1,5 +1,7 @@
 #include "passes/aten/calls.h"
 
+#include <fmt/format.h>
+
 #include "ir/dispatch/functions.h"
 #include "ir/dispatch/operator.h"
 #include "ir/primitives/shape_rules.h"

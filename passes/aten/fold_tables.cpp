@@ -88,8 +88,11 @@ Graph foldTables(const Graph& given) {
   }
   graph.output().forEachInput([&](const Node* value) { members.erase(roots.at(value)); });
   std::unordered_map<const Node*, Tensor> tables;
-  for (const auto& [root, nodes] : members) {
-    if (const Tensor value = finalValue(matcher, nodes, times); value.defined()) tables[root] = value;
+  for (const auto& root : graph.nodes()) {
+    const auto nodes = members.find(root.get());
+    if (nodes == members.end()) continue;
+    if (const Tensor value = finalValue(matcher, nodes->second, times); value.defined())
+      tables[root.get()] = value;
   }
   return removeDeadCode(rebuild(graph, [&](const Node& node, const Builder& traced) -> std::optional<Arg> {
     if (tables.contains(&node)) return traced.tracer.lift(tables.at(&node), "folded_" + node.name);

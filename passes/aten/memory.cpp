@@ -1,5 +1,7 @@
 #include "passes/aten/memory.h"
 
+#include <fmt/format.h>
+
 #include "passes/analysis/effects.h"
 
 namespace ingot::aten {

@@ -56,7 +56,8 @@ std::span<const std::string_view> defaultPipeline() {
        // Patterns need the dropouts and casts out of the way, a mean that is written twice as one node, and
        // masks and factors as constants.
        "fold-tables", "remove-no-ops", "remove-duplicates", "fold-weights", "merge-batch-norms",
-       "recognize-gelu", "recognize-activations", "recognize-norms", "recognize-attention", "recognize-scatters", "group-heads",
+       "recognize-gelu", "recognize-activations", "recognize-norms", "recognize-attention",
+       "recognize-scatters", "group-heads",
        // Every layer's attention does the same work on its mask.
        "remove-duplicates", "fold-weights",
        // These two change strides, and turn the views that depend on them into reshapes.

@@ -81,7 +81,7 @@ std::vector<Node*> leadingUpTo(Node* last) {
 /// PyTorch's f32 kernel for the erf form overflows on the largest numbers, and turns infinity into NaN. From
 /// 10 on, GELU is the identity in that precision.
 Tensor faithfulGelu(const Tensor& x, bool isTanh) {
-  const Tensor fused = gelu(x, isTanh);
+  Tensor fused = gelu(x, isTanh);
   if (isTanh || x.dtype() != DType::F32) return fused;
   return where(op("gt.Scalar", {x, 10}), x, fused);
 }

@@ -114,7 +114,8 @@ class Planner {
     const Node* node = value.toNode();
     size_t firstWrite = Lifetimes::kAfterTheCall;
     for (; !isDestination(*node, write); node = chain[node]) {
-      if (!canOverwrite(chain[node] = updatedBy(*node), *node)) return;
+      chain[node] = updatedBy(*node);
+      if (!canOverwrite(chain[node], *node)) return;
       firstWrite = timeOf(*node);
     }
     // PyTorch returns the state itself for a result that is written back to it, so callers hold that too.

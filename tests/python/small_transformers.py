@@ -36,15 +36,29 @@ MODELS = {
     "mixtral": lambda: t.MixtralForCausalLM(t.MixtralConfig(**_DECODER, num_local_experts=4)),
     "t5": lambda: t.T5ForConditionalGeneration(
         t.T5Config(
-            **_TOKENS, d_model=32, d_kv=8, d_ff=48, num_layers=2, num_heads=4, decoder_start_token_id=0, initializer_factor=3.0
+            **_TOKENS,
+            d_model=32,
+            d_kv=8,
+            d_ff=48,
+            num_layers=2,
+            num_heads=4,
+            decoder_start_token_id=0,
+            initializer_factor=3.0,
         )
     ),
     "whisper": lambda: t.WhisperForConditionalGeneration(
-        t.WhisperConfig(**_TOKENS, **_WHISPER, decoder_start_token_id=1, begin_suppress_tokens=[2, 7], init_std=0.3)
+        t.WhisperConfig(
+            **_TOKENS, **_WHISPER, decoder_start_token_id=1, begin_suppress_tokens=[2, 7], init_std=0.3
+        )
     ),
     "bert": lambda: t.BertForSequenceClassification(
         t.BertConfig(
-            **_TOKENS, hidden_size=32, intermediate_size=48, num_attention_heads=2, num_hidden_layers=1, initializer_range=0.2
+            **_TOKENS,
+            hidden_size=32,
+            intermediate_size=48,
+            num_attention_heads=2,
+            num_hidden_layers=1,
+            initializer_range=0.2,
         )
     ),
     "mamba": lambda: t.MambaForCausalLM(t.MambaConfig(**_TOKENS, hidden_size=16, num_hidden_layers=1)),

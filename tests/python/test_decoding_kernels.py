@@ -17,13 +17,17 @@ def attend(query, keys, values, mask):
 @pytest.mark.parametrize(("heads", "groups", "queries"), [(6, 2, 1), (20, 1, 1), (16, 16, 1), (4, 2, 37)])
 def test_attention_sees_exactly_the_keys_that_the_mask_shows(heads, groups, queries):
     torch.manual_seed(0)
-    query, keys, values = (torch.randn(2, *sizes) for sizes in ((heads, queries, 24), (groups, 700, 24), (groups, 700, 10)))
+    query, keys, values = (
+        torch.randn(2, *sizes) for sizes in ((heads, queries, 24), (groups, 700, 24), (groups, 700, 10))
+    )
     places, shift = torch.arange(700), torch.arange(queries)[:, None]
     model = ingot.compile(attend, query, keys, values, torch.zeros(2, 1, queries, 700))
     for start, end in ((0, 1), (0, 100), (333, 440), (0, 700), (699, 700), (5, 5)):
         seen = (places >= start + shift) & (places < end + shift) & (places % 7 != 3)
         for hidden in (-torch.inf, torch.finfo(torch.float32).min):
-            mask = torch.stack([torch.where(seen, torch.randn(700), hidden), torch.where(seen.flip(1), 0, hidden)])
+            mask = torch.stack(
+                [torch.where(seen, torch.randn(700), hidden), torch.where(seen.flip(1), 0, hidden)]
+            )
             arguments = query, keys, values, mask[:, None]
             torch.testing.assert_close(model(*arguments), attend(*arguments), rtol=1e-4, atol=1e-5)
 
@@ -44,13 +48,17 @@ class Experts(nn.Module):
         return torch.bmm(rows[:, None], self.weights.float().transpose(1, 2)[choices]).relu()
 
 
-@pytest.mark.parametrize(("dtype", "quantize"), [(torch.float32, None), (torch.bfloat16, None), (torch.float32, "int8")])
+@pytest.mark.parametrize(
+    ("dtype", "quantize"), [(torch.float32, None), (torch.bfloat16, None), (torch.float32, "int8")]
+)
 @pytest.mark.parametrize("is_dynamic", [False, True])
 def test_rows_choose_their_weights_in_any_order(dtype, quantize, is_dynamic):
     torch.manual_seed(0)
     module = Experts(dtype)
     shapes = ({0: Dim("rows")},) * 2 if is_dynamic else None
-    model = ingot.compile(module, torch.randn(2, 64), torch.tensor([4, 1]), dynamic_shapes=shapes, quantize=quantize)
+    model = ingot.compile(
+        module, torch.randn(2, 64), torch.tensor([4, 1]), dynamic_shapes=shapes, quantize=quantize
+    )
     for count in (1, 2, 24, 25, 131) if is_dynamic else (2,):
         rows, choices = torch.randn(count, 64), torch.randint(-5, 5, (count,))
         for ordered in (choices, choices.sort().values):

@@ -7,7 +7,6 @@ import runpy
 import pytest
 import safetensors.torch
 import torch
-import transformers
 from torch import nn
 
 import harness

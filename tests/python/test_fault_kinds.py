@@ -1,5 +1,7 @@
 """The kinds of fault that tensor compilers are known for, several members of each, against eager PyTorch."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -242,3 +244,24 @@ def test_indexing_past_two_to_the_31():
     x[-1], x[-2], x[2**31 + 5] = 7, 3, 9
     places = torch.tensor([2**31 + 5, -1])
     assert [each.tolist() for each in model(x, places)] == [[9, 7], [0, 3, 7], [0, 7], [9, 7]]
+
+
+@pytest.mark.parametrize(("size", "rows"), [(210, [6, 10, 14] * 6), (3 << 18, [3, 1 << 17, 2] * 4)])
+def test_a_long_chain_of_reshapes_and_transposes(size, rows):
+    def shuffle(x):
+        for each in rows:
+            x = x.reshape(each, -1).T
+        return x + 1
+
+    x = torch.randn(size)
+    assert torch.equal(ingot.compile(shuffle, x)(x), shuffle(x))
+
+
+@pytest.mark.parametrize("rounding", [math.ceil, math.floor, math.trunc])
+def test_a_rounded_dynamic_size(rounding):
+    def function(x):
+        return x.new_ones(rounding(x.shape[0] / 3)) * x.sum()
+
+    model = ingot.compile(function, torch.ones(8), dynamic_shapes=({0: torch.export.Dim.AUTO},))
+    for size in (8, 9, 100):
+        assert torch.equal(model(torch.ones(size)), function(torch.ones(size)))

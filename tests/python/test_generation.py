@@ -78,7 +78,9 @@ def test_t5_encodes_once(tmp_path):
     assert_same_tokens(model, module, PROMPT, max_new_tokens=16)
     assert_same_tokens(model, module, batch, attention_mask=(batch != 0).long(), max_new_tokens=16)
     assert_same_tokens(model, module, PROMPT, decoder_input_ids=PROMPT[:, 1:3], forced_eos_token_id=9)
-    assert_same_tokens(model, module, batch, attention_mask=(batch != 0).long(), num_beams=3, max_new_tokens=8)
+    assert_same_tokens(
+        model, module, batch, attention_mask=(batch != 0).long(), num_beams=3, max_new_tokens=8
+    )
     given = {"input_ids": PROMPT, "decoder_input_ids": PROMPT[:, :3]}
     torch.testing.assert_close(model(**given).logits, module(**given).logits, rtol=1e-3, atol=1e-3)
 
@@ -136,7 +138,12 @@ def test_a_long_prompt_goes_in_chunks_and_the_cache_grows(model, module):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"temperature": 2.0, "top_k": 0}, {"top_k": 5}, {"top_p": 0.6}, {"min_p": 0.2, "repetition_penalty": 3.0}],
+    [
+        {"temperature": 2.0, "top_k": 0},
+        {"top_k": 5},
+        {"top_p": 0.6},
+        {"min_p": 0.2, "repetition_penalty": 3.0},
+    ],
     ids=str,
 )
 def test_sampling_follows_transformers_distribution(model, module, settings):

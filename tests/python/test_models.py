@@ -1,7 +1,5 @@
 """Whole models against eager PyTorch. `--full-size` tests the ten at full size in place of narrow."""
 
-import re
-
 import pytest
 import torch
 

@@ -1,4 +1,4 @@
-"""What a team needs of artifacts: their notes, their sizes, partial weights, adapters and locked-down hosts."""
+"""What a team needs of artifacts: notes, sizes, partial weights, adapters and locked-down hosts."""
 
 import copy
 import json
@@ -21,7 +21,14 @@ NOTES = {"labels": "cat,dog,émeu", "mean": '{"a": 1}\n'}
 
 def network():
     torch.manual_seed(0)
-    layers = [nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.Flatten(), nn.Linear(32, 40), nn.ReLU(), nn.Linear(40, 3)]
+    layers = [
+        nn.Conv2d(3, 8, 3),
+        nn.BatchNorm2d(8),
+        nn.Flatten(),
+        nn.Linear(32, 40),
+        nn.ReLU(),
+        nn.Linear(40, 3),
+    ]
     return nn.Sequential(*layers).eval().requires_grad_(False)
 
 
@@ -35,8 +42,13 @@ def test_an_artifact_says_what_it_is(tmp_path):
     model.save(path := tmp_path / "m.ingot")
     assert ingot.load(path).metadata == inspect(path)["metadata"] == NOTES
     assert model.provenance == inspect(path)["provenance"]
-    assert (model.provenance["torch_version"], model.provenance["options"]) == (torch.__version__, "--quantize int8")
-    assert ingot.digest(ingot.compile(module, x, metadata=NOTES, quantize="int8", compile_cache=False)) == ingot.digest(model)
+    assert (model.provenance["torch_version"], model.provenance["options"]) == (
+        torch.__version__,
+        "--quantize int8",
+    )
+    assert ingot.digest(
+        ingot.compile(module, x, metadata=NOTES, quantize="int8", compile_cache=False)
+    ) == ingot.digest(model)
     assert ingot.compile(module, x, quantize="int8").metadata == {}
     assert ingot.compile(module, x).provenance["source_digest"] == model.provenance["source_digest"]
     assert ingot.compile(nn.Linear(2, 3), x).provenance["source_digest"] != model.provenance["source_digest"]
@@ -122,7 +134,9 @@ def test_variants_share_what_they_have_in_common():
             return int(status.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
     module = nn.Sequential(nn.Linear(4096, 4096), nn.Linear(4096, 16)).requires_grad_(False)
-    model = ingot.compile(module, torch.ones(1, 4096), external_weights=True).with_weights(module.state_dict())
+    model = ingot.compile(module, torch.ones(1, 4096), external_weights=True).with_weights(
+        module.state_dict()
+    )
     before = resident_bytes()
     variants = [model.with_weights({"1.weight": torch.randn(16, 4096)}) for _ in range(5)]
     assert len(variants) == 5 and resident_bytes() - before < module[0].weight.nbytes / 2
@@ -131,23 +145,38 @@ def test_variants_share_what_they_have_in_common():
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
-        ("bert", {"target_modules": ["query", "value", "word_embeddings"], "task_type": "SEQ_CLS", "bias": "all"}),
+        (
+            "bert",
+            {"target_modules": ["query", "value", "word_embeddings"], "task_type": "SEQ_CLS", "bias": "all"},
+        ),
         ("bert", {"target_modules": ["dense"], "use_dora": True, "rank_pattern": {"pooler.dense": 2}}),
-        ("gpt2", {"target_modules": ["c_attn"], "fan_in_fan_out": True, "use_rslora": True, "alpha_pattern": {"1.attn.c_attn": 1}}),
+        (
+            "gpt2",
+            {
+                "target_modules": ["c_attn"],
+                "fan_in_fan_out": True,
+                "use_rslora": True,
+                "alpha_pattern": {"1.attn.c_attn": 1},
+            },
+        ),
     ],
 )
 def test_a_lora_adapter_gives_pefts_results(name, settings, tmp_path):
     module, tokens = small_transformers.save(name, tmp_path), torch.randint(3, 100, (2, 9))
     module.config.use_cache = False
     model = ingot.compile(module, tokens, external_weights=True).with_weights(module.state_dict())
-    adapted = peft.get_peft_model(copy.deepcopy(module), peft.LoraConfig(r=4, lora_alpha=6, **settings)).eval()
+    adapted = peft.get_peft_model(
+        copy.deepcopy(module), peft.LoraConfig(r=4, lora_alpha=6, **settings)
+    ).eval()
     with torch.no_grad():
         for weight in (each for each in adapted.parameters() if each.requires_grad):
             weight.add_(torch.randn_like(weight) / 5)
         adapted.save_pretrained(tmp_path / "adapter")
         expected = adapted(input_ids=tokens).logits
     assert not torch.allclose(model(tokens).logits, expected, atol=1e-2)
-    torch.testing.assert_close(model.with_adapter(tmp_path / "adapter")(tokens).logits, expected, rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(
+        model.with_adapter(tmp_path / "adapter")(tokens).logits, expected, rtol=1e-4, atol=1e-4
+    )
     with pytest.raises(ingot.Error, match="external_weights=True"):
         ingot.compile(module, tokens).with_adapter(tmp_path / "adapter")
 
@@ -184,7 +213,8 @@ int main(void) {
   float x[] = {1, 2};
   ingot_tensor input = {x, INGOT_F32, 1, (int64_t[]){2}}, out;
   if (ingot_load_m(&program, 0, 0) || ingot_context_create(program, &context)) return 1;
-  if (ingot_bind_input(context, 0, &input) || ingot_run(context) || ingot_get_output(context, 0, &out)) return 1;
+  if (ingot_bind_input(context, 0, &input) || ingot_run(context)) return 1;
+  if (ingot_get_output(context, 0, &out)) return 1;
   return ((float*)out.data)[1] != 6;
 }
 """
@@ -193,7 +223,13 @@ int main(void) {
 def test_a_host_that_forbids_executable_memory(tmp_path):
     def run(*command, **environment):
         return subprocess.run(
-            command, cwd=tmp_path, env=os.environ | environment, input="1 2", text=True, capture_output=True, check=False
+            command,
+            cwd=tmp_path,
+            env=os.environ | environment,
+            input="1 2",
+            text=True,
+            capture_output=True,
+            check=False,
         )
 
     (tmp_path / "policy.c").write_text(FORBIDDING)
@@ -211,4 +247,7 @@ def test_a_host_that_forbids_executable_memory(tmp_path):
 
 def test_a_missing_library_names_its_extra():
     program = "import sys; sys.modules['torch'] = None; import ingot; ingot.compile(lambda x: x, 1)"
-    assert "ingot[torch]" in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False).stderr
+    assert (
+        "ingot[torch]"
+        in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False).stderr
+    )

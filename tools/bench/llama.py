@@ -62,7 +62,9 @@ def write_gguf(module: Any, kind: str, folder: Path) -> Path:
 class Llama:
     def __init__(self, path: Path, vocabulary: int, context: int, threads: int, *, flash: bool) -> None:
         llama_cpp.llama_backend_init()
-        self._model = llama_cpp.llama_model_load_from_file(bytes(path), llama_cpp.llama_model_default_params())
+        self._model = llama_cpp.llama_model_load_from_file(
+            bytes(path), llama_cpp.llama_model_default_params()
+        )
         settings = llama_cpp.llama_context_default_params()
         settings.n_ctx, settings.n_threads, settings.n_threads_batch = context, threads, threads
         settings.flash_attn_type = int(flash)

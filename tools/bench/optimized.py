@@ -23,9 +23,8 @@ PIPELINES = {"default": "default", "onednn": "default,use-onednn"}
 
 def _load(path: Path, passes: str | None, folder: Path) -> torch.nn.Module:
     if passes is not None:
-        command = [BUILD / "bin/ingot", "opt", path, "--passes", passes, "-q", "-o", folder / "optimized.pt2"]
-        subprocess.run(command, check=True)
-        path = folder / "optimized.pt2"
+        source, path = path, folder / "optimized.pt2"
+        subprocess.run([BUILD / "bin/ingot", "opt", source, "--passes", passes, "-q", "-o", path], check=True)
     module: torch.nn.Module = torch.export.load(path).module()
     return module
 

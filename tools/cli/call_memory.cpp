@@ -27,7 +27,8 @@ std::map<std::string, int64_t> readSizes(const std::vector<std::string>& assignm
 
 }  // namespace
 
-std::string addCallMemory(Table& rows, std::span<const std::byte> bytes, const artifact::Description& artifact,
+std::string addCallMemory(Table& rows, std::span<const std::byte> bytes,
+                          const artifact::Description& artifact,
                           const std::vector<std::string>& assignments) {
   const std::map<std::string, int64_t> given = readSizes(assignments);
   std::set<std::string> names;
@@ -49,11 +50,13 @@ std::string addCallMemory(Table& rows, std::span<const std::byte> bytes, const a
     }
     if (!isSettled) continue;
     const artifact::CallMemory memory = artifact::memoryOfCall(bytes, index, inputs);
-    const uint64_t total = artifact.weightBytes + memory.arena + memory.state + memory.inputs + memory.outputs;
-    rows.push_back({"memory", fmt::format("{}: {} with the weights; arena {}, state {}, inputs {}, outputs {}",
-                                          entry.name, formatBytes(total), formatBytes(memory.arena),
-                                          formatBytes(memory.state), formatBytes(memory.inputs),
-                                          formatBytes(memory.outputs))});
+    const uint64_t total =
+        artifact.weightBytes + memory.arena + memory.state + memory.inputs + memory.outputs;
+    rows.push_back(
+        {"memory",
+         fmt::format("{}: {} with the weights; arena {}, state {}, inputs {}, outputs {}", entry.name,
+                     formatBytes(total), formatBytes(memory.arena), formatBytes(memory.state),
+                     formatBytes(memory.inputs), formatBytes(memory.outputs))});
     items.push_back(jsonObject({{"entry", jsonString(entry.name)},
                                 {"total_bytes", std::to_string(total)},
                                 {"arena_bytes", std::to_string(memory.arena)},
@@ -63,7 +66,8 @@ std::string addCallMemory(Table& rows, std::span<const std::byte> bytes, const a
   }
   const auto isKnown = [&](const auto& size) { return names.contains(size.first); };
   if (items.empty() || !std::ranges::all_of(given, isKnown))
-    fail("--sizes must give each of an entry point's sizes, and no others; they are: {}", fmt::join(names, ", "));
+    fail("--sizes must give each of an entry point's sizes, and no others; they are: {}",
+         fmt::join(names, ", "));
   return jsonArrayBlock(items);
 }
 

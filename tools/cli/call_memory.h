@@ -6,8 +6,9 @@
 
 namespace ingot::cli {
 
-/// `assignments` are NAME=SIZE. Adds a row for each entry point whose sizes they settle, and gives them as JSON.
-std::string addCallMemory(Table& rows, std::span<const std::byte> bytes, const artifact::Description& artifact,
-                          const std::vector<std::string>& assignments);
+/// `assignments` are NAME=SIZE. Adds a row for each entry point whose sizes they settle, and gives them as
+/// JSON.
+std::string addCallMemory(Table& rows, std::span<const std::byte> bytes,
+                          const artifact::Description& artifact, const std::vector<std::string>& assignments);
 
 }  // namespace ingot::cli

@@ -118,7 +118,8 @@ std::string addNotes(Table& rows, const std::string& role, const std::map<std::s
     const std::string rest = value.size() > kShown ? fmt::format(" ... ({})", formatBytes(value.size())) : "";
     const std::string name = fmt::format("{:?}", key);
     if (!value.empty() || role == "metadata")
-      rows.push_back({role, fmt::format("{} = {:?}{}", name.substr(1, name.size() - 2), value.substr(0, kShown), rest)});
+      rows.push_back(
+          {role, fmt::format("{} = {:?}{}", name.substr(1, name.size() - 2), value.substr(0, kShown), rest)});
     members.emplace_back(key, jsonString(value));
   }
   return jsonObject(members);
@@ -262,7 +263,8 @@ Report describeFile(const InputFile& file, const Options& options) {
       const Description artifact = artifact::describe(file.bytes(), checkWeights);
       Report report = describeArtifact(artifact, options.verbose);
       if (!options.sizes.empty())
-        report.members.emplace_back("memory", addCallMemory(report.rows, file.bytes(), artifact, options.sizes));
+        report.members.emplace_back("memory",
+                                    addCallMemory(report.rows, file.bytes(), artifact, options.sizes));
       return report;
     });
   }
@@ -292,7 +294,8 @@ void declareInspect(Subcommand& command) {
   command.addSwitch("--check", options.check, "Also read the weights and verify their checksums");
   command.addSwitch("-v,--verbose", options.verbose,
                     "List each weight's encoding and each kernel's arithmetic");
-  command.addList("--sizes", options.sizes, "Show the memory that a call needs at these sizes, such as batch=8");
+  command.addList("--sizes", options.sizes,
+                  "Show the memory that a call needs at these sizes, such as batch=8");
   addJson(command, options);
   command.onRun([&options] { inspectCommand(options); });
 }

@@ -98,12 +98,11 @@ CompileResult compileModels(std::span<const Model> models, const Options& option
     names.push_back(model.name);
   }
   const auto cache = options.noCache ? std::nullopt : CacheFolder::fromEnvironment();
-  return withCompileOptions(
-      fmt::to_string(fmt::join(names, ", ")), options,
-      [&](CompileOptions& chosen) {
-        for (const Model& model : models) chosen.metadata.insert(model.notes.metadata.begin(), model.notes.metadata.end());
-        return compileCached(entries, chosen, cache);
-      });
+  return withCompileOptions(fmt::to_string(fmt::join(names, ", ")), options, [&](CompileOptions& chosen) {
+    for (const Model& model : models)
+      chosen.metadata.insert(model.notes.metadata.begin(), model.notes.metadata.end());
+    return compileCached(entries, chosen, cache);
+  });
 }
 
 std::string emitStage(const Model& model, EmitStage stage, const Options& options) {

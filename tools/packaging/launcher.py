@@ -1,5 +1,5 @@
 #!python
-"""The `ingot` command of a wheel. Importing the package to find the program would take longer than most runs."""
+"""The `ingot` command of a wheel. Importing the package to find the program takes longer than most runs."""
 
 import importlib.util
 import os

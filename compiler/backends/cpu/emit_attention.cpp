@@ -116,8 +116,8 @@ class AttentionEmitter {
     if (!form_.seenFrom) return {0, end};
     const bool varies = dependsOn(*form_.seenFrom, at_.query) || dependsOn(*form_.seenTo, at_.query);
     const Values range = evaluator_.repeat(
-        varies ? min(width_, at_.query.extent() - firstQuery) : 1, {evaluator_.index(keys), builder_.integer(0)},
-        [&](const Sym& query, const Values& before) {
+        varies ? min(width_, at_.query.extent() - firstQuery) : 1,
+        {evaluator_.index(keys), builder_.integer(0)}, [&](const Sym& query, const Values& before) {
           const Point point = head_.with(at_.query, firstQuery + query);
           return Values{atMost(before[0], evaluator_.evaluate(*form_.seenFrom, point)),
                         atLeast(before[1], evaluator_.evaluate(*form_.seenTo, point))};
@@ -182,7 +182,8 @@ class AttentionEmitter {
       const Sym firstRow = rowTile * tile_.rows;
       if (provenLessEqual(at_.query.extent(), lanes_) && form_.format.together == 1) {
         prefetchRows(form_.value, first + firstRow, at_.valueFeature, valueFeatures_);
-        prefetchRows(form_.key, first + firstRow + keyBlock_, at_.keyFeature, at_.keyFeature.extent().value());
+        prefetchRows(form_.key, first + firstRow + keyBlock_, at_.keyFeature,
+                     at_.keyFeature.extent().value());
       }
       const RegisterTile products{
           .shape = tile_,

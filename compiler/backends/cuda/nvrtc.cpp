@@ -35,7 +35,8 @@ void* openIn(const std::filesystem::path& folder) {
 void* openLibrary() {
   std::vector<std::filesystem::path> folders = {"", "/usr/local/cuda/lib64"};
   if (const char* home = std::getenv("CUDA_HOME")) {
-    for (const char* name : {"lib", "lib64"}) folders.insert(folders.begin(), std::filesystem::path(home) / name);
+    for (const char* name : {"lib", "lib64"})
+      folders.insert(folders.begin(), std::filesystem::path(home) / name);
   }
   for (const std::string& folder : rt::cuda::foldersOfPip()) folders.emplace_back(folder);
   for (const std::filesystem::path& folder : folders) {

@@ -204,7 +204,8 @@ std::string isolateGraph(std::string_view text, size_t choice) {
   if (dumps.empty()) return clean;
   // A lone function whose body has lost its indentation.
   if (dumps.size() == 1 && std::ranges::none_of(lines, isWrapping) &&
-      std::ranges::none_of(dumps[0].lines, [&](size_t i) { return lines[i].trimmed().starts_with("return"); }))
+      std::ranges::none_of(dumps[0].lines,
+                           [&](size_t i) { return lines[i].trimmed().starts_with("return"); }))
     return clean;
   if (dumps.size() > 1 && choice == 0) refuseSeveral(dumps);
 

@@ -216,7 +216,8 @@ class ReproReader {
   void addSubgraphs(const Class& owner, size_t depth, std::string& text) {
     for (const auto& [attribute, name] : owner.children) {
       const Class& child = classes_.at(name);
-      if (depth > kMaxSubgraphDepth || (subgraphBytes_ += child.end - child.forward + 1) > kMostSubgraphBytes)
+      subgraphBytes_ += child.end - child.forward + 1;
+      if (depth > kMaxSubgraphDepth || subgraphBytes_ > kMostSubgraphBytes)
         throw python::SyntaxError(child.begin, "the subgraphs nest too deeply or repeat too often");
       text += fmt::format("{}class {}:\n{}\n", std::string(4 * depth, ' '), attribute,
                           script_.substr(child.forward, child.end - child.forward));

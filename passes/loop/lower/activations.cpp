@@ -1,5 +1,7 @@
 #include "passes/loop/lower/activations.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -333,13 +335,14 @@ void shareWithShortcut(Lowering& lowering, const Activations& input, const Stage
   const Shape before = isPadded ? argument(*input.node, "before").toShape() : Shape(sizes.size());
   const auto element = [&](Shape i) {
     for (size_t dim = 0; dim < i.size(); ++dim) i[dim] += before[dim];
-    const Expr stored = Expr::cast(lowering.program.load(staged.buffer, i), DType::F32);
+    Expr stored = Expr::cast(lowering.program.load(staged.buffer, i), DType::F32);
     if (!staged.step) return stored;
     Expr step = staged.step->at(i);
     if (smoothing) step = apply(ScalarOp::Div, step, lowering.program.load(*smoothing, {i[input.depthDim]}));
-    return apply(ScalarOp::Mul,
-                 staged.zero ? apply(ScalarOp::Sub, stored, Expr::cast(staged.zero->at(i), DType::F32)) : stored,
-                 step);
+    return apply(
+        ScalarOp::Mul,
+        staged.zero ? apply(ScalarOp::Sub, stored, Expr::cast(staged.zero->at(i), DType::F32)) : stored,
+        step);
   };
   lowering.values.at(source) = lowering.contentsOf(lowering.compute(DType::F32, sizes, element));
 }

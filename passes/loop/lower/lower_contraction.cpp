@@ -29,7 +29,8 @@ bool isBf16(const Node& node) {
   const Node* source = &node;
   while (source->meta().dtype != DType::BF16 && source->kind == Node::Kind::CallFunction) {
     const auto primitive = primitiveFromTarget(source->target);
-    if (primitive && (isView(*primitive) || (primitive == Primitive::Pad && argument(*source, "value").toScalar().is(0)))) {
+    if (primitive && (isView(*primitive) ||
+                      (primitive == Primitive::Pad && argument(*source, "value").toScalar().is(0)))) {
       source = &input(*source, "self");
     } else if (primitive == Primitive::Map && toScalarOp(argument(*source, "function")) == ScalarOp::Cast &&
                argument(*source, "operands").toList()[0].is<Node*>()) {

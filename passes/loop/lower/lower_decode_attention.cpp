@@ -1,5 +1,5 @@
-// Attention over a KV cache. The heads that share keys become the queries of one tile, so that each key is read
-// once, and only as far as the mask shows the cache to be filled.
+// Attention over a KV cache. The heads that share keys become the queries of one tile, so that each key is
+// read once, and only as far as the mask shows the cache to be filled.
 #include <algorithm>
 #include <limits>
 
@@ -37,8 +37,10 @@ Expr combined(const std::function<Expr(int64_t part, const Sym& feature)>& parti
               const Sym& feature, const Sym& features, bool safe) {
   const Expr zero = Expr::constant(0, DType::F32);
   Expr largest = partial(0, features);
-  for (int64_t part = 1; part < parts; ++part) largest = apply(ScalarOp::Max, largest, partial(part, features));
-  const Expr shift = where(apply(ScalarOp::Eq, largest, identityOf(Combiner::Max, DType::F32)), zero, largest);
+  for (int64_t part = 1; part < parts; ++part)
+    largest = apply(ScalarOp::Max, largest, partial(part, features));
+  const Expr shift =
+      where(apply(ScalarOp::Eq, largest, identityOf(Combiner::Max, DType::F32)), zero, largest);
   Expr mixed = zero;
   Expr total = zero;
   for (int64_t part = 0; part < parts; ++part) {
@@ -87,10 +89,11 @@ std::optional<Lowered> lowerDecodeAttention(Lowering& lowering, const AttentionI
   if (meta.dtype != DType::F32 || meta.sizes[2] != 1 || in.causal || estimate(keys) < kFewestKeys ||
       !std::ranges::all_of(Shape{meta.sizes[1], groups, in.key.sizes()[3], features}, isFixed))
     return std::nullopt;
-  const int64_t parts = bounds(keys).max < 4 * kShortestPart
-                            ? 1
-                            : std::min(ceilDiv(kWantedUnits, std::max<int64_t>(estimate(meta.sizes[0] * groups), 1)).value(),
-                                       kMostParts);
+  const int64_t parts =
+      bounds(keys).max < 4 * kShortestPart
+          ? 1
+          : std::min(ceilDiv(kWantedUnits, std::max<int64_t>(estimate(meta.sizes[0] * groups), 1)).value(),
+                     kMostParts);
   const Sym heads = in.headsInGroup();
   const Shape sizes = {meta.sizes[0], heads, groups * parts, features + (parts > 1 ? 2 : 0)};
   Nest nest{.axes = makeAxes("i", sizes), .serialAxes = makeAxes("r", {keys, in.key.sizes()[3]})};
@@ -120,7 +123,8 @@ std::optional<Lowered> lowerDecodeAttention(Lowering& lowering, const AttentionI
   lowering.add(std::move(nest));
   return lowering.contentsOf(lowering.compute(meta.dtype, meta.sizes, [&](const Shape& i) {
     const auto ofHead = [&](int64_t part, const Sym& feature) {
-      return lowering.program.load(partial, {i[0], mod(i[1], heads), in.groupOf(i[1]) * parts + part, feature});
+      return lowering.program.load(partial,
+                                   {i[0], mod(i[1], heads), in.groupOf(i[1]) * parts + part, feature});
     };
     return combined(ofHead, parts, i[3], features, in.safe);
   }));

@@ -37,7 +37,8 @@ std::optional<Lowered> lowerGroupedMatmul(Lowering& lowering) {
   const Shape at = makeAxes("g", {rows, left.sizes()[2], meta.sizes[2]});
   const Expr chosen = lowering.gathered.at(right.element()->buffer).at(right.at(at)->indices);
   const std::optional<Sym> choice = choiceIn(chosen);
-  if (!choice || choice->extent() == 0 || lowering.program.buffers[chosen->buffer].role != Buffer::Role::Weight)
+  if (!choice || choice->extent() == 0 ||
+      lowering.program.buffers[chosen->buffer].role != Buffer::Role::Weight)
     return std::nullopt;
   const Expr index = chosen->operands[*indirectOperand(*choice->asAtom())];
   const auto followsRow = [&](const Sym& value) { return dependsOn(value, at[0]); };
@@ -48,16 +49,18 @@ std::optional<Lowered> lowerGroupedMatmul(Lowering& lowering) {
   const Sym& weights = choice->extent();
   const int64_t block = std::clamp<int64_t>(estimate(rows) / weights.value(), 1, kMostRowsInBlock);
   const Sym blocks = ceilDiv(rows, block);
-  const Lowered choices = lowering.contentsOf(
-      lowering.compute(DType::I64, {rows}, [&](const Shape& i) { return substitute(index, Shape{at[0]}, i); }));
-  const auto rowAt = [&](const Sym& which, const Sym& offset) { return min(which * block + offset, rows - 1); };
+  const Lowered choices = lowering.contentsOf(lowering.compute(
+      DType::I64, {rows}, [&](const Shape& i) { return substitute(index, Shape{at[0]}, i); }));
+  const auto rowAt = [&](const Sym& which, const Sym& offset) {
+    return min(which * block + offset, rows - 1);
+  };
   const auto chooses = [&](const Sym& row, const Sym& weight) {
     return Expr::apply(ScalarOp::Eq, {choices.at({row}), Expr::index(weight)});
   };
-  const Lowered wanted =
-      lowering.reduce(DType::I32, {weights, blocks}, {block}, Combiner::Max, [&](const Shape& i, const Shape& r) {
-        return Expr::cast(chooses(rowAt(i[1], r[0]), i[0]), DType::I32);
-      });
+  const Lowered wanted = lowering.reduce(DType::I32, {weights, blocks}, {block}, Combiner::Max,
+                                         [&](const Shape& i, const Shape& r) {
+                                           return Expr::cast(chooses(rowAt(i[1], r[0]), i[0]), DType::I32);
+                                         });
 
   const Shape axes = makeAxes("i", {weights, blocks, block, meta.sizes[2]});
   const Shape serialAxes = makeAxes("r", {left.sizes()[2]});

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ir/support/error.h"
+#include "passes/loop/analysis/index_growth.h"
 #include "passes/loop/lower/lowering.h"
 
 namespace ingot::loop {
@@ -98,13 +99,16 @@ void addUpdate(Lowering& lowering, const Shape& axes, const Store& store) {
 }  // namespace
 
 Lowered lowerView(Lowering& lowering, Primitive view) {
-  const Lowered& source = lowering.operand("self");
+  Lowered source = lowering.operand("self");
   const Shape& sizes = lowering.node->meta().sizes;
   return {sizes, [&](const Shape& indices) {
             if (product(sizes) == 0) return Expr::constant(0, source.dtype());
-            return source.at(view == Primitive::Reshape
-                                 ? reshapeIndices(indices, source.sizes(), sizes)
-                                 : applyMap(affineMapOf(view, source.sizes(), lowering.node->args), indices));
+            const Shape read =
+                view == Primitive::Reshape
+                    ? reshapeIndices(indices, source.sizes(), sizes)
+                    : applyMap(affineMapOf(view, source.sizes(), lowering.node->args), indices);
+            if (!composesWith(source.element(), read)) source = lowering.contentsOf(lowering.copy(source));
+            return source.at(read);
           }};
 }
 
@@ -163,7 +167,8 @@ Lowered lowerGather(Lowering& lowering) {
   const TensorMeta& meta = lowering.node->meta();
   const Lowered& given = lowering.operand("self");
   // Only the chosen elements of a half weight are widened.
-  const Lowered narrow(given.sizes(), [&](const Shape& indices) { return withoutWidening(given.at(indices)); });
+  const Lowered narrow(given.sizes(),
+                       [&](const Shape& indices) { return withoutWidening(given.at(indices)); });
   const Lowered source = narrow.element().isDirectLoad() ? narrow : lowering.inMemory(given, meta.dtype);
   if (const Tensor& data = lowering.program.buffers[source.element()->buffer].data;
       data.defined() && data.rank() == 2)

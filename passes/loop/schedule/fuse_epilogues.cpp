@@ -136,7 +136,8 @@ class Fuser {
       if (!produced.contains(load->buffer)) continue;
       const std::vector<Store>& stores = produced.at(load->buffer);
       if (!load.isDirectLoad() || uses_.writers(load->buffer).size() != 1 || stores.size() != copies ||
-          !stores[copy].target.isDirectLoad() || stores[copy].marksNonFinite || stores[copy].target->dtype != load->dtype)
+          !stores[copy].target.isDirectLoad() || stores[copy].marksNonFinite ||
+          stores[copy].target->dtype != load->dtype)
         return std::nullopt;
       const auto found =
           invertAccess(load, consumer.axes, program_.buffers[load->buffer], stores[copy].target->indices);

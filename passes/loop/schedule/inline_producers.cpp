@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "passes/loop/analysis/index_growth.h"
 #include "passes/loop/analysis/uses.h"
 #include "passes/loop/passes.h"
 
@@ -45,7 +46,7 @@ class Inliner {
     int64_t count = 0;
     for (const Expr& load : reader.reads()) {
       if (load->buffer != buffer) continue;
-      if (!load.isDirectLoad()) return std::nullopt;
+      if (!load.isDirectLoad() || !composesWith(value, load->indices)) return std::nullopt;
       ++count;
     }
     if (!value.isDirectLoad() && costOf(reader.expressions()) + count * costOf({&value, 1}) > kLargestCost)

@@ -79,35 +79,42 @@ std::optional<Expr> findCopy(const Program& program, std::span<const Nest> hoist
     for (const auto& [target, stored, marks] : nest.stores) {
       const Expr value = withoutWidening(stored);
       const auto writesIt = [buffer = target->buffer](const Nest& other) {
-        return std::ranges::any_of(other.stores, [&](const Store& each) { return each.target->buffer == buffer; });
+        return std::ranges::any_of(other.stores,
+                                   [&](const Store& each) { return each.target->buffer == buffer; });
       };
-      if (!nest.is<Pointwise>() || !value.isDirectLoad() || value->buffer != weight || !target.isDirectLoad() ||
-          program.buffers[target->buffer].role != Buffer::Role::Weight ||
+      if (!nest.is<Pointwise>() || !value.isDirectLoad() || value->buffer != weight ||
+          !target.isDirectLoad() || program.buffers[target->buffer].role != Buffer::Role::Weight ||
           std::ranges::count_if(hoisted, writesIt) != 1)
         continue;
       Shape axes = nest.axes;
-      std::erase_if(axes, [](const Sym& axis) { return axis.extent() == 1; });
-      if (const auto point = invertAccess(value, axes, program.buffers[weight], indices))
-        return Expr::cast(substitute(target, axes, *point), value->dtype);
+      const auto isUnit = [](const Sym& axis) { return axis.extent() == 1; };
+      std::erase_if(axes, isUnit);
+      auto point = invertAccess(value, axes, program.buffers[weight], indices);
+      if (!point) continue;
+      std::ranges::copy_if(nest.axes, std::back_inserter(axes), isUnit);
+      point->resize(axes.size(), 0);
+      return Expr::cast(substitute(target, axes, *point), value->dtype);
     }
   }
   return std::nullopt;
 }
 
-/// Lets some weights be replaced later without the others. One that cannot be read back from what is made of it
-/// is kept as it came.
+/// Lets some weights be replaced later without the others. One that cannot be read back from what is made of
+/// it is kept as it came.
 std::shared_ptr<Program> makeRecovery(Program& program, std::span<const Nest> hoisted,
                                       std::span<const BufferId> weights) {
   std::vector<Nest> nests;
   for (const BufferId id : weights) {
     Buffer& buffer = program.buffers[id];
     const Shape axes = makeAxes("i", buffer.sizes);
-    const auto copy = buffer.role == Buffer::Role::Weight ? std::nullopt : findCopy(program, hoisted, id, axes);
+    const auto copy =
+        buffer.role == Buffer::Role::Weight ? std::nullopt : findCopy(program, hoisted, id, axes);
     if (!copy) buffer.role = Buffer::Role::Weight;
     const auto output = static_cast<BufferId>(program.buffers.size() + nests.size());
-    nests.push_back({.axes = axes,
-                     .stores = {{Expr::load(output, buffer.dtype, axes), copy.value_or(program.load(id, axes))}},
-                     .from = {buffer.name}});
+    nests.push_back(
+        {.axes = axes,
+         .stores = {{Expr::load(output, buffer.dtype, axes), copy.value_or(program.load(id, axes))}},
+         .from = {buffer.name}});
   }
   auto recovery = std::make_shared<Program>(withWeightsAlone(program));
   recovery->nests = std::move(nests);

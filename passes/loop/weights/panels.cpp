@@ -1,5 +1,7 @@
 #include "passes/loop/weights/panels.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "ir/primitives/primitives.h"

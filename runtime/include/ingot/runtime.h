@@ -174,7 +174,8 @@ INGOT_API ingot_status ingot_program_load(const char* path, uint32_t flags, ingo
                                           char* message, size_t capacity);
 INGOT_API ingot_status ingot_program_load_memory(const void* bytes, size_t size, uint32_t flags,
                                                  ingot_program** program, char* message, size_t capacity);
-/* For the loader that `--emit static` writes. `code` has the address of an executable copy of each variant. */
+/* For the loader that `--emit static` writes. `code` has the address of an executable copy of each variant.
+ */
 INGOT_API ingot_status ingot_program_load_linked(const void* bytes, size_t size, const void* const* code,
                                                  ingot_program** program, char* message, size_t capacity);
 /* Makes a new program from one whose weights are external. It copies them. If `program` has weights, those

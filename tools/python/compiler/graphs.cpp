@@ -1,9 +1,9 @@
 // Reading, printing, saving and compiling graphs.
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
@@ -11,12 +11,12 @@
 #include <deque>
 #include "compiler/artifact/describe.h"
 #include "compiler/cache/cached_compile.h"
-#include "compiler/files/output_file.h"
-#include "ir/graph/symbols.h"
 #include "compiler/custom/operators.h"
+#include "compiler/files/output_file.h"
 #include "compiler/model/model_file.h"
 #include "compiler/pt2/read/pt2.h"
 #include "ir/formats/digest.h"
+#include "ir/graph/symbols.h"
 #include "ir/replay/verifier.h"
 #include "ir/support/error.h"
 #include "ir/support/interruption.h"
@@ -81,8 +81,9 @@ std::optional<CacheFolder> cacheFor(const Options& options) {
   return options.usesCache ? CacheFolder::fromEnvironment() : std::nullopt;
 }
 
-ArtifactBytes compileGraphs(const std::vector<std::tuple<std::string, const Graph*, std::string, Names>>& named,
-                            const Options& options) {
+ArtifactBytes compileGraphs(
+    const std::vector<std::tuple<std::string, const Graph*, std::string, Names>>& named,
+    const Options& options) {
   std::deque<Graph> expanded;
   std::vector<EntryGraph> entries;
   for (const auto& [name, graph, torchVersion, sizeNames] : named)

@@ -90,8 +90,9 @@ Options readOptions(const nb::kwargs& given) {
       setters().at(name)(options, value);
     } catch (const Error& rule) {
       // Samples would fill the screen.
-      const std::string shown =
-          name == "calibrate" || name == "metadata" ? fmt::format("a {}", nb::inst_name(value).c_str()) : nb::repr(value).c_str();
+      const std::string shown = name == "calibrate" || name == "metadata"
+                                    ? fmt::format("a {}", nb::inst_name(value).c_str())
+                                    : nb::repr(value).c_str();
       fail("{} is {}, but {}", name, shown, rule.what());
     }
   }

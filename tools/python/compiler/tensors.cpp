@@ -3,8 +3,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "ir/support/error.h"
-#include "ir/tensor/tensor.h"
 #include "ir/support/pages.h"
+#include "ir/tensor/tensor.h"
 #include "tools/python/compiler/bindings.h"
 
 namespace ingot::python {

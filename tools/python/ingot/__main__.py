@@ -7,7 +7,7 @@ from pathlib import Path
 
 def main() -> None:
     prefix = Path(__file__).absolute().parent
-    answers = {
+    answers: dict[str, list[object]] = {
         "prefix": [prefix],
         "cmake-dir": [prefix / "lib/cmake/Ingot"],
         "pkg-config-dir": [prefix / "lib/pkgconfig"],

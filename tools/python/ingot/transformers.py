@@ -38,7 +38,9 @@ class IngotExporter(exporters.DynamoExporter):  # type: ignore[misc]
         exported, metadata = super().export_program(model, sample_inputs, config)
         results = exported.graph_signature.user_outputs
         leaves = [torch.empty(0) if isinstance(each, str) else each for each in results]
-        metadata.out_constants = [[index, leaf] for index, leaf in enumerate(leaves) if not torch.is_tensor(leaf)]
+        metadata.out_constants = [
+            [index, leaf] for index, leaf in enumerate(leaves) if not torch.is_tensor(leaf)
+        ]
         return compile_program(exported, quantize=config.quantize, precision=config.precision), metadata
 
     @classmethod
@@ -73,7 +75,9 @@ class IngotRunner(exporters.ModelRunner):  # type: ignore[misc]
         if missing := [name for name in self._order if name not in kwargs]:
             raise Error(f"the export needs {missing[0]}")
         leaves = pytree.tree_leaves([kwargs[name] for name in self._order])
-        return self.unflatten(list(self._model._run_flat(tuple(filter(torch.is_tensor, leaves)), as_torch=True)))
+        return self.unflatten(
+            list(self._model._run_flat(tuple(filter(torch.is_tensor, leaves)), as_torch=True))
+        )
 
 
 exporters.register_backend(IngotExporter, IngotRunner)

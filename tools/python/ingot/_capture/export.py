@@ -104,7 +104,11 @@ def capture_program(
             return Graph(reader, settings=settings, is_live=is_live, unreadable=unreadable, notes=notes)
         return capture_program(decomposed, size_guards, may_decompose=False)
     return Graph(
-        reader, functools.partial(unwrap.unwrap_program, program, examples), settings, is_live=is_live, notes=notes
+        reader,
+        functools.partial(unwrap.unwrap_program, program, examples),
+        settings,
+        is_live=is_live,
+        notes=notes,
     )
 
 

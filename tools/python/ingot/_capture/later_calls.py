@@ -34,7 +34,7 @@ class _Followed:
     """For each call ahead, a hash of how all comparisons so far come out."""
 
     def __bool__(self) -> bool:
-        return self != 0
+        return operator.ne(self, 0) is True
 
     def __hash__(self) -> int:
         return hash(self.value)
@@ -107,7 +107,7 @@ def drawing_extremes() -> Generator[None, None, None]:
             words = (*pythons[1][:312], *[word] * 312)
             random.setstate((pythons[0], (*words, 312), None))
             if numpys["bit_generator"] == "MT19937":
-                np.random.set_state(("MT19937", np.array(words, np.uint32), 312))
+                np.random.set_state(("MT19937", np.array(words, np.uint32), 312, 0, 0.0))
             yield
     finally:
         random.setstate(pythons)

@@ -39,7 +39,10 @@ def build(graphs: Mapping[str, Graph], options: Options, threads: int | None = N
         for each in notes.values():
             options.metadata = {**each.metadata, **options.metadata}
         artifact = _compiler.compile(
-            [(name, entry, notes[name].torch_version, notes[name].size_names) for name, entry in entries.items()],
+            [
+                (name, entry, notes[name].torch_version, notes[name].size_names)
+                for name, entry in entries.items()
+            ],
             options,
         )
     except Error as error:

@@ -2,6 +2,7 @@
 
 import collections
 import json
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
@@ -96,7 +97,13 @@ def make_serializer() -> Any:
         serializer.graph_state.tensor_values[name] = _describe_tensor(value)
         return _serde.TensorArgument(name=name)
 
+    def serialize_sym_op_inputs(op: Any, args: Sequence[Any]) -> Any:
+        # PyTorch lists `math.trunc` among the functions that it can write, but not these.
+        known = math.trunc if op in (math.ceil, math.floor) else op
+        return _serde.GraphModuleSerializer.serialize_sym_op_inputs(serializer, known, args)
+
     # The class is final.
+    serializer.serialize_sym_op_inputs = serialize_sym_op_inputs
     serializer.serialize_tensor_output = serialize_tensor_output
     return serializer
 

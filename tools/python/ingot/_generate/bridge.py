@@ -66,7 +66,9 @@ def _decode(runner: Runner, keyword: str, given: dict[str, Any]) -> Any:
     has_encoder = bool(runner.description.inputs)
     prefix = "decoder_" if has_encoder else ""
     tokens = as_ids(given.pop(prefix + "input_ids", None), prefix + "input_ids")
-    cache, mask, positions = (given.pop(name, None) for name in (keyword, prefix + "attention_mask", prefix + "position_ids"))
+    cache, mask, positions = (
+        given.pop(name, None) for name in (keyword, prefix + "attention_mask", prefix + "position_ids")
+    )
     keep = given.pop("logits_to_keep", 0) or tokens.shape[1]
     source, source_mask = None, None
     if has_encoder:
@@ -96,8 +98,8 @@ def _refuse_saving(*_args: Any, **_kwargs: Any) -> NoReturn:
 
 def to_transformers(runner: Runner) -> Any:
     description = runner.description
-    kind = getattr(transformers, description.architecture, None)
-    if not (isinstance(kind, type) and issubclass(kind, transformers.PreTrainedModel)):
+    kind: Any = getattr(transformers, description.architecture, None)
+    if transformers.PreTrainedModel not in getattr(kind, "__mro__", ()):
         raise Error(f"this version of transformers has no model class {description.architecture}")
     with torch.device("meta"):
         module = kind(kind.config_class.from_dict(description.config))

@@ -94,7 +94,11 @@ def _own_samples(runner: Runner) -> list[list[_compiler.Tensor]]:
 
 
 def _compile(
-    graphs: Mapping[str, Graph], options: Any, calibrates: bool, threads: int | None, say: Callable[[str], None]
+    graphs: Mapping[str, Graph],
+    options: Any,
+    calibrates: bool,
+    threads: int | None,
+    say: Callable[[str], None],
 ) -> Model:
     if calibrates:
         say("writing text to calibrate on")

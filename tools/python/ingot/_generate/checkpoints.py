@@ -44,7 +44,9 @@ def _compute_in_f32(module: Any) -> None:
             exact = type(module)(module.config)
     for name in rounded:
         owner, _, key = name.rpartition(".")
-        setattr(module.get_submodule(owner), key, (module if name in stored else exact).get_buffer(name).float())
+        setattr(
+            module.get_submodule(owner), key, (module if name in stored else exact).get_buffer(name).float()
+        )
     for each in list(module.modules()):
         halves = [name for name, weight in each.named_parameters(recurse=False) if weight.dtype in _HALF]
         for name in halves:
@@ -57,9 +59,7 @@ def _compute_in_f32(module: Any) -> None:
 def load_module(name: str, hub: Mapping[str, Any]) -> Any:
     try:
         config = transformers.AutoConfig.from_pretrained(name, **hub)
-        module = _model_class(config, hub["trust_remote_code"]).from_pretrained(
-            name, dtype="auto", **hub
-        )
+        module = _model_class(config, hub["trust_remote_code"]).from_pretrained(name, dtype="auto", **hub)
     except (OSError, ValueError, RuntimeError, ImportError) as error:
         raise Error(f"{name}: transformers could not load the model: {error}") from error
     module.eval().requires_grad_(False)

@@ -36,14 +36,18 @@ class _Printer:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("ingot-generate", description=__doc__.partition(": ")[2])
     parser.add_argument("model", metavar="NAME|FOLDER|ARTIFACT")
-    parser.add_argument("prompt", nargs="?", help="without one, --chat reads a message from each line of input")
+    parser.add_argument(
+        "prompt", nargs="?", help="without one, --chat reads a message from each line of input"
+    )
     parser.add_argument("--chat", action="store_true", help="use the model's chat template")
     parser.add_argument("-o", "--output", help="save the artifact here")
     parser.add_argument("--quantize", choices=["int8", "int4"])
     parser.add_argument("--precision", choices=["f32", "bf16"])
     parser.add_argument("--context", type=int)
     parser.add_argument("--threads", type=int)
-    parser.add_argument("--trust-remote-code", action="store_true", help="run the Python code of the checkpoint")
+    parser.add_argument(
+        "--trust-remote-code", action="store_true", help="run the Python code of the checkpoint"
+    )
     parser.add_argument("-n", "--max-new-tokens", type=int, help=f"(default: {_DEFAULT_NEW_TOKENS})")
     for name, kind in _SAMPLING.items():
         parser.add_argument(f"--{name.replace('_', '-')}", type=kind, help="implies sampling")
@@ -61,10 +65,18 @@ def _answer(model: Pretrained, text: str, options: argparse.Namespace) -> str:
     if options.repetition_penalty is not None:
         given["repetition_penalty"] = options.repetition_penalty
     room = model.context - (1 if model.config.get("is_encoder_decoder") else ids.shape[1])
-    most = min(_DEFAULT_NEW_TOKENS, max(room, 1)) if options.max_new_tokens is None else options.max_new_tokens
+    most = (
+        min(_DEFAULT_NEW_TOKENS, max(room, 1)) if options.max_new_tokens is None else options.max_new_tokens
+    )
     printer = _Printer(tokenizer)
     written = model.generate(
-        ids, attention_mask=ids >= 0, max_new_tokens=most, num_beams=1, seed=options.seed, streamer=printer, **given
+        ids,
+        attention_mask=ids >= 0,
+        max_new_tokens=most,
+        num_beams=1,
+        seed=options.seed,
+        streamer=printer,
+        **given,
     )
     start, first, *rest = printer.times
     speed = f"; wrote {len(rest) + 1} at {len(rest) / (rest[-1] - first):.1f} tokens/s" if rest else ""

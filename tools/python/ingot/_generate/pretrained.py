@@ -64,7 +64,9 @@ class Pretrained:
 
         with tempfile.TemporaryDirectory() as folder:
             for key, text in files.items():
-                (Path(folder) / Path(key.removeprefix(TOKENIZER_PREFIX)).name).write_text(text, encoding="utf-8")
+                (Path(folder) / Path(key.removeprefix(TOKENIZER_PREFIX)).name).write_text(
+                    text, encoding="utf-8"
+                )
             return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
 
     @cached_property
@@ -99,7 +101,9 @@ class Pretrained:
         results = Record(logits=self._runner.logits(given)) if self.context else self._runner.encode(given)
         return Record({name: _as_tensor(value) for name, value in results.items()}) if is_torch else results
 
-    def generate(self, inputs: Any = None, *, seed: int | None = None, streamer: Any = None, **kwargs: Any) -> Any:
+    def generate(
+        self, inputs: Any = None, *, seed: int | None = None, streamer: Any = None, **kwargs: Any
+    ) -> Any:
         """As transformers' `generate`, which runs over the compiled model where a setting needs it.
 
         Ids are arrays or tensors, and the result is of the same kind. `seed` makes sampling repeatable.
@@ -115,7 +119,11 @@ class Pretrained:
         if others or description.has_own_generate:
             job = others[0] if others else f"the own generate of {description.architecture}"
             return self._generate_in_transformers(job, tensors, given, seed, streamer, is_torch)
-        put = None if streamer is None else lambda ids: streamer.put(_as_tensor(ids) if is_torch else ids.copy())
+        put = (
+            None
+            if streamer is None
+            else lambda ids: streamer.put(_as_tensor(ids) if is_torch else ids.copy())
+        )
         is_asked = any(given.get(name) is not None for name in ("max_new_tokens", "max_length"))
         try:
             ids = self._runner.generate(tensors, settings, seed, put, is_asked)
@@ -126,7 +134,13 @@ class Pretrained:
         return _as_tensor(ids) if is_torch else ids
 
     def _generate_in_transformers(
-        self, job: str, tensors: dict[str, Any], given: dict[str, Any], seed: int | None, streamer: Any, is_torch: bool
+        self,
+        job: str,
+        tensors: dict[str, Any],
+        given: dict[str, Any],
+        seed: int | None,
+        streamer: Any,
+        is_torch: bool,
     ) -> Any:
         require("generate", job, "torch", "transformers")
         import torch

@@ -40,7 +40,9 @@ def as_ids(value: Any, name: str, like: Array | None = None) -> Array:
 
 
 def as_mask(value: Any, like: Array) -> Array:
-    return np.ones_like(like) if value is None else (as_ids(value, "attention_mask", like) != 0).astype(np.int64)
+    return (
+        np.ones_like(like) if value is None else (as_ids(value, "attention_mask", like) != 0).astype(np.int64)
+    )
 
 
 def _generator(seed: int | None) -> np.random.Generator:
@@ -60,11 +62,15 @@ class Runner:
 
     def encode(self, given: Mapping[str, Any]) -> Record:
         main, *others = self.description.inputs
-        if unknown := [name for name, value in given.items() if name not in (main, *others) and value is not None]:
+        if unknown := [
+            name for name, value in given.items() if name not in (main, *others) and value is not None
+        ]:
             raise Error(f"the compiled model takes {', '.join([main, *others])}, but not {unknown[0]}")
         if given.get(main) is None:
             raise Error(f"the model needs {main}")
-        first = as_ids(given[main], main) if main == "input_ids" else np.array(as_array(given[main]), np.float32)
+        first = (
+            as_ids(given[main], main) if main == "input_ids" else np.array(as_array(given[main]), np.float32)
+        )
         inputs = [first]
         for name in others:
             default = np.full_like(first, name == "attention_mask")
@@ -79,7 +85,11 @@ class Runner:
         return Session(self.model, self.description.context, rows, encoded)
 
     def _decoder_prompt(self, given: Any, rows: int, settings: Settings) -> Array:
-        start = settings.bos_token_id if settings.decoder_start_token_id is None else settings.decoder_start_token_id
+        start = (
+            settings.bos_token_id
+            if settings.decoder_start_token_id is None
+            else settings.decoder_start_token_id
+        )
         if start is None:
             raise Error("an encoder-decoder model needs decoder_start_token_id")
         first = np.full((rows, 1), start, np.int64)
@@ -88,7 +98,9 @@ class Runner:
         ids = as_ids(given, "decoder_input_ids")
         return np.concatenate([first, ids], 1) if (ids[:, 0] != start).all() else ids
 
-    def generate(self, inputs: dict[str, Any], settings: Settings, seed: int | None, streamer: Any, is_asked: bool) -> Array:
+    def generate(
+        self, inputs: dict[str, Any], settings: Settings, seed: int | None, streamer: Any, is_asked: bool
+    ) -> Array:
         """`is_asked` is as for `Settings.lengths`."""
         settings.check()
         copies, source = settings.num_return_sequences, None
@@ -103,7 +115,10 @@ class Runner:
             given = inputs.get("input_ids")
             tokens = as_ids([[settings.bos_token_id]] if given is None else given, "input_ids")
             mask = as_mask(inputs.get("attention_mask"), tokens)
-            if inputs.get("attention_mask") is None and settings.pad_token_id not in (None, *settings.eos_token_id):
+            if inputs.get("attention_mask") is None and settings.pad_token_id not in (
+                None,
+                *settings.eos_token_id,
+            ):
                 mask = (tokens != settings.pad_token_id).astype(np.int64)
         lengths = settings.lengths(tokens.shape[1], self.description.context, is_asked=is_asked)
         prompt = stacked(tokens, mask).repeat(copies, 1)
@@ -132,11 +147,15 @@ class Runner:
         tokens = as_ids(given.pop(name), name)
         positions, mask = np.broadcast_to(np.arange(tokens.shape[1]), tokens.shape), np.ones_like(tokens)
         if self.description.inputs:
-            session = self.session(len(tokens), self.encode(given)["last_hidden_state"], given.get("attention_mask"))
+            session = self.session(
+                len(tokens), self.encode(given)["last_hidden_state"], given.get("attention_mask")
+            )
         else:
             session, mask = self.session(len(tokens)), as_mask(given.pop("attention_mask", None), tokens)
             if (chosen := given.pop("position_ids", None)) is not None:
                 positions = np.broadcast_to(as_ids(chosen, "position_ids"), tokens.shape)
             if unknown := [name for name, value in given.items() if value is not None]:
-                raise Error(f"the compiled model takes input_ids, attention_mask and position_ids, but not {unknown[0]}")
+                raise Error(
+                    f"the compiled model takes input_ids, attention_mask and position_ids, not {unknown[0]}"
+                )
         return session.read(np.stack([tokens, positions, mask]), tokens.shape[1])

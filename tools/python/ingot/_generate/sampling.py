@@ -6,7 +6,9 @@ from torch import nn
 _BITS_OF_ONE = 0x3F800000
 
 
-def _scores(logits: torch.Tensor, history: torch.Tensor, bias: torch.Tensor, penalty: torch.Tensor) -> torch.Tensor:
+def _scores(
+    logits: torch.Tensor, history: torch.Tensor, bias: torch.Tensor, penalty: torch.Tensor
+) -> torch.Tensor:
     """`history` has the vocabulary's size where there is padding."""
     scores = logits[:, -1]
     vocabulary = scores.shape[1]
@@ -52,7 +54,9 @@ class Sample(nn.Module):
         weights = ((scores - scores.amax(1, keepdim=True)) / temperature).exp()
         torch._assert_async(weights.sum().isfinite(), "the logits hold NaN or leave no token to choose")
         everything = torch.tensor(float("inf"))
-        weights = _keep_largest(weights, torch.ones((), dtype=torch.int32), torch.where(top_k > 0, top_k, everything))
+        weights = _keep_largest(
+            weights, torch.ones((), dtype=torch.int32), torch.where(top_k > 0, top_k, everything)
+        )
         needed = torch.where(top_p < 1, top_p * weights.sum(1, keepdim=True), everything)
         weights = _keep_largest(weights, weights, needed)
         sums = torch.where(weights >= min_p, weights, 0).double().cumsum(1)

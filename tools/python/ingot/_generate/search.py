@@ -43,7 +43,9 @@ def search(
         np.float32,
     )
     ends, suppressed = settings.eos_token_id, settings.suppress_tokens
-    forced = {1: settings.forced_bos_token_id} | {most - 1: token for token in settings.forced_eos_token_id}
+    forced = {1: settings.forced_bos_token_id}
+    if settings.forced_eos_token_id:
+        forced[most - 1] = min(settings.forced_eos_token_id)
     begin = start + (start == 1 and settings.forced_bos_token_id is not None)
     padding = ends[0] if settings.pad_token_id is None and ends else settings.pad_token_id
     finished = np.zeros(session.rows, bool)

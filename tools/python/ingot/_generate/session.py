@@ -1,6 +1,7 @@
 """A KV cache, and the tokens whose keys and values it holds."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,8 @@ class Session:
         self._source = tuple(source)
         ports = self._entries["read"].inputs
         self._shapes = [
-            (int(port.shape[1]), int(port.shape[3])) for port in ports[_FIRST_CACHE_INPUT : len(ports) - len(source)]
+            (int(port.shape[1]), int(port.shape[3]))
+            for port in ports[_FIRST_CACHE_INPUT : len(ports) - len(source)]
         ]
         self._cache: tuple[Array, ...] = ()
         self._held = np.zeros((3, rows, 0), np.int64)
@@ -39,7 +41,7 @@ class Session:
 
     def _reallocate(self, capacity: int, rows: Array | slice) -> None:
         held = self._held[:, rows, : self.length]
-        grown = np.zeros((*held.shape[:2], capacity), np.int64)
+        grown: Any = np.zeros((*held.shape[:2], capacity), np.int64)
         grown[:, :, : self.length] = held
         # One block, because NumPy asks for huge pages only for a large one.
         ends = np.cumsum([held.shape[1] * heads * capacity * features for heads, features in self._shapes])
@@ -80,7 +82,9 @@ class Session:
         name = "read" if count > 1 else "step" if self.rows == 1 else "step_batch"
         tokens, positions = np.ascontiguousarray(self._held[:2, :, self.length : end])
         mask = np.ascontiguousarray(self._held[2, :, :end])
-        logits: Array = self._entries[name]._run_flat((tokens, positions, mask, wanted, *self._cache, *self._source))[0]
+        logits: Array = self._entries[name]._run_flat(
+            (tokens, positions, mask, wanted, *self._cache, *self._source)
+        )[0]
         self.length = end
         return logits
 

@@ -14,8 +14,19 @@ from .description import Description
 
 # These say how transformers computes, or matter only to beam search, and so change no token.
 _WITHOUT_EFFECT = frozenset(
-    ("use_cache", "cache_implementation", "cache_config", "max_cache_len", "compile_config", "disable_compile")
-    + ("prefill_chunk_size", "low_memory", "length_penalty", "early_stopping", "transformers_version")
+    (
+        "use_cache",
+        "cache_implementation",
+        "cache_config",
+        "max_cache_len",
+        "compile_config",
+        "disable_compile",
+        "prefill_chunk_size",
+        "low_memory",
+        "length_penalty",
+        "early_stopping",
+        "transformers_version",
+    )
 )
 _NEUTRAL = dict.fromkeys(
     ("num_beams", "num_beam_groups", "typical_p", "encoder_repetition_penalty", "guidance_scale"), 1
@@ -58,7 +69,9 @@ class Settings:
         for name in given.keys() - own.keys() - set(description.options):
             near = difflib.get_close_matches(name, description.options, 1)
             raise Error(f"generate has no argument {name}" + (f"; did you mean {near[0]}?" if near else ""))
-        stored = {name: value for name, value in description.generation.items() if name in description.options}
+        stored = {
+            name: value for name, value in description.generation.items() if name in description.options
+        }
         values = stored | dict(given)
         others = [
             name
@@ -73,7 +86,9 @@ class Settings:
             if own[name].default_factory is list:
                 chosen[name] = _ids(chosen[name])
         # None switches a filter off, where leaving it out means the default.
-        settings = cls(**chosen | ({"top_k": 0} if values.get("top_k", 0) is None else {}))
+        if values.get("top_k", 0) is None:
+            chosen["top_k"] = 0
+        settings = cls(**chosen)
         return settings, others + ["forced_eos_token_id"] * (len(settings.forced_eos_token_id) > 1)
 
     def check(self) -> None:
@@ -88,7 +103,9 @@ class Settings:
             require(name, Integral, 0, math.inf, "an integer of at least 0")
         require("repetition_penalty", Real, 1e-30, 1e30, "a positive number")
         if self.do_sample:
-            require("temperature", Real, 1e-30, 1e30, "a positive number; for greedy search, give do_sample=False")
+            require(
+                "temperature", Real, 1e-30, 1e30, "a positive number; for greedy search, give do_sample=False"
+            )
             require("top_p", Real, 0, 1, "from 0 to 1")
             require("min_p", Real, 0, 1, "from 0 to 1")
         elif self.num_return_sequences > 1:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -53,6 +54,13 @@ def tensors_of(cache: Any) -> list[torch.Tensor]:
     return [each for layer in cache.layers if layer.is_initialized for each in (layer.keys, layer.values)]
 
 
+@dataclass
+class _Encoded(BaseModelOutput):  # type: ignore[misc]
+    """A decoder with experts copies its encoder's routing into its own result."""
+
+    router_logits: None = None
+
+
 class Encoder(nn.Module):
     def __init__(self, model: Any, names: Sequence[str]) -> None:
         super().__init__()
@@ -74,7 +82,7 @@ class CrossAttention(nn.Module):
         cache = transformers.EncoderDecoderCache(transformers.DynamicCache(), transformers.DynamicCache())
         self.model(
             decoder_input_ids=torch.zeros(source.shape[0], 1, dtype=torch.int64),
-            encoder_outputs=BaseModelOutput(source),
+            encoder_outputs=_Encoded(source),
             use_cache=True,
             **{cache_keyword(self.model): cache},
         )
@@ -87,8 +95,8 @@ class CrossAttention(nn.Module):
 class Decoder(nn.Module):
     """Appends `tokens` to a KV cache, and gives the logits that follow those at the places `wanted`.
 
-    `mask` covers the earlier tokens too, and so says how far the cache is filled. With an encoder, its result,
-    its mask and the cross-attention's keys and values come after the cache.
+    `mask` covers the earlier tokens too, and so says how far the cache is filled. With an encoder, its
+    result, its mask and the cross-attention's keys and values come after the cache.
     """
 
     def __init__(self, model: Any, filled: Sequence[bool], masks_source: bool = False) -> None:
@@ -105,7 +113,7 @@ class Decoder(nn.Module):
         cross = _cache_over(crossed, [True] * (len(crossed) // 2), source.shape[1])
         return {
             "decoder_input_ids": tokens,
-            "encoder_outputs": BaseModelOutput(source),
+            "encoder_outputs": _Encoded(source),
             cache_keyword(self.model): transformers.EncoderDecoderCache(cache, cross),
         } | ({"attention_mask": source_mask} if self.masks_source else {})
 

@@ -100,7 +100,9 @@ def _require_plain_cache(model: Any) -> None:
     plain = {"DynamicLayer", "DynamicSlidingWindowLayer", "DummyLayer"}
     kinds = {type(layer).__name__ for layer in transformers.DynamicCache(config=model.config).layers} - plain
     if kinds or not takes(model, cache_keyword(model)) or not model._supports_default_dynamic_cache():
-        raise Error(f"its cache is not one of keys and values alone ({', '.join(sorted(kinds)) or 'its own kind'})")
+        raise Error(
+            f"its cache is not one of keys and values alone ({', '.join(sorted(kinds)) or 'its own kind'})"
+        )
 
 
 class _DecoderTracer:
@@ -135,13 +137,23 @@ class _DecoderTracer:
         tokens = _tokens(self.model, _BATCH, _COUNT)
         mask = torch.ones(_BATCH, _LENGTH, dtype=torch.int64)
         cache, (_, crossed) = self.empty_cache(_BATCH), self.encoded(_BATCH)
-        new, capacity, source = {0: _ROWS, 1: Dim("count", min=1, max=context)}, Dim("capacity", min=1), Dim("source", min=1)
+        new, capacity, source = (
+            {0: _ROWS, 1: Dim("count", min=1, max=context)},
+            Dim("capacity", min=1),
+            Dim("source", min=1),
+        )
         shapes = [{0: _ROWS, 2: capacity}] * len(cache)
         shapes += [{0: _ROWS, 2 if each.dim() == 4 else 1: source} for each in crossed]
         return _export(
             self.decoder,
             [tokens, torch.zeros_like(tokens), mask, torch.arange(_WANTED) % _COUNT, *cache, *crossed],
-            (new, new, {0: _ROWS, 1: Dim("length", min=1, max=context)}, {0: Dim("wanted", min=1)}, tuple(shapes)),
+            (
+                new,
+                new,
+                {0: _ROWS, 1: Dim("length", min=1, max=context)},
+                {0: Dim("wanted", min=1)},
+                tuple(shapes),
+            ),
         )
 
     def check(self, traced: Callable[..., torch.Tensor], rows: int, pieces: Sequence[int]) -> int:
@@ -154,7 +166,9 @@ class _DecoderTracer:
         for count in pieces:
             start, end = end, end + count
             positions, mask = torch.arange(start, end).repeat(rows, 1), torch.ones_like(tokens[:, :end])
-            logits = traced(tokens[:, start:end].clone(), positions, mask, torch.arange(count), *cache, *crossed)
+            logits = traced(
+                tokens[:, start:end].clone(), positions, mask, torch.arange(count), *cache, *crossed
+            )
             _require_same(logits, expected[:, start:end], "with a KV cache")
         return int(expected.shape[2])
 

@@ -18,7 +18,13 @@ from .weights import ReadWeights, read_weights
 _PREFIX = "base_model.model."
 _LORA_PART = re.compile(r"(.+)\.lora_(A\.weight|B\.weight|embedding_A|embedding_B|magnitude_vector)")
 # With these, the adapter is more than a sum onto the checkpoint's weights.
-_UNMERGEABLE = ("layer_replication", "alora_invocation_tokens", "use_qalora", "arrow_config", "target_parameters")
+_UNMERGEABLE = (
+    "layer_replication",
+    "alora_invocation_tokens",
+    "use_qalora",
+    "arrow_config",
+    "target_parameters",
+)
 _PLAIN_STARTS = (None, True, False, "gaussian", "eva", "orthogonal")
 
 
@@ -36,7 +42,9 @@ def _read_config(folder: Path) -> dict[str, Any]:
     if config.get("init_lora_weights") not in _PLAIN_STARTS:
         refused.append("init_lora_weights")
     if refused:
-        raise Error(f"{path}: {refused[0]} cannot be applied; merge the adapter with PEFT, and give those weights")
+        raise Error(
+            f"{path}: {refused[0]} cannot be applied; merge the adapter with PEFT, and give those weights"
+        )
     return config
 
 
@@ -76,7 +84,9 @@ def merge_adapter(folder: Path, program: Program, ports: Sequence[Port]) -> Read
     """Returns the weights that the adapter changes or replaces."""
     config = _read_config(folder)
     if not (held := program.recover_weights()):
-        raise Error("an adapter needs a model that was compiled with external_weights=True and has its weights")
+        raise Error(
+            "an adapter needs a model that was compiled with external_weights=True and has its weights"
+        )
     changed: dict[str, tuple[Array | None, str]] = {}
     modules: dict[str, dict[str, Array]] = {}
     for saved, array, dtype in read_weights(folder / "adapter_model.safetensors"):
@@ -88,7 +98,9 @@ def merge_adapter(folder: Path, program: Program, ports: Sequence[Port]) -> Read
         else:
             changed[name] = array, dtype
     known = {
-        name: (port, names) for port, names in zip(ports, program.names_of_weights(), strict=True) for name in names
+        name: (port, names)
+        for port, names in zip(ports, program.names_of_weights(), strict=True)
+        for name in names
     }
     for module, parts in modules.items():
         if (name := f"{module}.weight") not in known:
@@ -97,7 +109,9 @@ def merge_adapter(folder: Path, program: Program, ports: Sequence[Port]) -> Read
             raise Error(f"the adapter changes '{name}', but the model has no such weight{hint}")
         port, names = known[name]
         if len(names) > 1:
-            raise Error(f"the adapter changes '{name}', but the model holds {' and '.join(names)} as one weight")
+            raise Error(
+                f"the adapter changes '{name}', but the model holds {' and '.join(names)} as one weight"
+            )
         base = changed[name][0] if name in changed else held[port.name].view(storage_dtype(port.dtype))
         assert base is not None
         merged = _adapted(widen_bf16(base).reshape(tuple(map(int, port.shape))), parts, config, module)

@@ -115,7 +115,9 @@ class Model(EntryPoint):
 
     def _notes(self, table: int) -> Mapping[str, str]:
         notes = self._program.notes()[table].items()
-        return MappingProxyType({os.fsdecode(key): value.decode(errors="surrogateescape") for key, value in notes})
+        return MappingProxyType(
+            {os.fsdecode(key): value.decode(errors="surrogateescape") for key, value in notes}
+        )
 
     @cached_property
     def metadata(self) -> Mapping[str, str]:
