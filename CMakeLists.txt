@@ -23,8 +23,11 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
-# Without timestamps, ccache can share a precompiled header's users between checkouts.
-add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  # Without timestamps and the header's absolute path, ccache can share its users between build folders.
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:SHELL:-Xclang -fno-pch-timestamp>")
+  set(CMAKE_CXX_COMPILE_OPTIONS_USE_PCH -Xclang -include-pch -Xclang <PCH_FILE>)
+endif()
 
 # Every .cpp file under the current folder.
 function(ingot_glob_sources variable)
@@ -32,10 +35,15 @@ function(ingot_glob_sources variable)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
-# Parsing these is two fifths of a typical file's compile time.
-set(ingot_precompiled_headers
-  <algorithm> <array> <cmath> <filesystem> <functional> <map> <memory> <numeric> <optional> <ranges> <set> <span>
-  <string> <unordered_map> <unordered_set> <variant> <vector> <fmt/format.h> <fmt/ranges.h>)
+# Parsing these is two fifths of a typical file's compile time. More headers may follow the target's name.
+function(ingot_precompile_headers name)
+  set(headers
+    <algorithm> <array> <cmath> <filesystem> <functional> <map> <memory> <numeric> <optional> <ranges> <set> <span>
+    <string> <unordered_map> <unordered_set> <variant> <vector> <fmt/format.h> <fmt/ranges.h> ${ARGN})
+  target_precompile_headers(${name} PRIVATE ${headers})
+  # ccache hashes this in place of the precompiled header, which holds paths. It tracks the headers themselves too.
+  file(CONFIGURE OUTPUT CMakeFiles/${name}.dir/cmake_pch.hxx.pch.sum CONTENT "@headers@" @ONLY)
+endfunction()
 
 # A static library of the compiler, from every .cpp file under the current folder unless sources follow the name.
 function(ingot_add_library name)
@@ -45,7 +53,7 @@ function(ingot_add_library name)
   endif()
   add_library(${name} STATIC ${sources})
   if(name STREQUAL "ingot_ir")
-    target_precompile_headers(${name} PRIVATE ${ingot_precompiled_headers})
+    ingot_precompile_headers(${name})
   else()
     target_precompile_headers(${name} REUSE_FROM ingot_ir)
   endif()

@@ -12,7 +12,7 @@ target_link_libraries(ingot PRIVATE ingot_model ingot_artifact ingot_passes ingo
 target_link_libraries(ingot PRIVATE ingot_debug ingot_pt2_write ingot_rules ingot_static_library ingot_view)
 # Parsing a command line takes no time, but optimizing CLI11 does.
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
-target_precompile_headers(ingot PRIVATE ${ingot_precompiled_headers})
+ingot_precompile_headers(ingot)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS in_pytorch.py)
 file(READ in_pytorch.py script)
