@@ -31,7 +31,9 @@ constexpr auto kDTypes = std::to_array<DTypeInfo>({{"b8", 1},
                                                    {"f16", 2},
                                                    {"bf16", 2},
                                                    {"f32", 4},
-                                                   {"f64", 8}});
+                                                   {"f64", 8},
+                                                   {"c64", 8},
+                                                   {"c128", 16}});
 
 DTypeInfo infoOf(ingot_dtype dtype) {
   const auto index = static_cast<size_t>(dtype);

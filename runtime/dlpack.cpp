@@ -12,8 +12,8 @@ namespace {
 /// `kDLBool`, which older headers lack.
 constexpr int kBoolCode = 6;
 /// In the order of `ingot_dtype`.
-constexpr std::array<int, 10> kCodes = {kBoolCode, kDLUInt,  kDLInt,    kDLInt,   kDLInt,
-                                        kDLInt,    kDLFloat, kDLBfloat, kDLFloat, kDLFloat};
+constexpr std::array<int, 12> kCodes = {kBoolCode, kDLUInt,   kDLInt,   kDLInt,   kDLInt,     kDLInt,
+                                        kDLFloat,  kDLBfloat, kDLFloat, kDLFloat, kDLComplex, kDLComplex};
 
 ingot_dtype dtypeOf(DLDataType type) {
   for (size_t i = 0; i < kCodes.size(); ++i) {

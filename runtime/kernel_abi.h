@@ -6,9 +6,8 @@
 
 namespace ingot::abi {
 
-/// Version 2 changed only how CUDA kernels are launched, so artifacts for the CPU still ask for 1.
-inline constexpr uint32_t kVersion = 2;
-inline constexpr uint32_t kCpuVersion = 1;
+/// Version 2 changed how CUDA kernels are launched, and version 3 added `Helpers::sort`.
+inline constexpr uint32_t kVersion = 3;
 
 /// The arena, each weight, each state tensor and the scratch memory start on this boundary. Inputs and
 /// outputs are only aligned to their element size.
@@ -41,6 +40,8 @@ enum class MathFunction : uint8_t {
   Count
 };
 
+inline constexpr int kSortRoom = 4;
+
 struct KernelCall;
 
 struct Helpers {
@@ -49,6 +50,10 @@ struct Helpers {
   void (*fault)(const KernelCall* call, int64_t check, int64_t value, int64_t limit);
   /// Indexed by MathFunction. Functions of one argument ignore the second.
   double (*const* math)(double, double);
+  /// Finds the positions that sort `length` signed keys of 4 or 8 bytes stably, and stores at least the
+  /// `count` from place `first` on. `positions` has room for `kSortRoom * length`.
+  void (*sort)(const void* keys, int64_t keyBytes, int64_t length, int64_t first, int64_t count,
+               int64_t* positions);
 };
 
 struct KernelCall {

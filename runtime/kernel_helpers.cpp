@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "runtime/failure.h"
+#include "runtime/sort.h"
 
 namespace ingot::rt {
 namespace {
@@ -33,7 +34,7 @@ void reportFault(const abi::KernelCall* call, int64_t check, int64_t value, int6
   static_cast<Faults*>(call->owner)->report(check, value, limit);
 }
 
-constexpr abi::Helpers kHelpers = {.fault = reportFault, .math = kMath.data()};
+constexpr abi::Helpers kHelpers = {.fault = reportFault, .math = kMath.data(), .sort = sortRow};
 
 void fillIn(std::string& message, std::string_view placeholder, int64_t number) {
   for (size_t at = message.find(placeholder); at != std::string::npos; at = message.find(placeholder, at)) {

@@ -138,7 +138,7 @@ class Validator {
 
   void port(const format::Port& port) const {
     texts({port.name});
-    if (port.dtype > INGOT_F64) needsNewerRuntime("dtype", port.dtype);
+    if (port.dtype > INGOT_C128) needsNewerRuntime("dtype", port.dtype);
     if (port.dimensions.count > kMaxRank) needsNewerRuntime("rank", port.dimensions.count);
     require(port.device < m_.devices.size() && inside(port.dimensions, m_.dimensions.size()) &&
                 inside(port.aliases, m_.texts.size()),

@@ -36,7 +36,7 @@ class Tabulator {
   rt::Manifest run(const Contents& contents) {
     // Text 0, which records start with, is the empty string.
     text("");
-    m_.header.kernelAbi = contents.device == "cpu" ? abi::kCpuVersion : abi::kVersion;
+    m_.header.kernelAbi = abi::kVersion;
     m_.header.producer = text(ingot_version());
     m_.devices.push_back({.type = text(contents.device)});
     append(m_.kernels, contents.kernelNames,

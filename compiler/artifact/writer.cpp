@@ -36,10 +36,10 @@ runtime::Program load(const Contents& contents) {
   return runtime::Program::fromMemory(memory->bytes(), memory, INGOT_LOAD_TRUST_WEIGHTS);
 }
 
-static_assert(static_cast<int>(DType::Bool) == INGOT_BOOL && static_cast<int>(DType::F64) == INGOT_F64);
+static_assert(static_cast<int>(DType::Bool) == INGOT_BOOL && static_cast<int>(DType::C128) == INGOT_C128);
 
 ingot_dtype toRuntime(DType dtype) {
-  if (!isComputable(dtype)) fail("a compiled program cannot take or hold {} tensors", torchName(dtype));
+  if (!isSupported(dtype)) fail("a compiled program cannot take or hold {} tensors", torchName(dtype));
   return static_cast<ingot_dtype>(dtype);
 }
 

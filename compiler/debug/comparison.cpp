@@ -73,6 +73,7 @@ double relativeError(const Tensor& actual, const Tensor& expected) {
 }  // namespace
 
 std::vector<double> valuesOf(const Tensor& tensor) {
+  if (isComplex(tensor.dtype())) return kernels::readAll<double>(kernels::pairsOf(tensor));
   if (!isComputable(tensor.dtype())) fail("cannot read values of the dtype {}", torchName(tensor.dtype()));
   return kernels::readAll<double>(tensor);
 }

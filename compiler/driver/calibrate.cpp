@@ -46,7 +46,9 @@ std::vector<Observed> findProducts(const Graph& graph) {
   for (const auto& node : graph.nodes()) {
     const auto primitive = effects.purePrimitive(*node);
     const bool isImage = primitive == Primitive::Convolution;
-    if ((!isImage && primitive != Primitive::Matmul) || mathType(node->meta().dtype) != DType::F32) continue;
+    if ((!isImage && primitive != Primitive::Matmul) || mathType(node->meta().dtype) != DType::F32 ||
+        (!isImage && argument(*node, "exact").toBool()))
+      continue;
     const Tensor weight = weightOf(input(*node, isImage ? "weight" : "other"), constants);
     Node* operand = &input(*node, isImage ? "input" : "self");
     if (!weight.defined() || weight.numel() == 0 || (!isImage && weight.rank() != 2)) continue;

@@ -78,8 +78,7 @@ std::string_view codeOf(DType dtype) {
 }
 
 std::shared_ptr<Storage> withBytesSwapped(std::span<const std::byte> bytes, DType dtype) {
-  const bool isComplex = dtype == DType::C64 || dtype == DType::C128;
-  const auto width = static_cast<size_t>(byteSize(dtype) / (isComplex ? 2 : 1));
+  const auto width = static_cast<size_t>(byteSize(partType(dtype)));
   std::shared_ptr<Storage> storage = Storage::allocate(static_cast<int64_t>(bytes.size()));
   for (size_t i = 0; i < bytes.size(); i += width) {
     std::ranges::reverse_copy(bytes.subspan(i, width), storage->bytes.subspan(i).begin());

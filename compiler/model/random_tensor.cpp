@@ -7,6 +7,7 @@
 namespace ingot {
 
 void fillRandomly(Storage& storage, DType dtype, double low, double high, std::mt19937_64& generator) {
+  dtype = partType(dtype);
   if (!isComputable(dtype)) fail("cannot make up values of the dtype {}", torchName(dtype));
   const auto width = static_cast<size_t>(byteSize(dtype));
   for (size_t at = 0; at + width <= storage.bytes.size(); at += width) {

@@ -17,8 +17,8 @@ std::vector<artifact::Port> portsOf(const loop::Program& program, Buffer::Role r
         std::ranges::any_of(program.buffers, [&](const Buffer& other) { return other.finalValueOf == id; });
     const std::vector<std::string>& names = buffer.externalNames;
     ports.push_back({.name = names.empty() ? buffer.name : names.front(),
-                     .dtype = buffer.dtype,
-                     .sizes = buffer.sizes,
+                     .dtype = buffer.holdsComplex ? complexType(buffer.dtype) : buffer.dtype,
+                     .sizes = {buffer.sizes.begin(), buffer.sizes.end() - (buffer.holdsComplex ? 1 : 0)},
                      .written = written,
                      .number = buffer.number,
                      .aliases = {names.begin() + (names.empty() ? 0 : 1), names.end()}});

@@ -12,11 +12,14 @@
 namespace ingot {
 namespace {
 
-ScheduledEntry split(const EntryGraph& entry, const CompileOptions& options) {
-  ScheduledEntry result{.name = entry.name,
-                        .graph = options.externalWeights
-                                     ? toFunctionalPrimitives(withExternalWeights(*entry.graph))
-                                     : toFunctionalPrimitives(*entry.graph)};
+ScheduledEntry split(const EntryGraph& entry, const CompileOptions& options, const loop::Target& target) {
+  // Calibration needs straight code, and a GPU would wait for the host in each trip of a loop.
+  const bool unrolls = !options.samples.empty() || !target.readsPanels;
+  ScheduledEntry result{
+      .name = entry.name,
+      .graph = options.externalWeights
+                   ? toFunctionalPrimitives(withExternalWeights(*entry.graph), nullptr, unrolls)
+                   : toFunctionalPrimitives(*entry.graph, nullptr, unrolls)};
   result.graph.convention.inputTree = inputTreeWithLayouts(*entry.graph);
   if (hasControlFlow(result.graph)) result.control = splitControlFlow(result.graph);
   return result;
@@ -75,7 +78,7 @@ std::vector<ScheduledEntry> scheduleEntries(std::span<const EntryGraph> entries,
   States states;
   for (const EntryGraph& entry : entries) {
     inEntry(entry.name, [&] {
-      for (const Graph& graph : straightGraphsOf(result.emplace_back(split(entry, options))))
+      for (const Graph& graph : straightGraphsOf(result.emplace_back(split(entry, options, target))))
         collectStates(graph, states);
     });
   }

@@ -7,9 +7,15 @@
 #include "ir/kernels/kernels.h"
 #include "ir/primitives/primitive_rules.h"
 #include "ir/support/error.h"
+#include "ir/support/interruption.h"
 
 namespace ingot {
 namespace {
+
+Tensor viewOfPart(const Tensor& tensor, bool imaginary) {
+  const Tensor part = prim::slice(kernels::pairsOf(tensor), tensor.rank(), imaginary ? 1 : 0, 1);
+  return kernels::restrided(part, tensor.sizes(), {part.strides().begin(), part.strides().end() - 1});
+}
 
 void compute(Primitive primitive, const Args& args, const Tensor& result) {
   const auto tensor = [&](size_t i) { return args[i].toTensor(); };
@@ -45,6 +51,11 @@ void compute(Primitive primitive, const Args& args, const Tensor& result) {
                           .causal = args[5].toBool(),
                           .safe = args[7].toBool()});
       break;
+    case Complex:
+      kernels::copy(viewOfPart(result, false), tensor(0));
+      kernels::copy(viewOfPart(result, true), tensor(1));
+      break;
+    case Part: kernels::copy(result, viewOfPart(tensor(0), args[1].toBool())); break;
     case Assert:
       if (kernels::readAll<int64_t>(tensor(0))[0] == 0) fail("{}", args[1].toString());
       kernels::fill(result, true);
@@ -67,6 +78,17 @@ class DenseHandler : public Handler {
     const Tensor result = Tensor::allocate(std::move(inferred.meta));
     if (result.numel() != 0) compute(*op.primitive, args, result);
     return result;
+  }
+
+  std::vector<Tensor> loop(std::vector<Tensor> carried, const std::vector<Tensor>& operands,
+                           const LoopBody& body) override {
+    while (kernels::readAll<int64_t>(carried[0])[0] != 0) {
+      pollInterruption();
+      carried.insert(carried.end(), operands.begin(), operands.end());
+      carried = body(carried);
+    }
+    for (Tensor& value : carried) value = prim::copy(value, contiguousStrides(value.sizes()));
+    return carried;
   }
 
   Tensor generator() override {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "ir/dispatch/complex_parts.h"
 #include "ir/dispatch/storage_identity.h"
 #include "ir/dispatch/subclass_handler.h"
 #include "ir/support/error.h"
@@ -137,6 +138,9 @@ Arg dispatch(const Operator& op, const Args& args) {
   if (op.primitive == Primitive::Check) {
     prim::check(args[0].toSym(), args[1].toString());
     return {};
+  }
+  if (op.primitive && hasComplex(args)) {
+    if (const Tensor result = computeOnParts(*op.primitive, args); result.defined()) return result;
   }
   Handler& handler = chooseHandler(op.schema.target, args);
   if (!StorageChecks::enabled() || op.swapsStorage) return callHandler(handler, op, args);

@@ -9,6 +9,10 @@
 
 namespace ingot {
 
+/// From a loop's carried tensors, then its operands, to the next carried ones, with the same dtypes and
+/// sizes. It may use no other tensor.
+using LoopBody = std::function<std::vector<Tensor>(const std::vector<Tensor>& values)>;
+
 /// What calls mean under one dispatch key.
 class Handler {
  public:
@@ -27,6 +31,11 @@ class Handler {
   virtual Tensor withStrides(const Tensor& fresh, const Shape& strides) { return prim::copy(fresh, strides); }
   /// What `resize_` makes of `self`: the first elements of its storage, contiguous. `self` keeps its sizes.
   virtual Tensor resized(const Tensor& self, const Shape& sizes);
+  /// Runs `body` while the first carried tensor, a 0-d Bool, is true. The results are fresh and contiguous.
+  virtual std::vector<Tensor> loop(std::vector<Tensor> carried, const std::vector<Tensor>& operands,
+                                   const LoopBody& body) = 0;
+  /// Whether a recurrent layer of fixed length should be straight code, however long.
+  virtual bool unrollsSequences() const { return false; }
   /// The state that random operators read and advance (ir/dispatch/generator.h).
   virtual Tensor generator();
   /// The tensor that holds a plain tensor's values, if any does.

@@ -60,7 +60,7 @@ bool hasLayout(const Tensor& value, const TensorMeta& layout) {
 
 Tensor viewOf(const Tensor& source, ViewStep step, const Handler& handler) {
   const Tensor view = aliasOf(source, step.meta, handler);
-  functional(view).views.push_back(std::make_shared<const ViewStep>(std::move(step)));
+  extendChain(functional(view).views, std::move(step));
   return view;
 }
 
@@ -152,6 +152,17 @@ Arg Functionalizer::call(const Operator& op, const Args& args) {
   });
   if (isStorageView(op.schema.target)) return storageView(op, wrapped, *this);
   return op.primitive ? callPrimitive(op, wrapped) : callComposite(op, wrapped);
+}
+
+std::vector<Tensor> Functionalizer::loop(std::vector<Tensor> carried, const std::vector<Tensor>& operands,
+                                         const LoopBody& body) {
+  std::vector<Tensor> values = operands;
+  for (Tensor& value : values) value = unwrap(value);
+  for (Tensor& value : carried) value = unwrap(value);
+  const HandlerScope scope(*inner_);
+  carried = inner_->loop(std::move(carried), values, body);
+  for (Tensor& value : carried) value = wrap(value);
+  return carried;
 }
 
 Tensor Functionalizer::generator() { return inner_->generator(); }

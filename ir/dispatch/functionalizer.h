@@ -30,6 +30,8 @@ class Functionalizer : public Handler {
   Arg call(const Operator& op, const Args& args) override;
   bool addGuard(const Guard& guard) override { return inner_->addGuard(guard); }
   std::optional<std::string> newSymbol() override { return inner_->newSymbol(); }
+  std::vector<Tensor> loop(std::vector<Tensor> carried, const std::vector<Tensor>& operands,
+                           const LoopBody& body) override;
   Tensor generator() override;
   Tensor withStrides(const Tensor& fresh, const Shape& strides) override;
   Tensor readable(const Tensor& tensor) override { return inner_->readable(unwrap(tensor)); }

@@ -26,6 +26,13 @@ class MetaHandler : public Handler {
                                result.isView ? args[0].toTensor().storage() : nullptr);
   }
 
+  std::vector<Tensor> loop(std::vector<Tensor> carried, const std::vector<Tensor>& /*operands*/,
+                           const LoopBody& /*body*/) override {
+    for (Tensor& value : carried)
+      value = Tensor::withoutData(TensorMeta::contiguous(value.dtype(), value.sizes(), value.device()));
+    return carried;
+  }
+
   Tensor generator() override { return Tensor::withoutData(newGenerator().meta()); }
 
   Tensor resized(const Tensor& self, const Shape& sizes) override {

@@ -122,6 +122,10 @@ void OperatorTable::addPrimitive(Primitive primitive) {
   operators_.find(targetOf(primitive))->second.primitive = primitive;
 }
 
+void OperatorTable::changeEach(const std::function<void(Operator&)>& change) {
+  for (auto& [target, op] : operators_) change(op);
+}
+
 const Operator* OperatorTable::find(std::string_view target) const {
   const auto found = operators_.find(target);
   return found == operators_.end() ? nullptr : &found->second;

@@ -106,6 +106,8 @@ class OperatorTable {
   /// For families of operators that share one body.
   Entry addUntyped(std::string_view schema, std::function<Arg(const Args&)> body);
   void addPrimitive(Primitive primitive);
+  /// Lets `change` replace the bodies of the operators so far.
+  void changeEach(const std::function<void(Operator&)>& change);
 
   /// By a node's target; null if unknown.
   const Operator* find(std::string_view target) const;

@@ -80,7 +80,11 @@ Tensor scatter(const Tensor& self, const std::vector<Tensor>& indices, const Ten
 }
 
 Tensor matmul(const Tensor& self, const Tensor& other) {
-  return apply(Primitive::Matmul, {self, other, false});
+  return apply(Primitive::Matmul, {self, other, false, false});
+}
+
+Tensor exactMatmul(const Tensor& self, const Tensor& other) {
+  return apply(Primitive::Matmul, {self, other, false, true});
 }
 
 Tensor convolution(const Tensor& input, const Tensor& weight, const Dims& stride, const Dims& dilation,
@@ -92,6 +96,10 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, co
                  double scale, bool causal, const Tensor& kept, bool safe) {
   return apply(Primitive::Attention, {query, key, value, bias, scale, causal, kept, safe});
 }
+
+Tensor complex(const Tensor& real, const Tensor& imag) { return apply(Primitive::Complex, {real, imag}); }
+
+Tensor part(const Tensor& self, bool imaginary) { return apply(Primitive::Part, {self, imaginary}); }
 
 Tensor assertTrue(const Tensor& condition, const std::string& message) {
   return apply(Primitive::Assert, {condition, message});

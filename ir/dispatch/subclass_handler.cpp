@@ -27,6 +27,11 @@ class SubclassHandler : public Handler {
     fail("the subclass {} has no rule for {}", candidates.front().definition().name, op.schema.target);
   }
 
+  std::vector<Tensor> loop(std::vector<Tensor> /*carried*/, const std::vector<Tensor>& /*operands*/,
+                           const LoopBody& /*body*/) override {
+    fail("an operator that runs as a loop is not supported under vmap; give it the whole batch");
+  }
+
   /// A subclass's strides are whatever its rule says.
   Tensor withStrides(const Tensor& fresh, const Shape& /*strides*/) override { return fresh; }
 };

@@ -160,6 +160,19 @@ Tensor undoSteps(const Tensor& base, const TensorMeta& layout, const ViewChain& 
 
 }  // namespace
 
+void extendChain(ViewChain& chain, ViewStep step) {
+  constexpr size_t kLongestKept = 8;
+  if (chain.size() >= kLongestKept) {
+    const auto first = asAffine(*chain.back(), chain[chain.size() - 2]->meta.sizes);
+    if (const auto second = asAffine(step, chain.back()->meta.sizes); first && second) {
+      const AffineMap both = compose(*first, *second);
+      step = {Primitive::Affine, {Arg(), both.sizes, both.offsets, both.steps}, std::move(step.meta)};
+      chain.pop_back();
+    }
+  }
+  chain.push_back(std::make_shared<const ViewStep>(std::move(step)));
+}
+
 Tensor applyViews(Tensor base, std::span<const ViewChain::value_type> chain) {
   return chain.empty() ? base : reinterpreted(applySteps(base, chain), chain.back()->meta.dtype);
 }

@@ -21,6 +21,9 @@ struct ViewStep {
 
 using ViewChain = std::vector<std::shared_ptr<const ViewStep>>;
 
+/// Adds a step. A long chain's affine steps are merged, because each write rebuilds its views from the base.
+void extendChain(ViewChain& chain, ViewStep step);
+
 Tensor applyViews(Tensor base, std::span<const ViewChain::value_type> chain);
 
 /// What `base` holds after `value` is written to the end of the chain. `layout` is the base's metadata in

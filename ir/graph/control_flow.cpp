@@ -6,7 +6,6 @@ namespace ingot {
 namespace {
 
 constexpr std::string_view kCond = "higher_order.cond";
-constexpr std::string_view kWhileLoop = "higher_order.while_loop";
 
 const Graph* subgraphOf(const Graph& owner, const Arg& arg, size_t inputs) {
   const auto found = arg.is<Node*>() ? owner.subgraphs.find(arg.toNode()->target) : owner.subgraphs.end();

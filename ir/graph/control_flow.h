@@ -7,6 +7,8 @@
 
 namespace ingot {
 
+inline constexpr std::string_view kWhileLoop = "higher_order.while_loop";
+
 struct ControlCall {
   enum class Kind : uint8_t { Cond, WhileLoop };
   Kind kind = Kind::Cond;

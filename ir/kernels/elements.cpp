@@ -105,6 +105,16 @@ Tensor scalarTensor(const Scalar& value, DType dtype) {
   return tensor;
 }
 
+Tensor pairsOf(const Tensor& tensor) {
+  TensorMeta meta = tensor.meta();
+  meta.dtype = partType(meta.dtype);
+  meta.offset *= 2;
+  for (Sym& stride : meta.strides) stride *= 2;
+  meta.sizes.emplace_back(2);
+  meta.strides.emplace_back(1);
+  return Tensor::fromStorage(std::move(meta), tensor.storage());
+}
+
 Tensor restrided(const Tensor& tensor, Shape sizes, Shape strides) {
   TensorMeta meta = tensor.meta();
   meta.sizes = std::move(sizes);

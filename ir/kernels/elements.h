@@ -24,6 +24,9 @@ Tensor scalarTensor(const Scalar& value, DType dtype);
 /// Another view of a dense tensor's storage, with the same first element.
 Tensor restrided(const Tensor& tensor, Shape sizes, Shape strides);
 
+/// A dense complex tensor as a view of reals, with the two parts along a new last dimension.
+Tensor pairsOf(const Tensor& tensor);
+
 /// The elements in row-major order, after broadcasting to `sizes`. `T` is double or int64_t.
 template <typename T>
 std::vector<T> readAll(const Tensor& tensor, const Shape& sizes);

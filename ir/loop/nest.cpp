@@ -14,7 +14,9 @@ void forEachOperand(Self& nest, const Visit& visit) {
   const auto ifAny = [&](auto&... operands) { ((operands ? visit(*operands) : void()), ...); };
   if (auto* reduce = std::get_if<Reduce>(&nest.form)) visit(reduce->element);
   if (auto* scan = std::get_if<Scan>(&nest.form)) visit(scan->element);
-  if (auto* sort = std::get_if<Sort>(&nest.form)) visit(sort->key);
+  if (auto* sort = std::get_if<Sort>(&nest.form)) {
+    for (auto* operand : {&sort->key, &sort->first, &sort->count}) visit(*operand);
+  }
   if (auto* product = std::get_if<Contraction>(&nest.form)) {
     for (auto* operand : {&product->left, &product->right}) visit(operand->value);
     ifAny(product->condition, product->groupScale, product->groupStart);

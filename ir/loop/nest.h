@@ -31,10 +31,16 @@ struct Scan {
   bool operator==(const Scan&) const = default;
 };
 
-/// The one store receives, along the one serial axis, the positions that sort the keys.
+/// The one store receives, along the one serial axis, the positions that sort the keys stably. Its rows are
+/// dense, and have room for `kRoom` times as many, which the sort may use.
 struct Sort {
-  bool descending = false;
+  static constexpr int kRoom = 4;
+
+  /// A direct load of I32 or I64 from dense rows.
   Expr key;
+  /// Only `count` places from `first` on need be right.
+  Expr first;
+  Expr count;
   bool operator==(const Sort&) const = default;
 };
 

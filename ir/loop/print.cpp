@@ -48,9 +48,7 @@ class NestPrinter {
     if constexpr (requires { form.combiner; }) return call(name(form.combiner), {form.element});
     return "";
   }
-  std::string resultOf(const Sort& sort) {
-    return call(sort.descending ? "descending" : "ascending", {sort.key});
-  }
+  std::string resultOf(const Sort& sort) { return call("order", {sort.key, sort.first, sort.count}); }
   std::string resultOf(const HostCall& host) { return call(host.callee, nest_.operands()); }
 
   std::string resultOf(const Contraction& form) {

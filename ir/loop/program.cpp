@@ -80,10 +80,23 @@ Shape unflatten(const Sym& position, const Shape& extents) {
 
 int64_t estimate(const Sym& size) {
   static constexpr int64_t kTypicalSize = 128;
+  constexpr int64_t kCoarseStep = 33;
   const auto typical = [](const Atom& leaf) {
     return std::max(leaf.range.min, std::min(kTypicalSize, leaf.range.max));
   };
-  return ingot::substitute(size, typical).value();
+  int64_t total = size.constantTerm();
+  for (const Term& term : size.terms()) {
+    Sym part = term.coefficient;
+    for (const auto& factor : term.factors) {
+      const Sym value = ingot::substitute(Sym::of(factor), typical);
+      // A length such as `samples // 320` shows that its symbol is far larger than the typical one.
+      const bool isCoarse = factor->kind == Atom::Kind::FloorDiv && factor->b.isConstant() &&
+                            factor->b.value() >= kCoarseStep && value.value() < kTypicalSize;
+      part *= isCoarse ? Sym(typical(*factor)) : value;
+    }
+    total = (total + part).value();
+  }
+  return total;
 }
 
 int64_t estimatePoints(std::span<const Sym> axes) { return estimate(countOf(axes)); }

@@ -24,6 +24,9 @@ struct Buffer {
   std::vector<std::string> externalNames;
   /// For an input that is an integer and not a tensor, that integer.
   std::optional<Sym> number;
+  /// For an input or an output: its last dimension pairs the parts of what the caller sees as complex
+  /// numbers.
+  bool holdsComplex = false;
   /// The input or state whose final value this is. Until re-inplacing, nothing writes those directly, so
   /// that nests can be reordered freely.
   std::optional<BufferId> finalValueOf;

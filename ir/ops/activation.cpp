@@ -18,7 +18,7 @@ OperatorTable::Entry addActivation(OperatorTable& table, std::string_view name,
   return addUnary(table, name, [body](const Tensor& self) { return activate(self, body); });
 }
 
-Tensor hardTanh(const Tensor& self, const Scalar& low, const Scalar& high) {
+Tensor hardTanh(const Tensor& self, const Tensor& low, const Tensor& high) {
   return limited(self, low, high, self.dtype());
 }
 
@@ -32,9 +32,10 @@ Tensor gaussianUnit(const Tensor& self, const std::string& approximate) {
   });
 }
 
-Tensor exponentialUnit(const Tensor& self, double alpha, double scale, double inputScale) {
+Tensor exponentialUnit(const Tensor& self, const Tensor& alpha, const Tensor& scale,
+                       const Tensor& inputScale) {
   return activate(self, [&](const Tensor& x) {
-    return where(gt(x, 0), x * scale, expm1(x * inputScale) * (alpha * scale));
+    return where(gt(x, 0), x * scale, expm1(x * inputScale) * alpha * scale);
   });
 }
 
@@ -49,7 +50,7 @@ Tensor parametricRelu(const Tensor& self, const Tensor& weight) {
   return leakyRelu(self, along(weight, 1, self.rank()));
 }
 
-Tensor softPlus(const Tensor& self, double beta, double threshold) {
+Tensor softPlus(const Tensor& self, const Tensor& beta, const Tensor& threshold) {
   return activate(
       self, [&](const Tensor& x) { return where(gt(x * beta, threshold), x, log1p(exp(x * beta)) / beta); });
 }
@@ -108,7 +109,7 @@ void addRectifiers(OperatorTable& table) {
            })
       .inPlace();
   table.add("aten::hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor",
-            [](const Tensor& x, double limit) { return where(le(abs(x), limit), 0, x); });
+            [](const Tensor& x, const Tensor& limit) { return where(le(abs(x), limit), 0, x); });
   table.add("aten::softshrink(Tensor self, Scalar lambd=0.5) -> Tensor",
             [](const Tensor& self, double limit) {
               return activate(self, [&](const Tensor& x) { return x - widen(clamp(self, -limit, limit)); });
@@ -132,7 +133,10 @@ void addSmoothActivations(OperatorTable& table) {
       .inPlace();
   table
       .add("aten::celu(Tensor self, Scalar alpha=1.0) -> Tensor",
-           [](const Tensor& x, double alpha) { return exponentialUnit(x, alpha, 1, 1 / alpha); })
+           [](const Tensor& self, const Tensor& alpha) {
+             return activate(self,
+                             [&](const Tensor& x) { return where(gt(x, 0), x, expm1(x / alpha) * alpha); });
+           })
       .inPlace();
   addUnary(table, "selu", [](const Tensor& x) {
     return exponentialUnit(x, 1.6732632423543772, 1.0507009873554805, 1);

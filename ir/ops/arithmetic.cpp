@@ -17,27 +17,27 @@ Tensor apply(ScalarOp op, const Tensor& a, const Tensor& b) {
 
 DType floatResultType(const Tensor& a, const Tensor& b) { return floatType(resultType({a, b})); }
 
-Tensor addScaled(ScalarOp op, const Tensor& self, const Tensor& other, const Scalar& alpha) {
+Tensor addScaled(ScalarOp op, const Tensor& self, const Tensor& other, const Tensor& alpha) {
   const DType type = resultType({self, other});
-  if (alpha.is(1)) return pointwise(op, {self, other}, type);
-  if (!isFloat(type) && isFloat(alpha.dtype()))
+  if (alpha.isNumber() && alpha.number().is(1)) return pointwise(op, {self, other}, type);
+  if (floatType(type) != type && isFloat(alpha.dtype()))
     fail("alpha must be an integer for {} tensors", torchName(type));
   const Tensor scaled = pointwise(ScalarOp::Mul, {widen(other, type), widen(alpha, type)}, mathType(type));
   return convert(pointwise(op, {widen(self, type), scaled}, mathType(type)), type);
 }
 
-Tensor add(const Tensor& self, const Tensor& other, const Scalar& alpha) {
+Tensor add(const Tensor& self, const Tensor& other, const Tensor& alpha) {
   return addScaled(ScalarOp::Add, self, other, alpha);
 }
 
-Tensor subtract(const Tensor& self, const Tensor& other, const Scalar& alpha) {
+Tensor subtract(const Tensor& self, const Tensor& other, const Tensor& alpha) {
   if (self.dtype() == DType::Bool || other.dtype() == DType::Bool) {
     fail("cannot subtract with a bool tensor; use ^, ~ or logical_not");
   }
   return addScaled(ScalarOp::Sub, self, other, alpha);
 }
 
-Tensor subtractFrom(const Tensor& subtrahend, const Tensor& minuend, const Scalar& alpha) {
+Tensor subtractFrom(const Tensor& subtrahend, const Tensor& minuend, const Tensor& alpha) {
   return subtract(minuend, subtrahend, alpha);
 }
 
@@ -127,8 +127,9 @@ Tensor power(const Tensor& base, const Tensor& exponent) {
   return compute(type, base, exponent, integerPower);
 }
 
-Tensor powerByNumber(const Tensor& base, const Scalar& exponent) {
-  if (exponent.isSymbolic()) return power(base, exponent);
+Tensor powerByNumber(const Tensor& base, const Tensor& given) {
+  if (!given.isNumber() || given.number().isSymbolic()) return power(base, given);
+  const Scalar& exponent = given.number();
   const DType type = resultType({base, exponent});
   if (exponent.is(0)) return fullLike(convert(base, type), 1);
   if (exponent.is(1)) return fresh(convert(base, type));
@@ -158,7 +159,7 @@ Tensor interpolate(const Tensor& self, const Tensor& end, const Tensor& weight) 
   return convert(where(nearStart, a, b) + ((b - a) * where(nearStart, t, t - 1)), type);
 }
 
-Tensor addCombined(ScalarOp op, const Tensor& self, const Tensor& a, const Tensor& b, const Scalar& value) {
+Tensor addCombined(ScalarOp op, const Tensor& self, const Tensor& a, const Tensor& b, const Tensor& value) {
   const DType type = resultType({self, a, b});
   if (op == ScalarOp::Div && !isFloat(type)) fail("addcdiv does not divide integers");
   return convert(
@@ -214,13 +215,13 @@ void addFloatFunctions(OperatorTable& table) {
   table.add("aten::lerp.Tensor(Tensor self, Tensor end, Tensor weight) -> Tensor", interpolate).inPlace();
   table
       .add("aten::addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor",
-           [](const Tensor& self, const Tensor& a, const Tensor& b, const Scalar& value) {
+           [](const Tensor& self, const Tensor& a, const Tensor& b, const Tensor& value) {
              return addCombined(ScalarOp::Mul, self, a, b, value);
            })
       .inPlace();
   table
       .add("aten::addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor",
-           [](const Tensor& self, const Tensor& a, const Tensor& b, const Scalar& value) {
+           [](const Tensor& self, const Tensor& a, const Tensor& b, const Tensor& value) {
              return addCombined(ScalarOp::Div, self, a, b, value);
            })
       .inPlace();

@@ -156,6 +156,43 @@ Tensor maxPoolBackward(const Tensor& gradient, const Tensor& x, Ignored /*kernel
       x.sizes());
 }
 
+/// Spreads each window's share over its elements, as a transposed convolution with a kernel of ones does.
+Tensor averagePoolBackward(const Tensor& gradient, const Tensor& x, const Dims& givenKernel,
+                           const Dims& givenStride, const Dims& givenPadding, bool ceils, bool countsPadding,
+                           const Arg& divisor) {
+  const Dims kernel = perDimension(givenKernel, 2, "the kernel size");
+  const Dims stride = givenStride.empty() ? kernel : perDimension(givenStride, 2, "the stride");
+  const Dims padding = perDimension(givenPadding, 2, "the padding");
+  const Tensor plane = prim::full(joined({1}, trailingSizes(x, 2)), 1, mathType(x.dtype()), x.device());
+  const auto pooled = [&](const Arg& by) {
+    return call("aten.avg_pool2d.default", {plane, kernel, stride, padding, ceils, countsPadding, by})
+        .toTensor();
+  };
+  const Tensor shares = widen(gradient) * (pooled(divisor) / pooled(1));
+  const Tensor planes =
+      reshaped(shares, joined({product(leadingSizes(x, x.rank() - 2)), 1}, trailingSizes(gradient, 2)));
+  const Tensor ones = prim::full({1, 1, kernel[0], kernel[1]}, 1, planes.dtype(), x.device());
+  const Tensor spread = call("aten.conv_transpose2d.input", {planes, ones, Arg(), stride}).toTensor();
+  const Shape after = {0, 0, x.size(-2) + padding[0] - spread.size(2),
+                       x.size(-1) + padding[1] - spread.size(3)};
+  return inFormat(
+      convert(reshaped(padOrCrop(spread, {0, 0, -padding[0], -padding[1]}, after, 0), x.sizes()), x.dtype()));
+}
+
+Tensor adaptivePoolBackward(const Tensor& gradient, const Tensor& x) {
+  const auto shares = [&](int64_t dim) {
+    const Tensor windows = along(arange(gradient.size(dim), x.device()), 0, 2);
+    const Tensor places = arange(x.size(dim), x.device());
+    const Tensor first = floorDivide(windows * x.size(dim), gradient.size(dim));
+    const Tensor end =
+        floorDivide(((windows + 1) * x.size(dim)) + (gradient.size(dim) - 1), gradient.size(dim));
+    return convert(ge(places, first) & lt(places, end), mathType(x.dtype())) / (end - first);
+  };
+  return convert(
+      prim::exactMatmul(transpose(shares(-2), 0, 1), prim::exactMatmul(widen(gradient), shares(-1))),
+      x.dtype());
+}
+
 constexpr int64_t kNoReduction = 0;
 constexpr int64_t kMean = 1;
 
@@ -243,6 +280,12 @@ void addActivations(OperatorTable& table) {
 
 void addBackwardOperators(OperatorTable& table) {
   addActivations(table);
+  table.add(
+      "aten::avg_pool2d_backward(Tensor grad_output, Tensor self, int[2] kernel_size, int[2] stride, int[2] "
+      "padding, bool ceil_mode, bool count_include_pad, int? divisor_override) -> Tensor",
+      averagePoolBackward);
+  table.add("aten::_adaptive_avg_pool2d_backward(Tensor grad_output, Tensor self) -> Tensor",
+            adaptivePoolBackward);
   table.add(
       "aten::native_layer_norm_backward(Tensor grad_out, Tensor input, SymInt[] normalized_shape, Tensor "
       "mean, Tensor rstd, Tensor? weight, Tensor? bias, bool[3] output_mask) -> (Tensor, Tensor, Tensor)",

@@ -93,9 +93,34 @@ void addOrder(OperatorTable& table) {
              modifiedSecondKind<kOrder, true>, "x");
 }
 
+/// Power series near zero, and asymptotic expansions beyond.
+Tensor airy(const Tensor& x) {
+  std::vector<double> even = {0.355028053887817239};
+  std::vector<double> odd = {-0.258819403792806798};
+  std::vector<double> expansion = {1};
+  std::array<std::vector<double>, 2> alternating = {{{1}, {}}};
+  for (int k = 1; k < 30; ++k) {
+    even.push_back(even.back() / (3 * k * ((3 * k) - 1)));
+    odd.push_back(odd.back() / (3 * k * ((3 * k) + 1)));
+    if (k >= 18) continue;
+    expansion.push_back(expansion.back() * ((6 * k) - 5) * ((6 * k) - 3) * ((6 * k) - 1) /
+                        (216.0 * k * ((2 * k) - 1)));
+    alternating.at(k % 2).push_back(expansion.back());
+  }
+  const Tensor phase = abs(x) * sqrt(abs(x)) * (2.0 / 3);
+  const Tensor height = std::numbers::inv_sqrtpi / sqrt(sqrt(abs(x)));
+  const Tensor step = -1 / (phase * phase);
+  const Tensor waves = (cos(phase - (std::numbers::pi / 4)) * polynomial(step, alternating[0])) +
+                       (sin(phase - (std::numbers::pi / 4)) * polynomial(step, alternating[1]) / phase);
+  const Tensor decay = exp(-phase) / 2 * polynomial(-1 / phase, expansion);
+  const Tensor near = polynomial(x * x * x, even) + (x * polynomial(x * x * x, odd));
+  return where(isInf(x), kNan, where(lt(x, -7), height * waves, where(gt(x, 5.5), height * decay, near)));
+}
+
 }  // namespace
 
 void addBesselOperators(OperatorTable& table) {
+  addSpecial(table, "special_airy_ai", airy, "x");
   addOrder<0>(table);
   addOrder<1>(table);
   addSpecial(table, "i0", modifiedFirstKind<0, false>).inPlace();

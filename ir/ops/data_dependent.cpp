@@ -10,8 +10,9 @@ Tensor nonzeroPositions(const Tensor& self) {
   if (self.numel() == 0) return prim::iota(0, self.device());
   const Tensor chosen = flatten(convert(self, DType::Bool));
   const Sym count = prim::readSize(sum(chosen), {.min = 0, .max = bounds(self.numel()).max});
-  // The other elements all go to one extra place.
-  const Tensor places = where(chosen, cumsum(chosen, 0) - 1, count);
+  // Each other element goes to the place of the next chosen one, which replaces it, or to one extra place.
+  const Tensor ones = convert(chosen, provenLessEqual(self.numel(), INT32_MAX) ? DType::I32 : DType::I64);
+  const Tensor places = convert(prim::scan(ones, Combiner::Sum, 0) - ones, DType::I64);
   const Tensor positions = prim::scatter(prim::full({count + 1}, 0, DType::I64, self.device()), {places},
                                          prim::iota(self.numel(), self.device()), std::nullopt, false);
   return prim::slice(positions, 0, 0, count);
@@ -71,7 +72,8 @@ Tensor countValues(const Tensor& self, const Tensor& weights, const Sym& least) 
   requireRank(self, 1);
   if (!isInteger(self.dtype())) fail("the input must be integers but is {}", torchName(self.dtype()));
   const Tensor values = convert(self, DType::I64);
-  const Sym bins = prim::readSize(amax(prim::pad(values + 1, {0}, {1}, least)));
+  const Tensor largest = amax(provenLess(0, values.size(0)) ? values : prim::pad(values, {0}, {1}, -1));
+  const Sym bins = prim::readSize(maximum(largest + 1, least));
   DType type = DType::I64;
   if (weights.defined()) type = weights.dtype() == DType::F32 ? DType::F32 : DType::F64;
   return prim::scatter(prim::full({bins}, 0, type, self.device()), {values},

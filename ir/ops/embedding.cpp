@@ -10,8 +10,12 @@ constexpr int64_t kMaxMode = 2;
 
 /// Each index's bag, or `bagCount` for one that belongs to none.
 Tensor bagsOf(const Tensor& indices, const Tensor& offsets, const Sym& bagCount, int64_t paddingIndex) {
-  const Tensor places = arange(indices.size(0), indices.device());
-  const Tensor bags = call("aten.bucketize.Tensor", {places, offsets}, {{"right", true}}).toTensor() - 1;
+  const Sym count = indices.size(0);
+  const Tensor starts =
+      prim::scatter(prim::full({count + 1}, 0, DType::I64, indices.device()),
+                    {minimum(convert(offsets, DType::I64), count)},
+                    prim::full(offsets.sizes(), 1, DType::I64, indices.device()), Combiner::Sum, false);
+  const Tensor bags = narrow(cumsum(starts, 0), 0, 0, count) - 1;
   return paddingIndex < 0 ? bags : where(eq(indices, paddingIndex), bagCount, bags);
 }
 

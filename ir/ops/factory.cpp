@@ -8,7 +8,8 @@ namespace {
 
 /// `value` is a number, or a float that depends on sizes or data, which is a tensor.
 Tensor full(const Shape& sizes, const Tensor& value, const Options& options) {
-  const DType type = options.dtype.value_or(value.isNumber() ? resultType({value}) : DType::F32);
+  const DType type =
+      options.dtype.value_or(value.isNumber() || isComplex(value.dtype()) ? resultType({value}) : DType::F32);
   if (!value.isNumber())
     return fresh(expanded(convert(value, type), sizes), options.format.value_or(MemoryFormat::Contiguous));
   requireFits(value.number(), type);
@@ -55,6 +56,14 @@ std::optional<Sym> wholeNumber(const Scalar& value) {
   return value.toSym();
 }
 
+Sym countUpTo(double start, const Sym& end, double step) {
+  constexpr int kDenominator = 1024;
+  const std::optional<Sym> first = wholeNumber(start * kDenominator);
+  const std::optional<Sym> stride = wholeNumber(step * kDenominator);
+  if (first && stride && step > 0) return ceilDiv((end * kDenominator) - *first, *stride);
+  return prim::readSize(prim::map(ScalarOp::Ceil, {(convert(end, DType::F64) - start) / step}, DType::F64));
+}
+
 Tensor range(const Scalar& start, const Scalar& end, const Scalar& step, const Options& options) {
   if (step.is(0)) fail("the step must not be zero");
   const DType type = options.dtype.value_or(sumType(resultType({start, end, step})));
@@ -69,6 +78,11 @@ Tensor range(const Scalar& start, const Scalar& end, const Scalar& step, const O
     return convert(progression(*first, *stride, count, DType::I64, options.device), type);
   }
   if (!isFloat(type)) fail("a range of {} needs whole numbers as its bounds and step", torchName(type));
+  if (end.isSymbolic()) {
+    return convert(progression(start, step, countUpTo(start.toDouble(), end.toSym(), step.toDouble()),
+                               DType::F64, options.device),
+                   type);
+  }
   const double steps = (end.toDouble() - start.toDouble()) / step.toDouble();
   if (steps < 0)
     fail("a step of {} does not lead from {} to {}", step.toDouble(), start.toDouble(), end.toDouble());

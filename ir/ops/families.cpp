@@ -3,6 +3,12 @@
 namespace ingot {
 namespace ops {
 
+std::string_view plainName(std::string_view target) {
+  target.remove_prefix(target.find('.') + 1);
+  target = target.substr(0, target.find('.'));
+  return target.ends_with('_') ? target.substr(0, target.size() - 1) : target;
+}
+
 OperatorTable::Entry addUnary(OperatorTable& table, std::string_view name,
                               std::function<Tensor(const Tensor&)> body) {
   return table.addUntyped(fmt::format("aten::{}(Tensor self) -> Tensor", name),
@@ -26,6 +32,21 @@ OperatorTable::Entry addBinaryOverloads(OperatorTable& table, std::string_view n
 }  // namespace ops
 
 void addAtenOperators(OperatorTable& table) {
+  ops::addCopyOperators(table);
+  ops::addEinsumOperators(table);
+  ops::addFactoryOperators(table);
+  ops::addFourierOperators(table);
+  ops::addIndexingOperators(table);
+  ops::addJoinOperators(table);
+  ops::addMatmulOperators(table);
+  ops::addPaddingOperators(table);
+  ops::addSizeOperators(table);
+  ops::addSplitOperators(table);
+  ops::addViewOperators(table);
+  // Those only move, add and multiply elements, or were written for complex numbers.
+  std::set<std::string, std::less<>> generic;
+  for (const auto& [target, op] : table.operators()) generic.emplace(ops::plainName(target));
+
   ops::addActivationOperators(table);
   ops::addArithmeticOperators(table);
   ops::addAttentionOperators(table);
@@ -33,24 +54,22 @@ void addAtenOperators(OperatorTable& table) {
   ops::addBesselOperators(table);
   ops::addBitPatternOperators(table);
   ops::addConvolutionOperators(table);
-  ops::addCopyOperators(table);
   ops::addDataDependentOperators(table);
+  ops::addDecompositionOperators(table);
+  ops::addDetectionOperators(table);
   ops::addDropoutOperators(table);
-  ops::addEinsumOperators(table);
   ops::addEmbeddingOperators(table);
-  ops::addFactoryOperators(table);
+  ops::addFusedLayerOperators(table);
   ops::addGammaOperators(table);
   ops::addGaussianOperators(table);
   ops::addGeometryOperators(table);
-  ops::addIndexingOperators(table);
+  ops::addHistogramOperators(table);
   ops::addInterpolationOperators(table);
-  ops::addJoinOperators(table);
+  ops::addIterativeOperators(table);
   ops::addLogicOperators(table);
   ops::addLossOperators(table);
-  ops::addMatmulOperators(table);
   ops::addMatrixOperators(table);
   ops::addNormalizationOperators(table);
-  ops::addPaddingOperators(table);
   ops::addPolynomialOperators(table);
   ops::addPoolingOperators(table);
   ops::addPrimsOperators(table);
@@ -61,12 +80,13 @@ void addAtenOperators(OperatorTable& table) {
   ops::addSamplingOperators(table);
   ops::addScanOperators(table);
   ops::addSequenceOperators(table);
-  ops::addSizeOperators(table);
+  ops::addSolverOperators(table);
   ops::addSortOperators(table);
-  ops::addSplitOperators(table);
   ops::addStatisticsOperators(table);
   ops::addUnaryOperators(table);
-  ops::addViewOperators(table);
+  ops::addWindowOperators(table);
+
+  ops::addComplexOperators(table, std::move(generic));
   ops::addForeachOperators(table);
   ops::addSynonyms(table);
 }

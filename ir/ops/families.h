@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,15 +26,21 @@ void addBitPatternOperators(OperatorTable& table);
 void addConvolutionOperators(OperatorTable& table);
 void addCopyOperators(OperatorTable& table);
 void addDataDependentOperators(OperatorTable& table);
+void addDecompositionOperators(OperatorTable& table);
+void addDetectionOperators(OperatorTable& table);
 void addDropoutOperators(OperatorTable& table);
 void addEinsumOperators(OperatorTable& table);
 void addEmbeddingOperators(OperatorTable& table);
 void addFactoryOperators(OperatorTable& table);
+void addFourierOperators(OperatorTable& table);
+void addFusedLayerOperators(OperatorTable& table);
 void addGammaOperators(OperatorTable& table);
 void addGaussianOperators(OperatorTable& table);
 void addGeometryOperators(OperatorTable& table);
+void addHistogramOperators(OperatorTable& table);
 void addIndexingOperators(OperatorTable& table);
 void addInterpolationOperators(OperatorTable& table);
+void addIterativeOperators(OperatorTable& table);
 void addJoinOperators(OperatorTable& table);
 void addLogicOperators(OperatorTable& table);
 void addLossOperators(OperatorTable& table);
@@ -52,14 +59,21 @@ void addSamplingOperators(OperatorTable& table);
 void addScanOperators(OperatorTable& table);
 void addSequenceOperators(OperatorTable& table);
 void addSizeOperators(OperatorTable& table);
+void addSolverOperators(OperatorTable& table);
 void addSortOperators(OperatorTable& table);
 void addSplitOperators(OperatorTable& table);
 void addStatisticsOperators(OperatorTable& table);
 void addUnaryOperators(OperatorTable& table);
 void addViewOperators(OperatorTable& table);
-/// These two come after the operators that they build on.
+void addWindowOperators(OperatorTable& table);
+/// These come after the operators that they build on. `generic` names those whose bodies suit complex
+/// numbers.
+void addComplexOperators(OperatorTable& table, std::set<std::string, std::less<>> generic);
 void addForeachOperators(OperatorTable& table);
 void addSynonyms(OperatorTable& table);
+
+/// "add" for "aten.add_.Tensor".
+std::string_view plainName(std::string_view target);
 
 /// Adds `name(Tensor self)`.
 OperatorTable::Entry addUnary(OperatorTable& table, std::string_view name,

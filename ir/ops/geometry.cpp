@@ -51,9 +51,15 @@ Tensor matrixNorm(const Tensor& self, const Arg& order, const Dims& wanted, bool
   if (wanted.size() != 2) fail("a matrix norm needs 2 dimensions but got {}", wanted.size());
   if (order.isNone() || order == Arg("fro")) return norm(x, 2, wanted, keepDims);
   const double p = order.is<std::string>() ? 0 : order.toDouble();
-  if (std::abs(p) != 1 && std::abs(p) != kInfinity)
-    fail("matrix norms that need singular values are not supported");
   const Dims dims = wrapDims(wanted, x.rank());
+  if (order == Arg("nuc") || std::abs(p) == 2) {
+    const Arg matrices = call("aten.movedim.intlist", {x, dims, Dims{-2, -1}});
+    const Tensor values = call("aten.linalg_svdvals.default", {matrices}).toTensor();
+    const bool isSum = p == 0 || (p > 0 && values.size(-1) == 0);
+    return reshaped(isSum ? sum(values, {-1}) : fresh(select(values, -1, p > 0 ? 0 : -1)),
+                    sum(x, dims, keepDims).sizes());
+  }
+  if (std::abs(p) != 1 && std::abs(p) != kInfinity) fail("there is no matrix norm of this order");
   const Tensor sums = norm(x, 1, {dims[std::abs(p) == 1 ? 0 : 1]}, true);
   if (p > 0 && sums.numel() == 0) return sum(sums, dims, keepDims);
   return p > 0 ? amax(sums, dims, keepDims) : amin(sums, dims, keepDims);

@@ -32,43 +32,99 @@ Tensor either(const Sym& condition, const Tensor& chosen, const Tensor& otherwis
   return where(convert(condition, DType::Bool), convert(chosen, otherwise.dtype()), otherwise);
 }
 
+/// The inputs that each output draws on along one dimension: a run of them from `starts`. The other two have
+/// a row for each output and a column for each input of its run.
+struct Runs {
+  Tensor starts;
+  Tensor weights;
+  Tensor isUsed;
+  /// The largest weight that PyTorch meets while it builds the table.
+  Tensor peak;
+};
+
 /// Antialiasing widens the filter by the factor by which the image shrinks.
-Tensor resizeSmoothly(const Tensor& x, int64_t dim, const Resize& resize, int radius) {
-  if (resize.input == resize.output) return x;
+Runs smoothRuns(const Resize& resize, int radius, DType type, const Device& device) {
   const Sym keepsSize = isEqual(resize.input, resize.output);
   const Sym shrinking = resize.factor > 0 && !resize.alignCorners
                             ? Scalar(std::ceil(1 / *resize.factor)).toSym()
                             : ceilDiv(resize.input - (resize.alignCorners ? 1 : 0),
                                       max(resize.output - (resize.alignCorners ? 1 : 0), 1));
   const Sym longest = min((2 * radius * max(shrinking, 1)) + 1, resize.input);
-
-  // These have one row for each tap, and one column for each output.
-  const Tensor outputs = convert(arange(resize.output, x.device()), x.dtype());
-  const Tensor step = resize.step(x.dtype());
+  const Tensor outputs = along(convert(arange(resize.output, device), type), 0, 2);
+  const Tensor step = resize.step(type);
   const Tensor widening = maximum(step, 1);
   const Tensor center = either(keepsSize, 1, step) * (outputs + 0.5);
   const Tensor support = either(keepsSize, 0.5, widening * radius);
-  const Tensor positions =
-      maximum(floor(center - support + 0.5), 0) + along(arange(longest, x.device()), 0, 2);
-  const Tensor isUsed = lt(positions, minimum(floor(center + support + 0.5), resize.input));
+  const Tensor first = maximum(floor(center - support + 0.5), 0);
+  const Tensor starts = minimum(first, resize.input - longest);
+  const Tensor positions = starts + arange(longest, device);
+  const Tensor isUsed = ge(positions, first) & lt(positions, floor(center + support + 0.5));
   const Tensor d = abs((positions - center + 0.5) * (1 / widening));
   const Tensor curve =
       radius == 1 ? 1 - d : where(lt(d, 1), nearCubicWeight(d, -0.5), farCubicWeight(d, -0.5));
   const Tensor unscaled = where(isUsed & lt(d, radius), curve, 0);
-  const Tensor total = sum(unscaled, {0}, true);
+  const Tensor total = sum(unscaled, {1}, true);
   const Tensor weights = where(eq(total, 0), 0, unscaled / total);
+  return {starts, weights, isUsed, amax(weights)};
+}
 
-  const auto placed = [&](const Tensor& table) {
-    return reshaped(table, joined(table.sizes(), Shape(x.rank() - dim - 1, 1)));
-  };
-  Tensors coordinates;
-  for (int64_t other = 0; other < x.rank(); ++other) {
-    coordinates.push_back(other == dim ? placed(indexWithin(positions, resize.input))
-                                       : along(arange(x.size(other), x.device()),
-                                               other < dim ? other : other + 1, x.rank() + 1));
+/// Taps beyond the image's edge add to the edge's weight.
+Runs sharpRuns(const Resize& resize, Filter filter, const Device& device) {
+  const Tensor outputs = along(convert(arange(resize.output, device), DType::F64), 0, 2);
+  const Tensor step = either(isEqual(resize.input, resize.output), 1, resize.step(DType::F64));
+  const Tensor point = resize.alignCorners ? step * outputs : (step * (outputs + 0.5)) - 0.5;
+  const Taps taps = filter == Filter::Linear ? linearTaps(maximum(point, 0)) : cubicTaps(point);
+  const Sym longest = min(taps.size(), resize.input);
+  Runs runs{
+      clamp(taps[0].position, 0, resize.input - longest), convert(0, DType::F64), {}, convert(0, DType::F64)};
+  const Tensor positions = runs.starts + arange(longest, device);
+  for (const Tap& tap : taps) {
+    runs.weights =
+        runs.weights + where(eq(positions, clamp(tap.position, 0, resize.input - 1)), tap.weight, 0);
+    runs.peak = maximum(runs.peak, amax(runs.weights));
   }
+  return runs;
+}
+
+/// Sums each output's run, which lies in consecutive memory where `dim` is the last.
+Tensor weighRuns(const Tensor& x, int64_t dim, const Runs& runs) {
+  const int64_t rank = x.rank() + 1;
+  const Sym longest = runs.weights.size(1);
+  AffineMap windows = identityMap(x.sizes());
+  windows.sizes[dim] = x.size(dim) - longest + 1;
+  windows.sizes.push_back(longest);
+  windows.steps = joined(windows.steps, replaced(Shape(x.rank()), dim, 1));
+  const Tensor all = prim::affine(x, windows);
+  Tensors coordinates;
+  for (int64_t each = 0; each < rank; ++each)
+    coordinates.push_back(each == dim ? along(convert(runs.starts, DType::I64), dim, rank)
+                                      : coordinate(all, each));
+  const auto placed = [&](const Tensor& table) {
+    return reshaped(table, replaced(replaced(Shape(rank, 1), dim, table.size(0)), rank - 1, longest));
+  };
+  Tensor values = convert(prim::gather(all, coordinates, false), runs.weights.dtype());
   // A weight of zero would not keep a NaN outside the filter from counting.
-  return sum(where(placed(isUsed), prim::gather(x, coordinates, false), 0) * placed(weights), {dim});
+  if (isFloat(x.dtype())) values = where(placed(runs.isUsed), values, 0);
+  return dropDims(prim::reduce(values * placed(runs.weights), Combiner::Sum, {rank - 1}), {rank - 1});
+}
+
+/// As PyTorch and Pillow resize bytes: with weights in fixed point, and rounding after each dimension.
+Tensor resizeBytes(const Tensor& x, int64_t dim, const Resize& resize, Filter filter) {
+  constexpr int kMostBits = 22;
+  constexpr int kWeightLimit = 1 << 15;
+  if (resize.input == resize.output) return x;
+  Runs runs = filter >= Filter::SmoothLinear
+                  ? smoothRuns(resize, filter == Filter::SmoothLinear ? 1 : 2, DType::F64, x.device())
+                  : sharpRuns(resize, filter, x.device());
+  const auto shifted = [](ScalarOp op, const Tensor& a, const Tensor& b) {
+    return pointwise(op, {a, b}, DType::I32);
+  };
+  const Tensor bits = sum(
+      lt(floor((runs.peak * shifted(ScalarOp::Shl, 2, arange(kMostBits, x.device()))) + 0.5), kWeightLimit));
+  const Tensor scaled = runs.weights * shifted(ScalarOp::Shl, 1, bits);
+  runs.weights = convert(scaled + copysign(0.5, scaled), DType::I32);
+  const Tensor total = weighRuns(x, dim, runs) + shifted(ScalarOp::Shl, 1, bits - 1);
+  return convert(clamp(shifted(ScalarOp::Shr, total, bits), 0, highestValue(DType::U8)), DType::U8);
 }
 
 /// Whether the positions that PyTorch computes in f32 name each element equally often.
@@ -97,8 +153,12 @@ Tensor resizeNearest(const Tensor& x, int64_t dim, const Resize& resize, Filter 
 }
 
 Tensor resizeFiltered(const Tensor& x, int64_t dim, const Resize& resize, Filter filter) {
-  if (filter >= Filter::SmoothLinear)
-    return resizeSmoothly(x, dim, resize, filter == Filter::SmoothLinear ? 1 : 2);
+  if (x.dtype() == DType::U8) return resizeBytes(x, dim, resize, filter);
+  if (filter >= Filter::SmoothLinear) {
+    if (resize.input == resize.output) return x;
+    return weighRuns(x, dim,
+                     smoothRuns(resize, filter == Filter::SmoothLinear ? 1 : 2, x.dtype(), x.device()));
+  }
   // At an unchanged size, both of PyTorch's linear taps are the element itself, whatever the factor.
   const Sym keepsSize = filter == Filter::Linear ? isEqual(resize.input, resize.output) : 0;
   if (keepsSize == 1) return x + (x * 0);
@@ -132,8 +192,8 @@ Sym scaledSize(const Sym& size, double factor) {
   if (size.isConstant()) return Scalar(static_cast<double>(size.value()) * factor).toSym();
   constexpr int kDenominator = 1024;
   const double numerator = factor * kDenominator;
-  if (numerator != std::floor(numerator))
-    fail("scaling the symbolic size {} by {} is not supported; give the output size", size.str(), factor);
+  // The product is rounded before it is truncated, so that 90 * 0.7 gives 62. No formula on sizes does that.
+  if (numerator != std::floor(numerator)) return prim::readSize(convert(size, DType::F64) * factor);
   return floorDiv(size * Scalar(numerator).toSym(), kDenominator);
 }
 
@@ -141,7 +201,7 @@ Sym scaledSize(const Sym& size, double factor) {
 Tensor resizeImages(Filter filter, size_t count, const Tensor& self, const Arg& sizes, const Arg& factors,
                     bool alignCorners) {
   requireRank(self, 2 + static_cast<int64_t>(count));
-  if (!isNearest(filter)) requireFloat(self);
+  if (!isNearest(filter) && (self.dtype() != DType::U8 || count != 2)) requireFloat(self);
   for (const Arg& list : {sizes, factors}) {
     if (!list.isNone() && list.toList().size() != count)
       fail("expected {} sizes or scale factors but got {}", count, list.toList().size());

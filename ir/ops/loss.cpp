@@ -208,6 +208,22 @@ void addElementLosses(OperatorTable& table) {
       hingeLoss);
 }
 
+/// Each row of `target` lists its classes up to the first negative number.
+Tensor multilabelMarginLoss(const Tensor& self, const Tensor& target, int64_t reduction) {
+  requireFloat(self);
+  const Tensor scores = withRank(widen(self), 2);
+  const Tensor labels = withRank(target, 2);
+  requireSizes(labels, scores.sizes(), "the target");
+  const Tensor isListed = eq(cumsum(lt(labels, 0), 1), 0);
+  const Tensor classes = where(isListed, labels, 0);
+  const Tensor isTarget = prim::scatter(fullLike(isListed, false), {coordinate(labels, 0), classes}, isListed,
+                                        Combiner::Max, false);
+  const Tensor hinges = relu(1 - unsqueeze(gather(scores, 1, classes), 2) + unsqueeze(scores, 1));
+  const Tensor losses =
+      sum(where(unsqueeze(isListed, 2) & ~unsqueeze(isTarget, 1), hinges, 0), {1, 2}) / scores.size(1);
+  return finish(self.rank() == 2 ? losses : reshaped(losses, {}), reduction, self.dtype());
+}
+
 Tensor multiMarginLoss(const Tensor& self, const Tensor& target, const Tensor& power, const Tensor& margin,
                        const Tensor& weight, int64_t reduction) {
   requireFloat(self);
@@ -256,6 +272,8 @@ void addLossOperators(OperatorTable& table) {
       "aten::cross_entropy_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=Mean, SymInt "
       "ignore_index=-100, float label_smoothing=0.0) -> Tensor",
       crossEntropy);
+  table.add("aten::multilabel_margin_loss(Tensor self, Tensor target, int reduction=Mean) -> Tensor",
+            multilabelMarginLoss);
   table.add(
       "aten::multi_margin_loss(Tensor self, Tensor target, Scalar p=1, Scalar margin=1, Tensor? weight=None, "
       "int reduction=1) -> Tensor",

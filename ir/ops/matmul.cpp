@@ -92,6 +92,9 @@ void addMatmulOperators(OperatorTable& table) {
   table.add("aten::matmul(Tensor self, Tensor other) -> Tensor", multiply<>).out();
   table.add("aten::mm(Tensor self, Tensor mat2) -> Tensor", multiplyRanks<2, 2>).out();
   table.add("aten::bmm(Tensor self, Tensor mat2) -> Tensor", multiplyRanks<3, 3>).out();
+  table.add("aten::_int_mm(Tensor self, Tensor mat2) -> Tensor", [](const Tensor& a, const Tensor& b) {
+    return multiplyRanks<2, 2>(convert(a, DType::I32), convert(b, DType::I32));
+  });
   table.add("aten::mv(Tensor self, Tensor vec) -> Tensor", multiplyRanks<2, 1>);
   table.add("aten::dot(Tensor self, Tensor tensor) -> Tensor", multiplyRanks<1, 1>);
   table.add("aten::vdot(Tensor self, Tensor other) -> Tensor", multiplyRanks<1, 1>);

@@ -215,6 +215,38 @@ Tensors adaptiveMaxPool(const Tensor& self, const Shape& outputs) {
           likeImages(positionsOfMaxima(values, positions, kCount), self, kCount)};
 }
 
+/// Each plane's `samples` shift its windows. They name an image's width first, but a volume's depth.
+template <int64_t kCount>
+Tensors fractionalMaxPool(const Tensor& self, const Dims& kernel, const Dims& outputs,
+                          const Tensor& samples) {
+  requireImages(self, kCount);
+  const Tensor x = withRank(self, kCount + 2);
+  requireSizes(samples, {x.size(0), x.size(1), kCount}, "the random samples");
+  const int64_t rank = x.rank() + kCount;
+  Tensors places = {along(arange(x.size(0), x.device()), 0, rank),
+                    along(arange(x.size(1), x.device()), 1, rank)};
+  for (int64_t i = 0; i < kCount; ++i) {
+    const int64_t count = perDimension(outputs, kCount, "the output size")[i];
+    const int64_t width = perDimension(kernel, kCount, "the kernel size")[i];
+    const Sym room = x.size(2 + i) - width;
+    require(isLessEqual(count - 1, room), "{} windows of {} do not fit in {}", count, width,
+            x.size(2 + i).str());
+    const Tensor shift = reshaped(select(samples, 2, kCount == 2 ? 1 - i : i),
+                                  joined(leadingSizes(x, 2), Shape(2 * kCount, 1)));
+    const Tensor step = convert(room, shift.dtype()) / std::max<int64_t>(count - 1, 1);
+    const Tensor index = along(arange(count, x.device()), 2 + i, rank);
+    const Tensor start = convert((index + shift) * step, DType::I64) - convert(shift * step, DType::I64);
+    places.push_back(where(eq(index, count - 1), room, start) +
+                     along(arange(width, x.device()), x.rank() + i, rank));
+  }
+  const auto windows = [&](const Tensor& source) {
+    const Tensor all = prim::gather(expanded(withRank(source, x.rank()), x.sizes()), places, false);
+    return self.rank() == x.rank() ? all : dropDims(all, {0});
+  };
+  return {inFormat(amax(windows(self), dimRange(-kCount, 0))),
+          inFormat(positionsOfMaxima(windows(self), windows(imagePositions(self, kCount)), kCount))};
+}
+
 Tensor maxUnpool(const Tensor& self, const Tensor& indices, const Shape& image) {
   const int64_t count = std::ssize(image);
   requireImages(self, count);
@@ -317,6 +349,11 @@ void addPoolingOperators(OperatorTable& table) {
       "ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) -> Tensor",
       averagePool<3>);
   addAdaptivePools(table);
+  constexpr std::string_view kFractional =
+      "aten::fractional_max_pool{0}d(Tensor self, int[{0}] kernel_size, int[{0}] output_size, Tensor "
+      "random_samples) -> (Tensor, Tensor)";
+  table.add(fmt::format(kFractional, 2), fractionalMaxPool<2>);
+  table.add(fmt::format(kFractional, 3), fractionalMaxPool<3>);
   table.add("aten::max_unpool2d(Tensor self, Tensor indices, SymInt[2] output_size) -> Tensor", maxUnpool);
   table.add(
       "aten::max_unpool3d(Tensor self, Tensor indices, SymInt[3] output_size, int[3] stride, int[3] padding) "

@@ -1,4 +1,4 @@
-// The operators of PyTorch's `prims` that Inductor's graphs keep, and the one of `mkldnn` that `opt` writes.
+// The operators of PyTorch's `prims`, and the one of `mkldnn` that `opt` writes.
 #include "ir/ops/families.h"
 
 namespace ingot::ops {
@@ -60,9 +60,99 @@ Tensor offsetsToIndices(const Tensor& offsets, const Dims& kernel, const Shape& 
   return indices;
 }
 
+/// Adds `prims::name(parameters)`, which passes its arguments on to an ATen operator.
+void addRenamed(OperatorTable& table, std::string_view name, std::string_view parameters,
+                const std::string& target, std::string_view result = "Tensor") {
+  table.addUntyped(fmt::format("prims::{}({}) -> {}", name, parameters, result),
+                   [target](const Args& args) { return call(target, args); });
+}
+
+void addPointwise(OperatorTable& table) {
+  const auto addAll = [&](std::string_view parameters, std::string_view overload,
+                          std::initializer_list<std::string_view> names) {
+    for (const std::string_view name : names)
+      addRenamed(table, name, parameters, fmt::format("aten.{}.{}", name, overload));
+  };
+  constexpr std::string_view kOne = "Tensor self";
+  constexpr std::string_view kTwo = "Tensor self, Tensor other";
+  addAll(kOne, "default",
+         {"abs",  "acos",          "acosh",      "asin",     "asinh",   "atan", "atanh",   "bitwise_not",
+          "ceil", "conj_physical", "cos",        "cosh",     "digamma", "erf",  "erfc",    "exp",
+          "exp2", "expm1",         "floor",      "isfinite", "lgamma",  "log",  "log10",   "log1p",
+          "log2", "neg",           "reciprocal", "round",    "rsqrt",   "sign", "signbit", "sin",
+          "sinh", "sqrt",          "tan",        "tanh",     "trunc"});
+  addAll(kTwo, "default",
+         {"atan2", "fmax", "fmin", "gcd", "hypot", "igamma", "igammac", "maximum", "minimum", "nextafter"});
+  addAll(kTwo, "Tensor",
+         {"add", "bitwise_and", "bitwise_or", "bitwise_xor", "eq", "fmod", "ge", "gt", "le", "lt", "mul",
+          "ne", "remainder", "sub"});
+  for (const auto& [name, original] : {std::pair("bessel_i0", "i0"),
+                                       {"bessel_i0e", "special_i0e"},
+                                       {"bessel_i1", "special_i1"},
+                                       {"bessel_i1e", "special_i1e"},
+                                       {"bessel_j0", "special_bessel_j0"},
+                                       {"bessel_j1", "special_bessel_j1"},
+                                       {"erf_inv", "erfinv"},
+                                       {"erfcx", "special_erfcx"},
+                                       {"ndtri", "special_ndtri"}})
+    addRenamed(table, name, kOne, fmt::format("aten.{}.default", original));
+  for (const auto& [name, original] : {std::pair("pow", "pow.Tensor_Tensor"),
+                                       {"shift_left", "bitwise_left_shift.Tensor"},
+                                       {"shift_right_arithmetic", "bitwise_right_shift.Tensor"},
+                                       {"zeta", "special_zeta.default"}})
+    addRenamed(table, name, kTwo, fmt::format("aten.{}", original));
+  addRenamed(table, "where", "Tensor pred, Tensor a, Tensor b", "aten.where.self");
+  addRenamed(table, "fill", "Tensor self, Scalar value", "aten.fill.Scalar");
+  table.add("prims::div(Tensor self, Tensor other) -> Tensor", [](const Tensor& a, const Tensor& b) {
+    return pointwise(ScalarOp::Div, {a, b}, resultType({a, b}));
+  });
+  table.add("prims::cbrt(Tensor self) -> Tensor",
+            [](const Tensor& x) { return copysign(pow(abs(x), 1.0 / 3), x); });
+}
+
+template <Combiner kCombiner>
+Tensor reduceOver(const Tensor& x, const std::optional<Dims>& dims, std::optional<DType> dtype) {
+  const Tensor typed = convert(x, dtype.value_or(x.dtype()));
+  if (dims && dims->empty()) return fresh(typed);
+  return dropDims(prim::reduce(typed, kCombiner, reducedDims(dims, x.rank())), reducedDims(dims, x.rank()));
+}
+
+void addMovements(OperatorTable& table) {
+  addRenamed(table, "cat", "Tensor[] tensors, int dim", "aten.cat.default");
+  addRenamed(table, "transpose", "Tensor(a) a, int[] permutation", "aten.permute.default", "Tensor(a)");
+  addRenamed(table, "squeeze", "Tensor(a) a, int[] dimensions", "aten.squeeze.dims", "Tensor(a)");
+  addRenamed(table, "collapse_view", "Tensor(a) a, int start, int end", "aten.flatten.using_ints",
+             "Tensor(a)");
+  addRenamed(table, "as_strided", "Tensor(a) a, SymInt[] size, SymInt[] stride, SymInt storage_offset",
+             "aten.as_strided.default", "Tensor(a)");
+  table.add("prims::collapse(Tensor a, int start, int end) -> Tensor",
+            [](const Tensor& x, int64_t first, int64_t last) {
+              return fresh(flatten(x, first, last), MemoryFormat::Contiguous);
+            });
+  table.add("prims::reshape(Tensor a, SymInt[] shape) -> Tensor", [](const Tensor& x, const Shape& sizes) {
+    return fresh(reshape(x, sizes), MemoryFormat::Contiguous);
+  });
+  table.add("prims::split_dim(Tensor(a) a, int dim, SymInt outer_length) -> Tensor(a)",
+            [](const Tensor& x, int64_t dim, const Sym& outer) {
+              return call("aten.unflatten.int", {x, dim, Shape{outer, -1}});
+            });
+  table.add("prims::clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor",
+            [](const Tensor& x, const Arg& format) {
+              return call("aten.clone.default", {x}, {{"memory_format", format}});
+            });
+}
+
 }  // namespace
 
 void addPrimsOperators(OperatorTable& table) {
+  addPointwise(table);
+  addMovements(table);
+  constexpr std::string_view kReduction =
+      "(Tensor inp, int[]? dims, *, ScalarType? output_dtype=None) -> Tensor";
+  table.add(fmt::format("prims::sum{}", kReduction), reduceOver<Combiner::Sum>);
+  table.add(fmt::format("prims::prod{}", kReduction), reduceOver<Combiner::Prod>);
+  table.add(fmt::format("prims::amax{}", kReduction), reduceOver<Combiner::Max>);
+  table.add(fmt::format("prims::amin{}", kReduction), reduceOver<Combiner::Min>);
   table.add("prims::convert_element_type(Tensor a, ScalarType dtype) -> Tensor",
             [](const Tensor& x, DType dtype) { return x.dtype() == dtype ? fresh(x) : convert(x, dtype); });
   table.add(
@@ -81,12 +171,6 @@ void addPrimsOperators(OperatorTable& table) {
             broadcastInDims);
   table.add("prims::view_of(Tensor(a) a) -> Tensor(a)",
             [](const Tensor& x) { return call("aten.alias.default", {x}); });
-  table.add("prims::sum(Tensor inp, int[]? dims, *, ScalarType? output_dtype=None) -> Tensor",
-            [](const Tensor& x, const std::optional<Dims>& dims, std::optional<DType> dtype) {
-              const Tensor typed = convert(x, dtype.value_or(x.dtype()));
-              return dims && dims->empty() ? fresh(typed)
-                                           : convert(sum(typed, dims.value_or(Dims())), typed.dtype());
-            });
   table.add(
       "prims::var(Tensor inp, int[]? dims, float? correction=1, *, ScalarType? output_dtype=None) -> Tensor",
       [](const Tensor& x, const Arg& dims, const Arg& correction, std::optional<DType> dtype) {

@@ -14,6 +14,7 @@ namespace {
 
 int kindOf(DType type) {
   if (type == DType::Bool) return 0;
+  if (isComplex(type)) return 3;
   return isInteger(type) ? 1 : 2;
 }
 
@@ -51,7 +52,8 @@ DType resultType(const std::vector<Tensor>& operands) {
   }
   std::optional<DType> result;
   for (const std::optional<DType>& type : byPriority) {
-    if (type && (!result || kindOf(*type) > kindOf(*result))) result = type;
+    if (type && (!result || kindOf(*type) > kindOf(*result)))
+      result = result && isFloat(*result) ? complexType(*result) : *type;
   }
   if (!result) fail("expected at least one tensor");
   return *result;

@@ -17,9 +17,9 @@ inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 /// is higher than the others'. Undefined tensors are ignored.
 DType resultType(const std::vector<Tensor>& operands);
 /// What an operator that yields floats makes of `type`.
-constexpr DType floatType(DType type) { return isFloat(type) ? type : DType::F32; }
+constexpr DType floatType(DType type) { return isFloat(type) || isComplex(type) ? type : DType::F32; }
 /// What sums and products of `type` yield unless told otherwise.
-constexpr DType sumType(DType type) { return isFloat(type) ? type : DType::I64; }
+constexpr DType sumType(DType type) { return isFloat(type) || isComplex(type) ? type : DType::I64; }
 
 /// `x` itself if it has the type or is undefined. A number becomes a 0-d tensor.
 Tensor convert(const Tensor& x, DType type);

@@ -1,5 +1,6 @@
-// LSTM, GRU and plain recurrent layers, unrolled over time.
-#include "ir/ops/families.h"
+// LSTM, GRU and plain recurrent layers.
+#include "ir/dispatch/dispatcher.h"
+#include "ir/ops/loops.h"
 
 namespace ingot::ops {
 namespace {
@@ -63,12 +64,36 @@ Arg singleStep(const Tensor& input, const Arg& state, const Tensor& inputWeight,
   return next.size() == 1 ? Arg(next[0]) : Arg(next);
 }
 
+Tensor loopOverSequence(Cell cell, const Weights& weights, const Tensor& fromInput, Tensors& state,
+                        bool backwards) {
+  const Sym length = fromInput.size(0);
+  const auto count = std::ssize(state);
+  state.push_back(prim::full(joined({length}, state[0].sizes()), 0, state[0].dtype(), state[0].device()));
+  Tensors operands = {fromInput, weights.hidden, weights.hiddenBias, weights.projection};
+  std::erase_if(operands, [](const Tensor& operand) { return !operand.defined(); });
+  state = loopFor(length, state, operands, [&](const Tensor& step, const Tensors& v) {
+    const Tensor time = backwards ? (length - 1) - step : step;
+    const Weights own{.hidden = v[count + 2],
+                      .hiddenBias = weights.hiddenBias.defined() ? v[count + 3] : Tensor(),
+                      .projection = weights.projection.defined() ? v.back() : Tensor()};
+    Tensors next =
+        advance(cell, own, dropDims(lineAt(v[count + 1], 0, time), {0}), {v.begin(), v.begin() + count});
+    next.push_back(withLine(v[count], 0, time, unsqueeze(next[0], 0)));
+    return next;
+  });
+  Tensor outputs = state.back();
+  state.pop_back();
+  return outputs;
+}
+
 /// Gives the hidden state at each time, and leaves the final state in `state`.
 Tensor runSequence(Cell cell, const Weights& weights, const Tensor& input, Tensors& state, bool backwards) {
-  if (!input.size(0).isConstant())
-    fail("a recurrent layer needs a fixed sequence length but got {}", input.size(0).str());
-  const int64_t length = input.size(0).value();
+  constexpr int64_t kMostUnrolled = 16;
   const Tensor fromInput = linear(input, weights.input, weights.inputBias);
+  const bool unrolls = input.size(0).isConstant() &&
+                       (HandlerScope::current().unrollsSequences() || input.size(0).value() <= kMostUnrolled);
+  if (!unrolls) return loopOverSequence(cell, weights, fromInput, state, backwards);
+  const int64_t length = input.size(0).value();
   Tensors outputs(length);
   for (int64_t step = 0; step < length; ++step) {
     const int64_t time = backwards ? length - 1 - step : step;

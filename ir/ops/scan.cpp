@@ -1,5 +1,8 @@
 // Running totals, running extremes and differences along one dimension.
-#include "ir/ops/families.h"
+#include <bit>
+#include <numbers>
+
+#include "ir/ops/loops.h"
 
 namespace ingot::ops {
 namespace {
@@ -44,13 +47,22 @@ Tensor differences(const Tensor& self, int64_t order, int64_t dim, const Tensor&
 Tensor runningLogSumExp(const Tensor& self, int64_t dim) {
   requireFloat(self);
   Tensor x = widen(withRank(self, 1));
-  const Shape none(x.rank(), 0);
   const int64_t axis = wrapDim(dim, x.rank());
-  for (int64_t shift = 1; shift < x.size(axis).value(); shift *= 2) {
-    const Tensor earlier =
-        padOrCrop(x, replaced(none, axis, shift), replaced(none, axis, -shift), -kInfinity);
-    x = call("aten.logaddexp.default", {x, earlier}).toTensor();
-  }
+  const Sym length = x.size(axis);
+  const Tensor rounds =
+      length.isConstant()
+          ? Tensor(std::bit_width(static_cast<uint64_t>(std::max<int64_t>(length.value(), 1) - 1)))
+          : convert(log(convert(max(length, 1), DType::F64)) / std::numbers::ln2, DType::I64) + 1;
+  x = loopFor(
+      rounds, {x}, {},
+      [&](const Tensor& round, const Tensors& v) {
+        const Tensor places =
+            arange(length, v[0].device()) - prim::map(ScalarOp::Shl, {1, round}, DType::I64);
+        const Tensor earlier = where(along(lt(places, 0), axis, v[0].rank()), -kInfinity,
+                                     indexSelect(v[0], axis, maximum(places, 0)));
+        return Tensors{call("aten.logaddexp.default", {v[0], earlier}).toTensor()};
+      },
+      64)[0];
   return fresh(reshaped(convert(x, self.dtype()), self.sizes()), MemoryFormat::Contiguous);
 }
 

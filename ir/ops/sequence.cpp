@@ -75,15 +75,6 @@ Tensors mode(const Tensor& self, int64_t wanted, bool keepDim) {
   return results;
 }
 
-template <bool kInverse>
-Tensor swapHalves(const Tensor& self, const std::optional<Dims>& wanted) {
-  const Dims dims = wanted.value_or(dimRange(0, self.rank()));
-  if (dims.empty()) return fresh(self);
-  Shape shifts;
-  for (const int64_t dim : dims) shifts.push_back(floorDiv(self.size(dim) + (kInverse ? 1 : 0), 2));
-  return call("aten.roll.default", {self, shifts, dims}).toTensor();
-}
-
 Tensor combinations(const Tensor& self, int64_t length, bool repeats) {
   requireRank(self, 1);
   if (length < 0) fail("the length must not be negative but is {}", length);
@@ -126,8 +117,6 @@ void addSequenceOperators(OperatorTable& table) {
             [](const Tensor& x, const Arg& dims, int64_t order) { return gradient(x, {}, dims, order); });
   table.add("aten::mode(Tensor self, int dim=-1, bool keepdim=False) -> (Tensor values, Tensor indices)",
             mode);
-  table.add("aten::fft_fftshift(Tensor self, int[1]? dim=None) -> Tensor", swapHalves<false>);
-  table.add("aten::fft_ifftshift(Tensor self, int[1]? dim=None) -> Tensor", swapHalves<true>);
   table.add("aten::combinations(Tensor self, int r=2, bool with_replacement=False) -> Tensor", combinations);
   table.add("aten::_chunk_cat(Tensor[] tensors, int dim, int num_chunks) -> Tensor", concatenateChunks);
 }

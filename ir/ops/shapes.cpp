@@ -196,6 +196,13 @@ SliceRange sliceRange(const Sym& size, const std::optional<Sym>& start, const st
   };
   const Sym first = start ? position(*start) : 0;
   const Sym last = end ? position(*end) : size;
+  // A clipped start mentions the size a second time, which a chain of slices would double at each link.
+  const bool isClipped = std::ranges::any_of(size.terms(), [](const Term& term) {
+    return term.factors[0]->kind == Atom::Kind::Min || term.factors[0]->kind == Atom::Kind::Max;
+  });
+  if ((isClipped || last != size) && start && start->isConstant() && start->value() > 0 &&
+      start->value() < kUnbounded / 2)
+    return {.start = isClipped ? *start : first, .length = ceilDiv(max(last - *start, 0), step)};
   return {.start = first, .length = ceilDiv(last == size ? size - first : max(last - first, 0), step)};
 }
 

@@ -36,16 +36,21 @@ Tensors kthSmallest(const Tensor& self, const Sym& k, int64_t dim, bool keepDim)
   return pickedOne(self, dim, narrow(orderOf(self, dim, false), dim, k - 1, 1), keepDim);
 }
 
-/// The lower of two middle values. NaNs sort last, so the first one follows all the numbers.
+/// The lower of two middle values. NaNs sort last.
 template <bool kIgnoresNan>
 Tensors medianAlong(const Tensor& self, int64_t dim, bool keepDim) {
   const Tensor x = withRank(self, 1);
   require(isLess(0, x.size(dim)), "cannot find a median along the empty dimension {} of sizes {}", dim,
           toString(x.sizes()));
-  const Tensor numbers = sum(eq(x, x), {dim}, true);
-  const Tensor middle = floorDivide(maximum(numbers - 1, 0), 2);
-  const Tensor place = kIgnoresNan ? middle : where(lt(numbers, x.size(dim)), numbers, middle);
-  return pickedOne(self, dim, gather(orderOf(x, dim, false), dim, place), keepDim);
+  const Tensor order = orderOf(x, dim, false);
+  if (kIgnoresNan) {
+    const Tensor middle = floorDivide(maximum(sum(eq(x, x), {dim}, true) - 1, 0), 2);
+    return pickedOne(self, dim, gather(order, dim, middle), keepDim);
+  }
+  // A fixed place in the order can be selected without sorting.
+  const Tensor middle = narrow(order, dim, floorDiv(x.size(dim) - 1, 2), 1);
+  const Tensor largest = argmax(x, dim, true);
+  return pickedOne(self, dim, where(isNan(gather(x, dim, largest)), largest, middle), keepDim);
 }
 
 template <bool kIgnoresNan>
@@ -67,7 +72,7 @@ Tensor searchSorted(const Tensor& sequence, const Tensor& values, bool narrowInd
   Tensor low = prim::full(values.sizes(), 0, DType::I64, sequence.device());
   Tensor high = size;
   for (auto longest = static_cast<uint64_t>(bounds(size).max); longest > 0; longest /= 2) {
-    coordinates.back() = minimum(floorDivide(low + high, 2), size - 1);
+    coordinates.back() = minimum(prim::map(ScalarOp::Shr, {low + high, 1}, DType::I64), size - 1);
     const Tensor probe = prim::gather(sequence, coordinates, false);
     const Tensor goesLeft = right ? gt(probe, values) : ge(probe, values);
     const Tensor open = lt(low, high);
@@ -91,8 +96,20 @@ Tensor bucketize(const Tensor& values, const Tensor& boundaries, bool narrowIndi
 
 Tensor isAmong(const Tensor& elements, const Tensor& candidates, Ignored /*assumeUnique*/, bool invert) {
   const DType type = resultType({elements, candidates});
-  const Tensor matches = eq(unsqueeze(convert(elements, type), -1), flatten(convert(candidates, type)));
-  const Tensor found = call("aten.any.dim", {matches, -1}).toTensor();
+  constexpr int kMostCompared = 128;
+  const Tensor values = convert(elements, type);
+  const Tensor all = flatten(convert(candidates, type));
+  Tensor found;
+  if (provenLessEqual(all.size(0), kMostCompared)) {
+    found = call("aten.any.dim", {eq(unsqueeze(values, -1), all), -1}).toTensor();
+  } else {
+    // One more place, for the values beyond the last candidate. A NaN would break the order of the search.
+    const Tensor sorted = indexSelect(all, 0, prim::sort(all, 0, false));
+    const Tensor places =
+        searchSorted(where(isNan(sorted), highestValue(type), sorted), values, false, false);
+    found =
+        lt(places, all.size(0)) & eq(prim::gather(prim::pad(sorted, {0}, {1}, 0), {places}, false), values);
+  }
   return invert ? ~found : found;
 }
 

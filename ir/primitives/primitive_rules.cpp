@@ -307,6 +307,26 @@ TensorMeta inferAttention(const Args& args) {
   return contiguousLike(query, {query.sizes[0], query.sizes[1], query.sizes[2], value.sizes[3]});
 }
 
+TensorMeta likeWithDType(const TensorMeta& source, DType dtype) {
+  return {.dtype = dtype,
+          .sizes = source.sizes,
+          .strides = pointwiseStrides(source.sizes, {&source, 1}),
+          .device = source.device};
+}
+
+TensorMeta inferComplex(const TensorMeta& real, const TensorMeta& imag) {
+  if (real.dtype != DType::F32 && real.dtype != DType::F64)
+    fail("complex numbers with {} parts are not supported", torchName(real.dtype));
+  checkSameDType(real.dtype, imag.dtype);
+  checkSameSizes(real.sizes, imag.sizes, "the sizes of the real and the imaginary part");
+  return likeWithDType(real, complexType(real.dtype));
+}
+
+TensorMeta inferPart(const TensorMeta& self) {
+  if (!isComplex(self.dtype)) fail("expected complex numbers, but got {}", self.str());
+  return likeWithDType(self, partType(self.dtype));
+}
+
 TensorMeta inferAssertion(const TensorMeta& condition) {
   if (condition.dtype != DType::Bool || condition.rank() != 0)
     fail("the condition must be one bool without dimensions, but is {}", condition.str());
@@ -357,6 +377,8 @@ TensorMeta inferFresh(Primitive primitive, const Args& args) {
     case Matmul: return inferMatmul(metaOf(args[0]), metaOf(args[1]), args.size() > 2 && args[2].toBool());
     case Convolution: return inferConvolution(args);
     case Attention: return inferAttention(args);
+    case Complex: return inferComplex(metaOf(args[0]), metaOf(args[1]));
+    case Part: return inferPart(metaOf(args[0]));
     case Assert: return inferAssertion(metaOf(args[0]));
     case BindSize: return inferBinding(metaOf(args[0]));
     case HostCall: return inferHostCall(args);

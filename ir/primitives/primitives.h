@@ -37,6 +37,8 @@ enum class Primitive : uint8_t {
   Matmul,
   Convolution,
   Attention,
+  Complex,
+  Part,
   Assert,
   BindSize,
   HostCall,
@@ -126,9 +128,11 @@ Tensor gather(const Tensor& self, const std::vector<Tensor>& indices, bool wrap)
 Tensor scatter(const Tensor& self, const std::vector<Tensor>& indices, const Tensor& source,
                std::optional<Combiner> combiner, bool wrap);
 
-/// prim::matmul(Tensor self, Tensor other, bool widens=False) -> Tensor
+/// prim::matmul(Tensor self, Tensor other, bool widens=False, bool exact=False) -> Tensor
 /// [..., M, K] by [..., K, N]. Leading dimensions broadcast. With `widens`, half operands give f32 sums.
 Tensor matmul(const Tensor& self, const Tensor& other);
+/// With `exact`: a step of another operator, such as a Fourier transform, that no option may round further.
+Tensor exactMatmul(const Tensor& self, const Tensor& other);
 /// prim::convolution(Tensor input, Tensor weight, int[] stride, int[] dilation, int groups) -> Tensor
 /// [N, C, spatial...] by [O, C / groups, window...], with no padding and no bias.
 Tensor convolution(const Tensor& input, const Tensor& weight, const Dims& stride, const Dims& dilation,
@@ -141,6 +145,13 @@ Tensor convolution(const Tensor& input, const Tensor& weight, const Dims& stride
 /// the score is the bias alone. A row whose scores are all -inf gives zeros if `safe`, and otherwise NaN.
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& bias,
                  double scale, bool causal, const Tensor& kept = {}, bool safe = true);
+
+/// prim::complex(Tensor real, Tensor imag) -> Tensor
+/// From f32 or f64 parts of equal sizes. Primitives that compute on complex numbers become calls on their
+/// parts at once, and those that move them do so in `splitComplex`.
+Tensor complex(const Tensor& real, const Tensor& imag);
+/// prim::part(Tensor self, bool imaginary) -> Tensor
+Tensor part(const Tensor& self, bool imaginary);
 
 /// prim::assert_true(Tensor condition, str message) -> Tensor
 /// A copy of a 0-d Bool, or an error if that is false. It runs even if its result is unused.

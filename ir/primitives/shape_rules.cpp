@@ -131,6 +131,7 @@ void checkBroadcastsTo(const Shape& from, const Shape& to) {
 }
 
 bool canCast(DType from, DType to) {
+  if (isComplex(from) || isComplex(to)) return isComplex(to);
   return to == DType::Bool ? from == DType::Bool : isFloat(to) || !isFloat(from);
 }
 

@@ -8,6 +8,7 @@
 #include "ir/kernels/elements.h"
 #include "ir/primitives/shape_rules.h"
 #include "ir/replay/replay.h"
+#include "ir/replay/transforms.h"
 #include "ir/support/error.h"
 #include "ir/tensor/overlap.h"
 
@@ -71,6 +72,9 @@ class Interpreter : public Replay {
     return attribute.tensor;
   }
   Arg evaluate(const Graph& owner, const Node& node, const Resolver& resolve) override {
+    if (isTransform(node))
+      return callTransform(owner, node, resolve,
+                           [&](const Graph& body, const Args& inputs) { return runApart(body, inputs); });
     if (!isControlFlow(node)) return callNode(node, resolve);
     const Args results = follow(controlCallOf(owner, node), resolve);
     return node.annotation.kind == Annotation::Kind::Tensor && results.size() == 1 ? results[0]

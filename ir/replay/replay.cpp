@@ -136,7 +136,10 @@ class Conformer {
       return result;
     }
     const auto strides = usableStrides(recorded, result);
-    return strides ? handlerOf(result)->withStrides(result, *strides) : result;
+    if (!strides) return result;
+    Tensor restrided = handlerOf(result)->withStrides(result, *strides);
+    restrided.storage()->guardsOnWrite = result.storage()->guardsOnWrite;
+    return restrided;
   }
 
   static std::optional<Shape> usableStrides(const TensorMeta& recorded, const Tensor& result) {

@@ -1,6 +1,7 @@
 #include "ir/replay/retrace.h"
 
 #include "ir/graph/symbols.h"
+#include "ir/replay/transforms.h"
 #include "ir/support/error.h"
 
 namespace ingot {
@@ -41,22 +42,32 @@ Args Retrace::traceInputs() {
 }
 
 Tensor Retrace::attribute(const Node& node, const Attribute& attribute) {
-  tracer_.setSource(node.source);
-  Tensor tensor = tracer_.attribute(node.target, attribute);
-  tracer_.name(tensor, node.name);
+  active_->setSource(node.source);
+  Tensor tensor = active_->attribute(node.target, attribute);
+  active_->name(tensor, node.name);
   return tensor;
 }
 
 Arg Retrace::evaluate(const Graph& owner, const Node& node, const Resolver& resolve) {
-  tracer_.setSource(node.source);
+  active_->setSource(node.source);
+  if (active_->level() == Tracer::Level::Primitives && isTransform(node))
+    return callTransform(owner, node, resolve, std::bind_front(&Retrace::traceBody, this));
   if (mustStayOpaque(node, resolve)) return copyOpaque(withResolvedArgs(owner, node, resolve));
-  tracer_.suggestSymbols(newSymbolsOf(node));
+  active_->suggestSymbols(newSymbolsOf(node));
   const std::optional<Arg> replacement = rewriter_ ? rewriter_(node, resolve) : std::nullopt;
-  Arg result = replacement ? mapTensors(*replacement,
-                                        [&](const Tensor& tensor) { return tracer_.lift(tensor, node.name); })
-                           : callNode(node, resolve);
+  Arg result =
+      replacement
+          ? mapTensors(*replacement, [&](const Tensor& tensor) { return active_->lift(tensor, node.name); })
+          : callNode(node, resolve);
   passName(node, result);
   return result;
+}
+
+Args Retrace::traceBody(const Graph& body, const Args& inputs) {
+  Tracer* outer = std::exchange(active_, &dynamic_cast<Tracer&>(HandlerScope::current()));
+  Args results = runApart(body, inputs);
+  active_ = outer;
+  return results;
 }
 
 Node Retrace::withResolvedArgs(const Graph& owner, const Node& node, const Resolver& resolve) {
@@ -66,7 +77,7 @@ Node Retrace::withResolvedArgs(const Graph& owner, const Node& node, const Resol
     const std::string& name = value.toNode()->target;
     const auto found = owner.subgraphs.find(name);
     if (found == owner.subgraphs.end()) fail("the subgraph {} belongs to another graph", name);
-    return tracer_.subgraph(name, found->second);
+    return active_->subgraph(name, found->second);
   };
   Node copy = node;
   copy.annotation = mapSizes(node.annotation, [&](const Sym& size) { return withBindings(size); });

@@ -14,10 +14,10 @@ class Retrace : public Replay {
 
   /// May be called once.
   Graph trace();
+  Tracer& tracer() { return *active_; }
 
  protected:
   const Graph& source() const { return *source_; }
-  Tracer& tracer() { return tracer_; }
   /// Adds the placeholders and gives their values.
   Args traceInputs();
 
@@ -26,15 +26,18 @@ class Retrace : public Replay {
   bool keepsValues() const override { return true; }
 
   /// Copies a call that is not understood, whose arguments are resolved already.
-  virtual Arg copyOpaque(Node node) { return tracer_.record(std::move(node)); }
+  virtual Arg copyOpaque(Node node) { return active_->record(std::move(node)); }
   /// Passes a node's name on to what replaces it.
-  virtual void passName(const Node& node, const Arg& result) { tracer_.name(result, node.name); }
+  virtual void passName(const Node& node, const Arg& result) { active_->name(result, node.name); }
 
  private:
+  Args traceBody(const Graph& body, const Args& inputs);
   Node withResolvedArgs(const Graph& owner, const Node& node, const Resolver& resolve);
 
   const Graph* source_;
   Tracer tracer_;
+  /// Another one while the body of a loop is traced.
+  Tracer* active_ = &tracer_;
   NodeRewriter rewriter_;
 };
 

@@ -5,6 +5,8 @@
 #include "ir/dispatch/generator.h"
 #include "ir/dispatch/storage_views.h"
 #include "ir/dispatch/subclass_handler.h"
+#include "ir/graph/control_flow.h"
+#include "ir/graph/stored_graph.h"
 #include "ir/graph/symbols.h"
 #include "ir/support/error.h"
 
@@ -236,6 +238,34 @@ void Tracer::dropGuardsOnInnerSymbols() {
       return madeSymbols_.contains(name) && !visible.contains(name);
     });
   });
+}
+
+Node* Tracer::traceApart(const std::string& name, const std::vector<Tensor>& inputs, const LoopBody& body) {
+  Tracer inner(level_);
+  inner.source_ = source_;
+  inner.takenSymbols_ = takenSymbols_;
+  const HandlerScope scope(inner);
+  std::vector<Tensor> values;
+  for (const Tensor& given : inputs) {
+    values.push_back(inner.input(fmt::format("value{}", values.size()),
+                                 TensorMeta::contiguous(given.dtype(), given.sizes(), given.device())));
+  }
+  values = body(values);
+  inner.graph_.outputs = positionalOutputs(values.size());
+  takenSymbols_ = inner.takenSymbols_;
+  return subgraph(name, std::make_shared<const Graph>(inner.finish({values.begin(), values.end()})));
+}
+
+std::vector<Tensor> Tracer::loop(std::vector<Tensor> carried, const std::vector<Tensor>& operands,
+                                 const LoopBody& body) {
+  std::vector<Tensor> inputs = carried;
+  inputs.insert(inputs.end(), operands.begin(), operands.end());
+  Node* condition = traceApart("condition", inputs,
+                               [](const std::vector<Tensor>& values) { return std::vector{values[0]}; });
+  return record({.target = std::string(kWhileLoop),
+                 .args = {condition, traceApart("body", inputs, body), carried, operands},
+                 .annotation = Annotation::of(Arg(metaHandler().loop(carried, operands, body)))})
+      .toTensors();
 }
 
 Tensor Tracer::generator() {

@@ -27,6 +27,8 @@ class Tracer : public Handler {
 
   /// The graph being built, for its attributes, subgraphs, outputs and convention. It has no nodes yet.
   Graph& graph() { return graph_; }
+  Level level() const { return level_; }
+  void unrollSequences() { unrollsSequences_ = true; }
   /// Marks the nodes recorded from now on.
   void setSource(SourceInfo source) { source_ = std::move(source); }
 
@@ -55,6 +57,9 @@ class Tracer : public Handler {
   Arg call(const Operator& op, const Args& args) override;
   bool addGuard(const Guard& guard) override;
   std::optional<std::string> newSymbol() override;
+  std::vector<Tensor> loop(std::vector<Tensor> carried, const std::vector<Tensor>& operands,
+                           const LoopBody& body) override;
+  bool unrollsSequences() const override { return unrollsSequences_; }
   Tensor generator() override;
   Tensor withStrides(const Tensor& fresh, const Shape& strides) override;
 
@@ -70,8 +75,10 @@ class Tracer : public Handler {
  private:
   Arg withNodes(const Arg& value);
   void dropGuardsOnInnerSymbols();
+  Node* traceApart(const std::string& name, const std::vector<Tensor>& inputs, const LoopBody& body);
 
   Level level_;
+  bool unrollsSequences_ = false;
   Graph graph_;
   SourceInfo source_;
   /// Kept out of the graph until the end, when it is known which names are free.

@@ -197,7 +197,19 @@ Sym min(const Sym& a, const Sym& b) {
 
 Sym max(const Sym& a, const Sym& b) {
   if (provenLessEqual(b, a)) return a;
-  return provenLessEqual(a, b) ? b : detail::compound(Kind::Max, a, b);
+  if (provenLessEqual(a, b)) return b;
+  for (const auto& [outer, limit] : {std::pair(a, b), std::pair(b, a)}) {
+    // Each slice of a slice would otherwise add a level: `max(max(s - 2, 0) - 2, 0)` is `max(s - 4, 0)`.
+    if (!limit.isConstant() || isInfinite(outer.constantTerm())) continue;
+    const Sym bare = outer - outer.constantTerm();
+    const Atom* inner = bare.asAtom();
+    if (inner == nullptr || inner->kind != Kind::Max) continue;
+    if (inner->a.isConstant())
+      return max(inner->b + outer.constantTerm(), max(inner->a + outer.constantTerm(), limit));
+    if (inner->b.isConstant())
+      return max(inner->a + outer.constantTerm(), max(inner->b + outer.constantTerm(), limit));
+  }
+  return detail::compound(Kind::Max, a, b);
 }
 
 Sym isLessEqual(const Sym& a, const Sym& b) {

@@ -27,12 +27,12 @@ constexpr auto kDescriptions = std::to_array<Description>({
     {"bf16", "bfloat16", 2},
     {"f32", "float32", 4},
     {"f64", "float64", 8},
+    {"c64", "complex64", 8},
+    {"c128", "complex128", 16},
     {"u16", "uint16", 2},
     {"u32", "uint32", 4},
     {"u64", "uint64", 8},
     {"c32", "complex32", 4},
-    {"c64", "complex64", 8},
-    {"c128", "complex128", 16},
     {"f8e4m3fn", "float8_e4m3fn", 1},
     {"f8e5m2", "float8_e5m2", 1},
     {"f8e4m3fnuz", "float8_e4m3fnuz", 1},
@@ -79,6 +79,7 @@ std::optional<DType> dtypeFromTorchName(std::string_view name) { return find(&De
 DType promoteTypes(DType a, DType b) {
   if (a == b) return a;
   const auto [low, high] = std::minmax(a, b);
+  if (isComplex(high)) return complexType(promoteTypes(partType(low), partType(high)));
   if (!isComputable(high))
     fail("{} and {} have no common type that Ingot supports", torchName(a), torchName(b));
   if (low == DType::U8 && high == DType::I8) return DType::I16;

@@ -7,7 +7,7 @@
 
 namespace ingot {
 
-/// The types after F64 can be read and printed, but not computed with.
+/// Complex numbers are computed as pairs of reals. The types after them can only be read and printed.
 enum class DType : uint8_t {
   Bool,
   U8,
@@ -19,12 +19,12 @@ enum class DType : uint8_t {
   BF16,
   F32,
   F64,
+  C64,
+  C128,
   U16,
   U32,
   U64,
   C32,
-  C64,
-  C128,
   F8E4M3FN,
   F8E5M2,
   F8E4M3FNUZ,
@@ -33,6 +33,15 @@ enum class DType : uint8_t {
 };
 
 constexpr bool isComputable(DType type) { return type <= DType::F64; }
+constexpr bool isComplex(DType type) { return type == DType::C64 || type == DType::C128; }
+/// Whether a compiled program can take and give tensors of this type.
+constexpr bool isSupported(DType type) { return type <= DType::C128; }
+/// The type of a complex type's real part. Any other stays.
+constexpr DType partType(DType type) {
+  if (!isComplex(type)) return type;
+  return type == DType::C64 ? DType::F32 : DType::F64;
+}
+constexpr DType complexType(DType type) { return partType(type) == DType::F64 ? DType::C128 : DType::C64; }
 constexpr bool isFloat(DType type) { return type >= DType::F16 && type <= DType::F64; }
 constexpr bool isHalf(DType type) { return type == DType::F16 || type == DType::BF16; }
 /// Excludes Bool.

@@ -272,6 +272,8 @@ Tensor spell(Primitive primitive, const Call& call, const TensorMeta& result, bo
                                 false, zeros, call["groups"]});
     }
     case Attention: return attention(call);
+    case Complex: return op("complex", call.args);
+    case Part: return clone(op(call["imaginary"].toBool() ? "imag" : "real", {self}));
     case Assert: ingot::call("aten._assert_async.msg", call.args); return clone(call.tensor("condition"));
     default: fail("ATen has no call for this primitive");
   }

@@ -66,4 +66,25 @@ Specialized specializeSubgraph(const Graph& subgraph, const Graph& owner, const 
   return result;
 }
 
+std::vector<bool> updateCarriedInPlace(Graph& body) {
+  const std::vector<Node*> inputs = body.placeholders();
+  std::vector<bool> remains;
+  for (size_t i = 0; i < body.outputs.size(); ++i) {
+    if (body.outputs[i].kind != OutputSpec::Kind::Result || remains.size() == inputs.size()) continue;
+    const Node* carried = inputs[remains.size()];
+    const Node* origin = body.output().args[i].toNode();
+    bool changesPart = false;
+    for (; origin->kind == Node::Kind::CallFunction; origin = origin->args[0].toNode()) {
+      const auto primitive = primitiveFromTarget(origin->target);
+      if (primitive != Primitive::Scatter && primitive != Primitive::Overwrite &&
+          primitive != Primitive::Copy)
+        break;
+      changesPart = changesPart || primitive != Primitive::Copy;
+    }
+    remains.push_back(origin != carried || !changesPart);
+    if (!remains.back()) body.outputs[i] = {OutputSpec::Kind::InputWrite, carried->target};
+  }
+  return remains;
+}
+
 }  // namespace ingot

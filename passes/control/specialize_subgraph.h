@@ -19,4 +19,8 @@ struct Specialized {
 Specialized specializeSubgraph(const Graph& subgraph, const Graph& owner, const Args& arguments,
                                size_t carried, const SymbolNames& taken, int64_t stream);
 
+/// Turns each result of a loop's body that is its carried value with a part replaced into a write to that
+/// value. A loop that fills rows then does not copy them all in each trip. Says which results remain.
+std::vector<bool> updateCarriedInPlace(Graph& body);
+
 }  // namespace ingot

@@ -200,7 +200,7 @@ class Splitter {
                                 (2 * std::ssize(plan_.steps)) + which);
     };
     const Specialized first = specialize(*call.first, 0);
-    const Specialized second = specialize(*call.second, 1);
+    Specialized second = specialize(*call.second, 1);
 
     Values given(arguments.size());
     for (size_t i = 0; i < call.carried.size(); ++i) {
@@ -244,15 +244,20 @@ class Splitter {
     plan_.steps[jump].target = plan_.steps.size();
   }
 
-  void addLoop(const Specialized& condition, const Specialized& body, const Values& given,
-               const Values& next) {
+  void addLoop(const Specialized& condition, Specialized& body, const Values& given, const Values& next) {
     const size_t start = plan_.steps.size();
     const size_t goesOn = newValue();
     splitSubgraph(condition, given, {goesOn});
     const size_t branch = addStep({.kind = Step::Kind::Branch, .values = {goesOn}});
-    splitSubgraph(body, given, next);
-    for (size_t i = 0; i < next.size(); ++i)
-      addStep({.kind = Step::Kind::Swap, .values = {given[i], next[i]}});
+    const std::vector<bool> remains = updateCarriedInPlace(body.graph);
+    std::vector<Step> swaps;
+    Values results;
+    for (size_t i = 0; i < next.size(); ++i) {
+      if (remains.at(i))
+        swaps.push_back({.kind = Step::Kind::Swap, .values = {given[i], results.emplace_back(next[i])}});
+    }
+    splitSubgraph(body, given, results);
+    for (Step& swap : swaps) addStep(std::move(swap));
     addStep({.kind = Step::Kind::Jump, .target = start});
     plan_.steps[branch].target = plan_.steps.size();
   }

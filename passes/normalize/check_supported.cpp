@@ -4,6 +4,7 @@
 #include "ir/dispatch/subclass_handler.h"
 #include "ir/graph/control_flow.h"
 #include "ir/replay/replay.h"
+#include "ir/replay/transforms.h"
 #include "ir/support/error.h"
 #include "ir/support/error_context.h"
 #include "passes/analysis/effects.h"
@@ -40,6 +41,8 @@ class Problems {
         visit(*subgraph);
       } else if (isControlFlow(*node)) {
         visitControlFlow(graph, *node);
+      } else if (isTransform(*node)) {
+        if (const Graph* body = bodyOfTransform(graph, *node)) visit(*body);
       } else if (node->target == kWrapTarget || node->target == kInnerTarget) {
         add("subclass whose rules are in C++: save `unwrapped()` of the traced graph, and compile that",
             placeOf(*node));
@@ -93,7 +96,7 @@ class Problems {
     for (const Annotation& item : annotation.items) visit(item, node);
     if (annotation.kind != Annotation::Kind::Tensor) return;
     const TensorMeta& meta = annotation.tensor;
-    if (!isComputable(meta.dtype))
+    if (!isSupported(meta.dtype))
       add(fmt::format("unsupported dtype {}", torchName(meta.dtype)), placeOf(node));
     if (!meta.subclass.empty())
       add(fmt::format("unsupported tensor subclass {}", meta.subclass), placeOf(node));

@@ -16,6 +16,10 @@ Graph spellOutDefaultDtype(const Graph& graph, DType dtype);
 /// Gives some size symbols values, which makes their dimensions static.
 Graph fixSizes(const Graph& graph, const std::map<std::string, int64_t>& sizes);
 
+/// `squeeze()` removes a dynamic size whenever that is 1, which a graph cannot do, so such calls are refused.
+/// This lifts the refusal where a reshape restores the rank before anything could tell.
+Graph settleSqueezes(const Graph& graph);
+
 /// Replaces each known operator by its primitives. Writes stay, as prim.write.
 inline Graph decompose(const Graph& graph) { return Retrace(graph, Tracer::Level::Primitives).trace(); }
 

@@ -13,6 +13,10 @@ Graph mergeCommonCallsExcept(const Graph& graph, const NodeSet& kept);
 /// Removes unused calls, attributes and subgraphs. Writes, checks and unknown operators stay.
 Graph removeDeadCode(const Graph& graph);
 
+/// In a graph of functional primitives, moves the real and the imaginary parts of complex numbers separately,
+/// so that they fuse. Only inputs, attributes and outputs stay complex.
+Graph splitComplex(const Graph& graph);
+
 /// Removes primitives that change nothing and merges chains of views. Results stay the same to the bit, for
 /// NaN, infinities and signed zeros too.
 Graph simplify(const Graph& graph);

@@ -35,18 +35,22 @@ Graph runPasses(Graph graph, std::initializer_list<std::string_view> names, cons
 
 }  // namespace
 
-Graph toFunctionalPrimitives(const Graph& graph, const PassObserver& observer) {
+Graph toFunctionalPrimitives(const Graph& graph, const PassObserver& observer, bool unrollsSequences) {
   // First, so that one error can list everything.
   checkSupported(graph);
   // Decomposing comes before functionalizing because an operator's body may write to its own temporaries, and
   // because an error here still names the user's node. The recorded strides decide what aliases, so the
   // copies that state them stay until the writes are gone.
-  return runPasses(makeOutputsTensors(runPasses(graph.clone(), {"decompose"}, observer)), {"functionalize"},
-                   observer);
+  const Graph settled = settleSqueezes(graph);
+  Retrace decomposition(settled, Tracer::Level::Primitives);
+  if (unrollsSequences) decomposition.tracer().unrollSequences();
+  const Graph decomposed = decomposition.trace();
+  if (observer) observer("decompose", decomposed);
+  return runPasses(makeOutputsTensors(decomposed), {"functionalize"}, observer);
 }
 
 Graph optimizePrimitives(const Graph& graph, const PassObserver& observer) {
-  return runPasses(graph.clone(),
+  return runPasses(splitComplex(graph),
                    {// From here on, strides and aliasing mean nothing. Merging comes before folding, so that
                     // a mask which every layer rebuilds is computed and stored once.
                     "simplify", "cse", "fold-constants",

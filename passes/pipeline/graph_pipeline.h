@@ -27,7 +27,9 @@ std::span<const GraphPass> graphPasses();
 /// - No size is a node: symbolic sizes stand in arguments as Syms.
 /// - Every attribute has data or is external, and may be a strided view. Those that `outputs` lists as
 ///   written are state.
-Graph toFunctionalPrimitives(const Graph& graph, const PassObserver& observer = nullptr);
+/// With `unrollsSequences`, a recurrent layer of fixed length never becomes a loop.
+Graph toFunctionalPrimitives(const Graph& graph, const PassObserver& observer = nullptr,
+                             bool unrollsSequences = false);
 
 /// Takes such a graph without control flow. Afterwards nothing is computed from constant attributes alone,
 /// unless storing the result would be wasteful.

@@ -129,7 +129,7 @@ TEST(ReduceToPrimitives, NumbersBecomeTensorsAndNoneIsLeftOut) {
 
 TEST(ReduceToPrimitives, ListsEverythingUnsupportedAtOnce) {
   const Graph graph =
-      traceOf({f32({2}), TensorMeta::contiguous(DType::C64, {2})}, [](Tracer& tracer, const Tensors& x) {
+      traceOf({f32({2}), TensorMeta::contiguous(DType::C32, {2})}, [](Tracer& tracer, const Tensors& x) {
         tracer.setSource({.file = "model.py", .line = 7});
         const Tensor weight =
             tracer.attribute("w", {.tensor = Tensor::withoutData(f32({2})), .whyMissing = "it was lost"});
@@ -140,7 +140,7 @@ TEST(ReduceToPrimitives, ListsEverythingUnsupportedAtOnce) {
   EXPECT_THAT(
       errorOf([&] { reduceToPrimitives(graph); }),
       AllOf(HasSubstr("lib.first.default\n    node first, from model.py:7"), HasSubstr("lib.second.default"),
-            HasSubstr("dtype complex64"), HasSubstr("it was lost\n    w")));
+            HasSubstr("dtype complex32"), HasSubstr("it was lost\n    w")));
 }
 
 }  // namespace

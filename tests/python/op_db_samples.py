@@ -84,9 +84,9 @@ def _pack(entry, samples):
 
 
 def _storable(value):
-    """Tensor files hold nothing sparse, and Ingot refuses what these conversions touch."""
+    """Tensor files hold nothing sparse, and no complex32, and Ingot refuses both."""
     tensor = torch.as_tensor(value, dtype=torch.float64 if isinstance(value, float) else None).to_dense()
-    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+    return torch.view_as_real(tensor) if tensor.dtype == torch.complex32 else tensor.resolve_conj()
 
 
 def _export(entry, samples, folder, may_draw, decompose):

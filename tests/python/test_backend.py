@@ -89,7 +89,7 @@ def test_lacking_operators_run_in_pytorch_with_one_warning(compiles):
     linear = nn.Linear(3, 3)
 
     def function(x):
-        return linear(torch.linalg.matrix_exp(linear(x)) + torch.rand(3)) * 2
+        return linear(torch.linalg.ldl_factor_ex(linear(x))[0] + torch.rand(3)) * 2
 
     model, x = compiled(function), torch.randn(3, 3)
     with warnings.catch_warnings(record=True) as caught:
@@ -100,15 +100,15 @@ def test_lacking_operators_run_in_pytorch_with_one_warning(compiles):
             torch.manual_seed(seed)
             assert_close(actual, function(x))
     (message,) = [str(each.message) for each in caught if "Ingot" in str(each.message)]
-    assert message.endswith("aten.linalg_matrix_exp.default, aten.rand.default")
+    assert message.endswith(": aten.linalg_ldl_factor_ex.default")
     assert [len(inputs) for inputs in compiles] == [1, 2]
 
 
 def test_new_sizes_do_not_repeat_the_warning():
-    model = compiled(lambda x: torch.linalg.matrix_exp(x * 2), dynamic=False)
+    model = compiled(lambda x: torch.linalg.ldl_factor_ex(x * 2)[0], dynamic=False)
     with pytest.warns(match="Ingot lacks") as caught:
         for size in (2, 3, 4):
-            assert_close(model(torch.zeros(size, size)), torch.eye(size))
+            assert_close(model(torch.eye(size)), 2 * torch.eye(size))
     assert sum("Ingot" in str(each.message) for each in caught) == 1
 
 
@@ -151,11 +151,67 @@ def test_a_call_that_needs_gradients_gets_them(compiles):
     twin, model = copy.deepcopy(module), compiled(module)
     assert not model(x).requires_grad
     with torch.enable_grad():
-        with pytest.warns(match="Ingot computes no gradients"):
-            model(x).square().sum().backward()
+        model(x).square().sum().backward()
         twin(x).square().sum().backward()
     assert_close(module.weight.grad, twin.weight.grad)
-    assert len(compiles) == 1
+    assert len(compiles) == 3
+
+
+def small_transformer():
+    layer = nn.TransformerEncoderLayer(16, 2, 32, dropout=0.1, activation="gelu", batch_first=True)
+    return nn.Sequential(nn.Embedding(10, 16), layer, nn.Linear(16, 10), nn.Flatten(0, 1)), torch.randint(
+        10, (2, 6)
+    )
+
+
+def small_convolutional_network():
+    layers = [
+        nn.Conv2d(3, 8, 3, 2, 1),
+        nn.BatchNorm2d(8),
+        nn.ReLU(),
+        nn.MaxPool2d(3, 2, 1),
+        nn.Conv2d(8, 8, 3),
+        nn.ELU(),
+    ]
+    pools = [nn.AvgPool2d(2, 1, 1), nn.AdaptiveAvgPool2d(2), nn.AdaptiveAvgPool2d(1)]
+    return nn.Sequential(*layers, *pools, nn.Flatten(), nn.Linear(8, 10)), torch.randn(12, 3, 20, 20)
+
+
+@pytest.mark.parametrize("make", [small_transformer, small_convolutional_network])
+def test_training_follows_eager(make, compiles):
+    def train(module, run):
+        torch.manual_seed(1)
+        optimizer, losses = torch.optim.SGD(module.parameters(), lr=0.05), []
+        for _ in range(20):
+            optimizer.zero_grad()
+            losses.append(nn.functional.cross_entropy(run(batch), torch.arange(12) % 10))
+            losses[-1].backward()
+            optimizer.step()
+        return losses, module.state_dict()
+
+    torch.manual_seed(0)
+    module, batch = make()
+    twin = copy.deepcopy(module)
+    with torch.enable_grad():
+        assert_close(train(module, compiled(module)), train(twin, twin), rtol=1e-3, atol=1e-4)
+    assert compiles
+
+
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_the_fast_paths_of_attention_layers(norm_first, compiles):
+    layer = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True, norm_first=norm_first).eval()
+    x, padding = torch.randn(2, 5, 16), torch.arange(5) > torch.tensor([[2], [4]])
+    causal = torch.ones(5, 5, dtype=torch.bool).triu(1)
+
+    def function(x):
+        attended = (
+            layer.self_attn(x, x, x, key_padding_mask=padding),
+            layer.self_attn(x, x, x, need_weights=False),
+        )
+        return attended, layer(x, causal, padding), layer(x, causal)
+
+    assert_close(compiled(function)(x), function(x))
+    assert compiles
 
 
 def test_weights_are_packed_again_when_their_values_or_address_change(compiles):

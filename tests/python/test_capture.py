@@ -234,7 +234,7 @@ def test_a_model_on_the_meta_device_prints_but_does_not_compile():
         (("absent.pt2",), "absent.pt2"),
         (("model.pt2", torch.ones(1)), "takes no example arguments"),
         ((lambda x: x if x.sum() > 0 else -x, torch.ones(2)), "PyTorch could not trace"),
-        ((lambda x: torch.linalg.det(x), torch.ones(2, 2)), "unsupported operator aten.linalg_det"),
+        ((lambda x: torch.linalg.eigvals(x), torch.ones(2, 2)), "unsupported operator aten.linalg_eigvals"),
     ],
 )
 def test_refusals_name_the_cause(arguments, message):

@@ -15,7 +15,7 @@ ENCODER_DECODER = """bart blenderbot blenderbot-small longt5 m2m_100 marian mbar
 switch_transformers""".split()  # noqa: SIM905
 REFUSED = dict.fromkeys(
     ("falcon_mamba", "jamba", "mamba2", "openai-gpt", "qwen3_next", "rwkv"), "not one of keys and values"
-) | {"lfm2": "could not trace", "llama4_text": "complex64"}
+) | {"lfm2": "could not trace"}
 SLICE = ["bloom", "gpt_oss", "bart"]
 
 _SIZES = {

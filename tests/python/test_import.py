@@ -278,14 +278,14 @@ def test_a_foreign_file_is_named(description, tmp_path_factory):
 def test_unsupported_operators_are_listed_at_once(tmp_path):
     class Algebra(torch.nn.Module):
         def forward(self, x):
-            y = torch.linalg.cholesky(x)
-            return torch.linalg.det(y)
+            y = torch.linalg.ldl_factor(x)[0]
+            return torch.linalg.eigvals(y)
 
     error = refusal(harness.save(harness.export(Algebra(), torch.eye(3)), tmp_path / "m.pt2"), tmp_path)
     line = Algebra.forward.__code__.co_firstlineno
     for expected in (
-        "linalg_cholesky",
-        "linalg_det",
+        "linalg_ldl_factor",
+        "linalg_eigvals",
         f"test_import.py:{line + 1}",
         f"test_import.py:{line + 2}",
     ):

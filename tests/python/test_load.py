@@ -109,7 +109,7 @@ def test_awkward_inputs_work(affine, kind):
 
 REFUSED = {
     "has dtype f64, but must have dtype f32": lambda: rows().astype(np.float64),
-    "has dtype complex64, but must have dtype f32": lambda: torch.zeros(2, 3, dtype=torch.complex64),
+    "has dtype c64, but must have dtype f32": lambda: torch.zeros(2, 3, dtype=torch.complex64),
     "has rank 1, but must have rank 2": lambda: rows()[0],
     "dimension 1 of input 'x' is 2, but must be 3": lambda: rows()[:, :2],
     "is 1000001, but must be at most 1000000": lambda: rows(1_000_001),

@@ -77,7 +77,20 @@ def run(batch, folder, *options):
     return inputs | safetensors.torch.load(results.read_bytes())
 
 
-def check(batch, actual, folder, *, uninitialized):
+def without_signs(results):
+    """Also drops the vectors that only complete a basis. Singular values are each sample's second result."""
+    kept = dict(results)
+    for name, tensor in results.items():
+        sample, _, position = name.rpartition(".")
+        if name.startswith("out.") and f"{sample}.2" in results and position != "1":
+            count = results[f"{sample}.1"].shape[-1]
+            kept[name] = tensor.abs()[..., :count, :count]
+        elif name.startswith("out.") and f"{sample}.2" not in results and position == "1":
+            kept[name] = tensor.abs()
+    return kept
+
+
+def check(batch, actual, folder, *, uninitialized, open_signs):
     """Where eager's values say nothing, its dtypes and sizes must match, and the interpreter's values."""
     expected = batch.expected()
     if open_names := list(expected) if uninitialized else batch.random_results():
@@ -88,6 +101,8 @@ def check(batch, actual, folder, *, uninitialized):
                 expected[name].shape,
             )
             expected[name] = interpreted[name]
+    if open_signs:
+        actual, expected = without_signs(actual), without_signs(expected)
     harness.assert_elements_match(actual, expected)
 
 
@@ -96,7 +111,7 @@ def outcome_of(name, dtype, most, folder):
     uninitialized = is_listed(name, exceptions.UNINITIALIZED)
     batches, unexported = exported(
         name,
-        dtype,
+        torch.float64 if dtype == torch.float32 and is_listed(name, exceptions.INEXACT) else dtype,
         most=most,
         batch_size=1 if in_part else 64,
         may_draw=is_listed(name, exceptions.RANDOM),
@@ -106,7 +121,13 @@ def outcome_of(name, dtype, most, folder):
         if (actual := run(batch, folder)) is None:
             refusals += 1
         else:
-            check(batch, actual, folder, uninitialized=uninitialized)
+            check(
+                batch,
+                actual,
+                folder,
+                uninitialized=uninitialized,
+                open_signs=is_listed(name, exceptions.OPEN_SIGNS),
+            )
     if in_part or is_listed(name, exceptions.REFUSED):
         if refusals == 0 and most is not None:
             # The slice may lack the samples that are refused.

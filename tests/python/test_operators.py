@@ -119,9 +119,9 @@ def test_assertion_survives_passes(passes, tmp_path):
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
-        (lambda x, i: torch.fft.rfft(x).real, "aten.fft_rfft"),
-        (lambda x, i: torch.linalg.cholesky(x), "aten.linalg_cholesky"),
-        (lambda x, i: torch.linalg.matrix_norm(x, 2), "singular values"),
+        (lambda x, i: torch.fft.rfft(x).var(), "complex numbers are not supported"),
+        (lambda x, i: torch.linalg.eigvals(x), "aten.linalg_eigvals"),
+        (lambda x, i: torch.linalg.inv(x * 0), "singular"),
         (lambda x, i: x[i + 3], "out of range"),
         (lambda x, i: x.index_select(0, i - 3), "out of range"),
         (lambda x, i: F.one_hot(i + 3, 3), "out of range"),

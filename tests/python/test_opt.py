@@ -469,13 +469,14 @@ DYNAMIC = {
     "while": count_up,
     "random": lambda x: F.dropout(x, 0.5) + torch.rand_like(x) - torch.rand_like(x).mul_(2),
     "lists": lambda x: torch.cat([*x.split(3, 1), x.max(1, keepdim=True).values], 1)[:, torch.tensor([4, 0])],
-    "unknown": lambda x: torch.linalg.svdvals(x.sin().add_(1)),
+    "unknown": lambda x: torch.linalg.eigvals(x.sin().add_(1)[:4]).abs(),
+    "loop": lambda x: torch.linalg.svdvals(x.sin().add_(1)),
 }
 
 
 @pytest.mark.parametrize("name", DYNAMIC)
 def test_what_depends_on_sizes_data_or_chance_survives(optimize, name):
-    shapes = None if name == "unknown" else ({0: Dim("n", min=2, max=50)},)
+    shapes = None if name in ("unknown", "loop") else ({0: Dim("n", min=2, max=50)},)
     ours = optimize(DYNAMIC[name], torch.randn(6, 4), dynamic_shapes=shapes).module()
     for x in (torch.randn(6, 4) + 1, torch.randn(9 if shapes else 6, 4) - 1):
         results = []

@@ -145,9 +145,9 @@ def test_a_refused_operator_in_an_autocast_block_names_its_line(tmp_path):
     class Mixed(torch.nn.Module):
         def forward(self, x):
             with torch.autocast("cpu", dtype=torch.bfloat16):
-                return torch.linalg.matrix_exp(x) @ x
+                return torch.linalg.ldl_factor(x)[0] @ x
 
     path = harness.save(harness.export(Mixed(), torch.randn(3, 3)), tmp_path / "model.pt2")
     message = harness.ingot("compile", path, status=1).stderr
-    assert "linalg_matrix_exp" in message
+    assert "linalg_ldl_factor" in message
     assert "test_small_sizes.py:" in message

@@ -64,12 +64,12 @@ TEST(Artifact, ListsItsEntryPoints) {
 }
 
 TEST(Artifact, AgreesWithTheCompilerOnDTypes) {
-  for (int code = INGOT_BOOL; code <= INGOT_F64; ++code) {
+  for (int code = INGOT_BOOL; code <= INGOT_C128; ++code) {
     const auto dtype = static_cast<ingot_dtype>(code);
     EXPECT_EQ(ingot_dtype_name(dtype), shortName(artifact::fromRuntime(dtype)));
     EXPECT_EQ(ingot_dtype_size(dtype), byteSize(artifact::fromRuntime(dtype)));
   }
-  EXPECT_THROW(artifact::toRuntime(DType::C64), Error);
+  EXPECT_THROW(artifact::toRuntime(DType::C32), Error);
 }
 
 TEST(Artifact, StreamsWhatItSerializesWithAlignedWeights) {

@@ -47,9 +47,8 @@ runtime::Program withWeights(const runtime::Program& program, const std::string&
   std::deque<Dims> sizes;
   std::vector<ingot_named_tensor> weights;
   for (const auto& [name, tensor] : tensors) {
-    weights.push_back({name.c_str(), isComputable(tensor.dtype())
-                                         ? viewOf(tensor, sizes.emplace_back())
-                                         : ingot_tensor{.dtype = INGOT_OTHER_DTYPE}});
+    weights.push_back({name.c_str(), isSupported(tensor.dtype()) ? viewOf(tensor, sizes.emplace_back())
+                                                                 : ingot_tensor{.dtype = INGOT_OTHER_DTYPE}});
   }
   try {
     return program.withWeights(weights);

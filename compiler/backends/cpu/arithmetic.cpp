@@ -82,14 +82,42 @@ Value Arithmetic::onFloats(ScalarOp op, const Values& x) {
     // Against a constant, the test for NaN folds away and one instruction is left.
     case ScalarOp::Max: return select(isNaN(x[1]), x[1], atLeast(x[0], x[1]));
     case ScalarOp::Min: return select(isNaN(x[1]), x[1], atMost(x[0], x[1]));
-    case ScalarOp::Exp: return single ? exp(x[0]) : viaLibrary(op, x);
-    case ScalarOp::Log: return single ? log(x[0]) : viaLibrary(op, x);
-    case ScalarOp::Expm1: return single ? expm1(x[0]) : viaLibrary(op, x);
-    case ScalarOp::Log1p: return single ? log1p(x[0]) : viaLibrary(op, x);
-    case ScalarOp::Tanh: return single ? tanh(x[0]) : viaLibrary(op, x);
-    case ScalarOp::Erf: return single ? erf(x[0]) : viaLibrary(op, x);
+    case ScalarOp::Exp: return exp(x[0]);
+    case ScalarOp::Log: return log(x[0]);
+    case ScalarOp::Expm1: return expm1(x[0]);
+    case ScalarOp::Log1p: return log1p(x[0]);
+    case ScalarOp::Tanh: return tanh(x[0]);
+    case ScalarOp::Erf: return erf(x[0]);
+    case ScalarOp::Erfc: return erfc(x[0]);
+    case ScalarOp::Sinh: return sinh(x[0]);
+    case ScalarOp::Cosh: return cosh(x[0]);
+    case ScalarOp::Asinh: return asinh(x[0]);
+    case ScalarOp::Acosh: return acosh(x[0]);
+    case ScalarOp::Atanh: return atanh(x[0]);
+    case ScalarOp::Asin: return atan2(x[0], cathetus(x[0]));
+    case ScalarOp::Acos: return atan2(cathetus(x[0]), x[0]);
+    case ScalarOp::Atan: return atan2(x[0], constantLike(x[0], 1));
+    case ScalarOp::Atan2: return atan2(x[0], x[1]);
+    case ScalarOp::Pow: return single ? pow(x[0], x[1]) : viaLibrary(op, x);
     case ScalarOp::Sin:
-    case ScalarOp::Cos: return single ? sineOrCosine(op, x[0]) : viaLibrary(op, x);
+    case ScalarOp::Cos:
+    case ScalarOp::Tan: {
+      const Value quick =
+          op == ScalarOp::Tan ? sine(x[0], false) / sine(x[0], true) : sine(x[0], op == ScalarOp::Cos);
+      return unlessHard(op, x, quick, constantLike(x[0], kLargestSineArgument) < apply(Op::Abs, x));
+    }
+    case ScalarOp::Rem: {
+      if (!single) return viaLibrary(op, x);
+      // In f64, a quotient this small truncates to the right integer, and its product with the divisor is
+      // exact.
+      const Value a = builder_.convert(x[0], Element::F64);
+      const Value b = builder_.convert(x[1], Element::F64);
+      const Value quotient = apply(Op::Trunc, {a / b});
+      const Value rest = builder_.convert(a - (quotient * b), Element::F32);
+      const Value isLarge =
+          constantLike(rest, 0x1p27) < apply(Op::Abs, {builder_.convert(quotient, Element::F32)});
+      return unlessHard(op, x, apply(Op::CopySign, {rest, x[0]}), isLarge | isNaN(rest));
+    }
     default: return viaLibrary(op, x);
   }
 }
@@ -127,15 +155,31 @@ Value Arithmetic::divide(ScalarOp op, DType dtype, Value a, Value b) {
   if (isUnsigned(dtype)) return apply(op == ScalarOp::Div ? Op::DivUnsigned : Op::RemUnsigned, {a, nonZero});
   const Value negates = equal(b, constantLike(b, -1));
   const Value divisor = select(negates, one, nonZero);
-  if (op == ScalarOp::Rem) return apply(Op::Rem, {a, divisor});
-  return select(negates, constantLike(a, 0) - a, a / divisor);
+  const Value quotient = signedQuotient(a, divisor);
+  if (op == ScalarOp::Rem) return a - (quotient * divisor);
+  return select(negates, constantLike(a, 0) - a, quotient);
 }
 
-Value Arithmetic::sineOrCosine(ScalarOp op, Value x) {
-  const Value quick = sine(x, op == ScalarOp::Cos);
-  const Value large = builder_.real(kLargestSineArgument) < apply(Op::Abs, {x});
-  return builder_.when(builder_.any(large), {quick},
-                       [&] { return Values{select(large, viaLibrary(op, {x}), quick)}; })[0];
+/// No processor divides vectors of integers, but f64 gives the exact quotient of those that fit 32 bits.
+Value Arithmetic::signedQuotient(Value a, Value b) {
+  if (std::max(a.lanes, b.lanes) == 1) return a / b;
+  const auto real = [&](Value x) {
+    return builder_.convert(builder_.convert(x, Element::I32), Element::F64);
+  };
+  const auto narrowQuotient = [&] {
+    return builder_.convert(builder_.convert(real(a) / real(b), Element::I32), a.element);
+  };
+  if (a.element != Element::I64) return narrowQuotient();
+  const auto isWide = [](Value x) {
+    return apply(Op::LtUnsigned, {constantLike(x, 0x1p31), x + constantLike(x, 0x1p30)});
+  };
+  return builder_.when(builder_.any(isWide(a) | isWide(b)), {narrowQuotient()},
+                       [&] { return Values{a / b}; })[0];
+}
+
+Value Arithmetic::unlessHard(ScalarOp op, const Values& x, Value quick, Value isHard) {
+  return builder_.when(builder_.any(isHard), {quick},
+                       [&] { return Values{select(isHard, viaLibrary(op, x), quick)}; })[0];
 }
 
 Value Arithmetic::viaLibrary(ScalarOp op, const Values& x) {

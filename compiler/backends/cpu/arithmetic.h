@@ -27,15 +27,18 @@ class Arithmetic {
   void report(Value failed, int fault, Value value, Value limit);
   /// Reads a pointer that lies `byteOffset` into a structure of the runtime's.
   Value pointerField(Value structure, size_t byteOffset);
+  /// A member of abi::Helpers.
+  Value helper(size_t byteOffset);
 
  private:
   Value onFloats(ScalarOp op, const Values& x);
   Value onIntegers(ScalarOp op, DType dtype, const Values& x);
   Value divide(ScalarOp op, DType dtype, Value a, Value b);
-  Value sineOrCosine(ScalarOp op, Value x);
+  Value signedQuotient(Value a, Value b);
+  /// `quick`, except in the lanes that `isHard` leaves to the C library.
+  Value unlessHard(ScalarOp op, const Values& x, Value quick, Value isHard);
   /// Calls the C library's function for each lane.
   Value viaLibrary(ScalarOp op, const Values& x);
-  Value helper(size_t byteOffset);
 
   Builder& builder_;
   const Target& target_;

@@ -60,7 +60,8 @@ class CostModel {
     std::vector<VectorAxis> choices;
     if (nest_.axes.size() > sharedAxes && !nest_.is<loop::Sort>())
       choices.push_back(VectorAxis::LastParallel);
-    if (nest_.is<loop::Reduce>() && !nest_.serialAxes.empty() && !nest_.as<loop::Reduce>().findsPosition())
+    if (nest_.is<loop::Reduce>() && !nest_.serialAxes.empty() &&
+        (!nest_.as<loop::Reduce>().findsPosition() || nest_.serialAxes.size() == 1))
       choices.push_back(VectorAxis::LastSerial);
     choices.push_back(VectorAxis::None);
     return std::ranges::min(choices, {}, [&](VectorAxis choice) { return total(choice, sharedAxes); });
@@ -122,10 +123,37 @@ Sym emitRows(Evaluator& evaluator, const loop::Kernel& kernel, Value tile) {
   });
 }
 
+/// A scatter of whole rows finds each row once for several vectors, and uses all of its cache lines.
+Sym emitRowUpdates(Evaluator& evaluator, const Nest& nest, const CostModel& model, Value tile) {
+  const Sym& axis = nest.axes.back();
+  const int64_t piece = std::clamp<int64_t>(model.vectorsAlong(axis) / 4, 4, 32);
+  const auto outer = std::span(nest.axes).first(nest.axes.size() - 1);
+  Shape extents = loop::extentsOf(outer);
+  extents.push_back(ceilDiv(axis.extent(), piece * evaluator.lanes()));
+  return distribute(
+      evaluator, tile, product(extents), piece * model.step(VectorAxis::LastParallel), [&](const Sym& unit) {
+        const Shape indices = loop::unflatten(unit, extents);
+        const Sym first = evaluator.name(indices.back(), extents.back()) * piece;
+        evaluator.sweep(
+            nest.serialAxes, Point().with(outer, std::span(indices).first(outer.size())), {},
+            [&](const Point& row, const Values&) {
+              return evaluator.forEachVector(
+                  axis.extent(), first, piece, {}, [&](const Sym& vector, Value mask, const Values&) {
+                    evaluator.runStores(nest.stores, row.with(axis, evaluator.across(vector), mask));
+                    return Values();
+                  });
+            });
+      });
+}
+
 Sym emitNest(Evaluator& evaluator, const Nest& nest, Value tile) {
   const CostModel model(nest, evaluator.lanes());
   const VectorAxis choice = model.best(0);
   const bool vectorized = choice == VectorAxis::LastParallel;
+  if (vectorized && nest.is<loop::Update>() && !nest.serialAxes.empty() &&
+      model.vectorsAlong(nest.axes.back()) > 1)
+    return emitRowUpdates(evaluator, nest, model, tile);
+
   // Inner axes of fixed size stay loops while they fit in a tile, and the rest are shared out.
   size_t first = nest.axes.size() - (vectorized ? 1 : 0);
   const auto fits = [&](size_t from) {
@@ -167,6 +195,8 @@ void emitPointwisePiece(Evaluator& evaluator, const Nest& given) {
 
 Sym emitLoops(Evaluator& evaluator, const loop::Kernel& kernel, Value tile) {
   if (kernel.nests.size() > 1) return emitRows(evaluator, kernel, tile);
+  if (const auto tiles = emitTransposing(evaluator, kernel.nests.front(), tile)) return *tiles;
+  if (const auto tiles = emitSumsInPanels(evaluator, kernel.nests.front(), tile)) return *tiles;
   return emitNest(evaluator, slidingForm(kernel.nests.front()), tile);
 }
 

@@ -14,6 +14,16 @@ constexpr int64_t kLongestF32Chain = 256;
 /// Independent accumulators hide the latency of combining.
 constexpr int64_t kChains = 4;
 
+Value acrossLanes(Value vector, const std::function<Value(Value, Value)>& combine) {
+  Builder& builder = *vector.builder;
+  for (int distance = vector.lanes / 2; distance > 0; distance /= 2) {
+    std::vector<int64_t> partners(vector.lanes);
+    for (int lane = 0; lane < vector.lanes; ++lane) partners[lane] = lane ^ distance;
+    vector = combine(vector, builder.shuffle(vector, vector, partners));
+  }
+  return builder.extract(vector, builder.integer(0));
+}
+
 class Accumulation {
  public:
   /// `Form` is Reduce or Scan.
@@ -35,13 +45,7 @@ class Accumulation {
   Value result(Value total) { return convert(total, kept_, given_); }
 
   Value combineLanes(Value vector) {
-    Builder& builder = evaluator_.builder();
-    for (int distance = vector.lanes / 2; distance > 0; distance /= 2) {
-      std::vector<int64_t> partners(vector.lanes);
-      for (int lane = 0; lane < vector.lanes; ++lane) partners[lane] = lane ^ distance;
-      vector = combine(vector, builder.shuffle(vector, vector, partners));
-    }
-    return builder.extract(vector, builder.integer(0));
+    return acrossLanes(vector, [&](Value a, Value b) { return combine(a, b); });
   }
 
  private:
@@ -107,18 +111,48 @@ Value reduceEachLane(Evaluator& evaluator, const Nest& nest, const Point& point)
       evaluator.sweep(nest.serialAxes, point, {accumulation.start(lanesAt(evaluator, point))}, add)[0]);
 }
 
+/// Whether `value` comes before `best` in the search for an extreme, in which NaN beats every number.
+Value beats(Evaluator& evaluator, const Reduce& form, Value value, Value best) {
+  const DType dtype = form.element->dtype;
+  const Values ordered = form.combiner == Combiner::ArgMax ? Values{best, value} : Values{value, best};
+  const Value better = evaluator.arithmetic().compute(ScalarOp::Lt, dtype, ordered);
+  return isFloat(dtype) ? better | (isNaN(value) & ~isNaN(best)) : better;
+}
+
+/// Each lane finds its own first extreme, and then the first of the best of those wins.
+Value findExtremeAlongVectors(Evaluator& evaluator, const Nest& nest, const Point& point) {
+  const auto& form = nest.as<Reduce>();
+  Builder& builder = evaluator.builder();
+  Accumulation accumulation(evaluator, form, false);
+  const Sym& axis = nest.serialAxes[0];
+  const Element counter = bounds(axis.extent()).max <= INT32_MAX ? Element::I32 : Element::I64;
+  const Values start = {accumulation.start(evaluator.lanes()),
+                        builder.integer(0, counter, evaluator.lanes())};
+  const Values found = evaluator.forEachVector(
+      axis.extent(), 0, floorDiv(axis.extent(), evaluator.lanes()) + 1, start,
+      [&](const Sym& vector, Value mask, const Values& best) {
+        const Value value = builder.broadcast(
+            accumulation.element(point.with(axis, evaluator.across(vector), mask)), evaluator.lanes());
+        const Value better =
+            mask ? mask & beats(evaluator, form, value, best[0]) : beats(evaluator, form, value, best[0]);
+        return Values{
+            select(better, value, best[0]),
+            select(better, builder.convert(evaluator.index(vector * evaluator.lanes()), counter), best[1])};
+      });
+  const Value places = select(beats(evaluator, form, accumulation.combineLanes(found[0]), found[0]),
+                              builder.integer(counter == Element::I32 ? INT32_MAX : INT64_MAX, counter),
+                              found[1] + builder.steps(1, counter, evaluator.lanes()));
+  return builder.convert(acrossLanes(places, atMost), Element::I64);
+}
+
 Value findExtreme(Evaluator& evaluator, const Nest& nest, const Point& point) {
   Accumulation accumulation(evaluator, nest.as<Reduce>(), false);
   const int lanes = lanesAt(evaluator, point);
-  const DType dtype = nest.as<Reduce>().element->dtype;
   const Sym position = loop::flatten(nest.serialAxes, loop::extentsOf(nest.serialAxes));
   const Values start = {accumulation.start(lanes), evaluator.builder().integer(0, Element::I64, lanes)};
   return evaluator.sweep(nest.serialAxes, point, start, [&](const Point& inner, const Values& best) {
     const Value value = accumulation.element(inner);
-    const Values ordered =
-        nest.as<Reduce>().combiner == Combiner::ArgMax ? Values{best[0], value} : Values{value, best[0]};
-    Value better = evaluator.arithmetic().compute(ScalarOp::Lt, dtype, ordered);
-    if (isFloat(dtype)) better = better | (isNaN(value) & ~isNaN(best[0]));
+    const Value better = beats(evaluator, nest.as<Reduce>(), value, best[0]);
     const Value here = evaluator.index(loop::substitute(position, inner.axes, inner.values));
     return Values{select(better, value, best[0]), select(better, here, best[1])};
   })[1];
@@ -128,7 +162,7 @@ Value findExtreme(Evaluator& evaluator, const Nest& nest, const Point& point) {
 
 void emitReduction(Evaluator& evaluator, const Nest& nest, Point point, bool alongSerial) {
   if (nest.as<Reduce>().findsPosition()) {
-    point.reduced = findExtreme(evaluator, nest, point);
+    point.reduced = (alongSerial ? findExtremeAlongVectors : findExtreme)(evaluator, nest, point);
   } else {
     point.reduced =
         alongSerial ? reduceAlongVectors(evaluator, nest, point) : reduceEachLane(evaluator, nest, point);

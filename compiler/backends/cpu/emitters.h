@@ -29,6 +29,10 @@ Sym emitLoops(Evaluator& evaluator, const loop::Kernel& kernel, Value tile);
 Sym emitContraction(Evaluator& evaluator, const loop::Nest& nest, Value tile);
 Sym emitAttention(Evaluator& evaluator, const loop::Nest& nest, Value tile);
 
+/// Nothing unless the nest is pointwise, and reads along another axis than the last, along which it writes.
+std::optional<Sym> emitTransposing(Evaluator& evaluator, const loop::Nest& nest, Value tile);
+/// Nothing unless the nest sums products in panels, as matmuls and convolutions do that are not f32.
+std::optional<Sym> emitSumsInPanels(Evaluator& evaluator, const loop::Nest& nest, Value tile);
 Sym emitPieces(Evaluator& evaluator, const loop::Kernel& kernel, Value tile);
 
 // Each runs a whole nest on the current thread, for one piece of a kernel.

@@ -233,6 +233,9 @@ Value Evaluator::addressOf(const Expr& load, const Point& point) {
 }
 
 Value Evaluator::evaluateLoad(const Expr& load, const Point& point, Memo& memo) {
+  for (const auto& [given, value] : point.loaded) {
+    if (given == load) return value;
+  }
   const auto [pointer, width] = access(load, point, memo);
   const Element element = storedElement(load->dtype);
   const Value value = written_.contains(load->buffer)

@@ -19,6 +19,8 @@ struct Point {
   /// The lanes in use, which always include the first; null for all.
   Value mask;
   Value reduced;
+  /// Loads that an emitter has done in its own way.
+  std::vector<std::pair<loop::Expr, Value>> loaded;
 
   Point with(const Sym& axis, const Sym& value, Value laneMask = {}) const;
   Point with(std::span<const Sym> moreAxes, std::span<const Sym> moreValues) const;

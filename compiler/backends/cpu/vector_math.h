@@ -1,4 +1,4 @@
-// Transcendental functions on f32 scalars and vectors, and conversions of half types.
+// Transcendental functions on f32 and f64 scalars and vectors, and conversions of half types.
 #pragma once
 
 #include "compiler/backends/cpu/builder.h"
@@ -13,7 +13,18 @@ Value expm1(Value x);
 Value log1p(Value x);
 Value tanh(Value x);
 Value erf(Value x);
-/// Quicker than `exp`, for `x <= 0` where results below the normal range may be zero.
+Value erfc(Value x);
+Value sinh(Value x);
+Value cosh(Value x);
+Value asinh(Value x);
+Value acosh(Value x);
+Value atanh(Value x);
+Value atan2(Value y, Value x);
+/// `sqrt(1 - x^2)`.
+Value cathetus(Value x);
+/// Only for f32.
+Value pow(Value base, Value exponent);
+/// Quicker than `exp`, for f32 with `x <= 0` where results below the normal range may be zero.
 Value expOfNonPositive(Value x);
 
 /// `sine` is accurate for magnitudes up to this.

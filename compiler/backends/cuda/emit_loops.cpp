@@ -193,8 +193,8 @@ class RowEmitter {
     writer_.block(
         "const auto slot = [&](i64 place)",
         [&] { writer_.line("return {};", Evaluator(writer_, point).addressOf(nest.stores[0].target)); }, ";");
-    writer_.line("sortTeam<{}, {}>({}, {}, key, slot);", team_, nest.as<loop::Sort>().descending,
-                 writer_.index(axis.extent()), active_.empty() ? "true" : active_);
+    writer_.line("sortTeam<{}>({}, {}, key, slot);", team_, writer_.index(axis.extent()),
+                 active_.empty() ? "true" : active_);
   }
 
   Writer& writer_;

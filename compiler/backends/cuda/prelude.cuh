@@ -162,7 +162,7 @@ template <int Size, class Op, class T> DEVICE T scanTeam(T x, T& carried, T* sha
 
 /// A bitonic sort of positions, with ties by position. Every exchange moves the later element up, so those
 /// past the end never move and need no memory.
-template <int Size, bool Descending, class Key, class Slot> DEVICE void sortTeam(i64 length, bool active, Key key, Slot slot) {
+template <int Size, class Key, class Slot> DEVICE void sortTeam(i64 length, bool active, Key key, Slot slot) {
   const int member = threadIdx.x % Size;
   for (i64 i = member; active && i < length; i += Size) *slot(i) = i;
   for (i64 run = 1; run < length; run *= 2) {
@@ -174,8 +174,8 @@ template <int Size, bool Descending, class Key, class Slot> DEVICE void sortTeam
         if (low >= length) break;
         if (high >= length) continue;
         const i64 first = *slot(low), second = *slot(high);
-        const auto a = key(Descending ? second : first), b = key(Descending ? first : second);
-        if (isBelow(a, b) || (!isBelow(b, a) && first < second)) continue;
+        const auto a = key(first), b = key(second);
+        if (a < b || (a == b && first < second)) continue;
         *slot(low) = second;
         *slot(high) = first;
       }

@@ -47,7 +47,10 @@ const TensorMeta* receiver(const Expr& call, std::string_view name, const InputN
   return leaf != nullptr && leaf->is<Node*>() ? &leaf->toNode()->meta() : nullptr;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth of expressions.
 std::optional<Sym> resolve(const Expr& expr, const InputNesting& inputs) {
+  if (auto scaled = scaledSize(expr, [&](const Expr& inner) { return resolve(inner, inputs); }))
+    return scaled;
   if (const TensorMeta* meta = receiver(expr, "storage_offset", inputs)) return meta->offset;
   if (expr.kind == Expr::Kind::Subscript && expr.operands[1].kind == Expr::Kind::Int) {
     const auto at = [&](const Shape& shape) {

@@ -23,7 +23,7 @@ std::string codeOf(Enum value, Enum (*read)(const Json&), int first = 1) {
 
 std::string codeOf(DType dtype) {
   constexpr int kFirstLateCode = 28;
-  const bool isLate = dtype > DType::F64 && (dtype < DType::C32 || dtype > DType::C128);
+  const bool isLate = !isSupported(dtype) && dtype != DType::C32;
   return codeOf(dtype, readDType, isLate ? kFirstLateCode : 1);
 }
 

@@ -111,6 +111,8 @@ const Sym& truth(const Value& value, const Expr& expr) {
 }
 
 constexpr int kMaxFactors = 1024;
+/// A float is understood if it is a whole number of such parts.
+constexpr int64_t kScale = 1024;
 
 // Products are expanded, so a short expression could otherwise take any amount of memory.
 Sym multiply(const Sym& a, const Sym& b, const Expr& expr) {
@@ -124,7 +126,6 @@ Sym multiply(const Sym& a, const Sym& b, const Expr& expr) {
 }
 
 Value fromFloat(double number, const Expr& expr) {
-  constexpr int64_t kScale = 1024;
   require(std::abs(number) < kScale * kScale && std::trunc(number * kScale) == number * kScale, expr);
   const auto scaled = static_cast<int64_t>(number * kScale);
   const int64_t common = std::gcd(scaled, kScale);
@@ -267,6 +268,27 @@ Sym evaluateSym(const Expr& expr, const SymResolver& resolve) {
   return toSym(value);
 }
 
+std::optional<Sym> scaledSize(const Expr& expr, const SymResolver& resolve) {
+  if (expr.kind != Expr::Kind::Call || expr.operands.size() != 2 ||
+      functionNamed(expr.callee()) != Function::Truncate)
+    return std::nullopt;
+  const Expr& product = expr.operands[1];
+  const bool isCall = product.kind == Expr::Kind::Call;
+  const auto factors = std::span(product.operands).subspan(isCall ? 1 : 0);
+  if (factors.size() != 2 || functionNamed(isCall ? product.callee() : product.text) != Function::Multiply)
+    return std::nullopt;
+  const bool isRepr = factors[0].callee() == "Float" && factors[0].operands.size() > 1;
+  const Expr factor = isRepr ? python::parseExpression(factors[0].operands[1].toString()) : factors[0];
+  if (factor.kind != Expr::Kind::Float || factor.real <= 0 ||
+      std::trunc(factor.real * kScale) == factor.real * kScale)
+    return std::nullopt;
+  const Value size = evaluate(factors[1], resolve);
+  if (size.denominator != 1) return std::nullopt;
+  return Sym::symbol(fmt::format(
+      "scaled{}",
+      static_cast<uint32_t>(combineHash(size.numerator.hash(), std::bit_cast<uint64_t>(factor.real)))));
+}
+
 void SymbolTable::declare(const std::string& name, Range range) {
   if (!python::isIdentifier(name)) fail("'{}' is not a name for a size", name);
   if (range.min > range.max || range.min < -kUnbounded) fail("the range of {} is empty or too wide", name);
@@ -291,6 +313,7 @@ SymResolver SymbolTable::resolver() {
 
 Sym SymbolTable::size(const Expr& expr, std::string_view source) {
   try {
+    if (const auto scaled = scaledSize(expr, resolver())) return *scaled;
     return exact(expr);
   } catch (const NotUnderstood&) {
     if (expr.kind != Expr::Kind::Call && expr.kind != Expr::Kind::Binary) throw;

@@ -24,6 +24,11 @@ using SymResolver = std::function<std::optional<Sym>(const python::Expr&)>;
 /// An integer or a condition. Throws NotUnderstood.
 Sym evaluateSym(const python::Expr& expr, const SymResolver& resolve);
 
+/// `trunc(0.7 * size)` has no formula, since the product is rounded. It becomes a symbol that is the same in
+/// every spelling, so that guards can speak of the size that an operator computes. Nothing for any other
+/// expression.
+std::optional<Sym> scaledSize(const python::Expr& expr, const SymResolver& resolve);
+
 /// The symbols of one file.
 class SymbolTable {
  public:

@@ -52,17 +52,24 @@ Lowered lowerMap(Lowering& lowering) {
 
 using Element = std::function<Expr(const Shape& indices, const Shape& reduced)>;
 
-/// Reduces in two stages where one would leave too few results for threads to share.
-std::optional<Lowered> reduceInParts(Lowering& lowering, const Shape& extents, Combiner combiner,
-                                     const Element& element) {
+/// Reduces in two stages where one would leave too few results for threads to share, or would pass down long
+/// columns, using a fraction of each cache line and page.
+std::optional<Lowered> reduceInParts(Lowering& lowering, const Dims& dims, const Shape& extents,
+                                     Combiner combiner, const Element& element) {
+  constexpr int64_t kMostParts = 8 * kFewestParts;
+  constexpr int64_t kLongColumn = 512;
   const TensorMeta& meta = lowering.node->meta();
-  if (!lowering.options.target.splitsReductions) return std::nullopt;
-  if (estimate(meta.numel()) >= kFewestParts || estimate(product(extents)) < kSplitReduction)
+  const int64_t results = estimate(meta.numel());
+  const int64_t count = estimate(product(extents));
+  if (!lowering.options.target.splitsReductions || dims.empty()) return std::nullopt;
+  const bool hasColumns = product(std::span(meta.sizes).subspan(dims.front())) != 1 && count >= kLongColumn;
+  if ((hasColumns ? count * results : count) < kSplitReduction || (!hasColumns && results >= kFewestParts))
     return std::nullopt;
-  for (size_t dim = 0; dim < extents.size(); ++dim) {
-    for (int64_t parts = 8 * kFewestParts; parts >= kFewestParts; --parts) {
+  for (int64_t parts = kMostParts; parts >= kFewestParts; --parts) {
+    for (size_t dim = 0; dim < extents.size(); ++dim) {
       const auto length = exactDiv(extents[dim], parts);
-      if (!length) continue;
+      // The last of several dimensions may be the one that vectors run along.
+      if (!length || (hasColumns && dim > 0 && dim + 1 == extents.size())) continue;
       Shape sizes = meta.sizes;
       sizes.insert(sizes.begin(), parts);
       Shape inPart = extents;
@@ -94,7 +101,7 @@ Lowered lowerReduce(Lowering& lowering) {
   };
   const Sym count = product(extents);
   const bool findsPosition = combiner == Combiner::ArgMax || combiner == Combiner::ArgMin;
-  if (auto total = findsPosition ? std::nullopt : reduceInParts(lowering, extents, combiner, element))
+  if (auto total = findsPosition ? std::nullopt : reduceInParts(lowering, dims, extents, combiner, element))
     return *total;
   if (findsPosition || !count.isConstant() || count == 0 || count.value() > kUnrolledReduction) {
     return lowering.reduce(meta.dtype, meta.sizes, extents, combiner, element);
@@ -108,19 +115,44 @@ Lowered lowerReduce(Lowering& lowering) {
   }));
 }
 
-/// A scan or a sort.
-template <typename Form, typename Setting>
-Lowered lowerAlongDimension(Lowering& lowering, Setting setting) {
+Lowered lowerScan(Lowering& lowering) {
   const TensorMeta& meta = lowering.node->meta();
   const int64_t dim = lowering.argument("dim").toInt();
   const BufferId buffer = lowering.temporary(meta.dtype, meta.sizes);
   const Shape indices = makeAxes("i", meta.sizes);
-  Nest nest{Form{setting, toMathType(lowering.operand("self").at(indices))},
+  Nest nest{Scan{*combinerFromName(lowering.argument("combiner").toString()),
+                 toMathType(lowering.operand("self").at(indices))},
             indices,
-            {indices.empty() ? Sym::index("r0", 1) : indices[dim]},
+            {indices[dim]},
             {{lowering.program.load(buffer, indices),
               Expr::cast(Expr::reduced(mathType(meta.dtype)), meta.dtype)}}};
-  if (!indices.empty()) nest.axes.erase(nest.axes.begin() + dim);
+  nest.axes.erase(nest.axes.begin() + dim);
+  lowering.add(std::move(nest));
+  return lowering.contentsOf(buffer);
+}
+
+/// Complex numbers are held as pairs along one more dimension.
+Shape withPairs(Shape sizes, DType dtype) {
+  if (isComplex(dtype)) sizes.emplace_back(2);
+  return sizes;
+}
+
+Lowered lowerPart(Lowering& lowering) {
+  return {lowering.node->meta().sizes, [&](Shape indices) {
+            indices.emplace_back(lowering.argument("imaginary").toBool() ? 1 : 0);
+            return lowering.operand("self").at(indices);
+          }};
+}
+
+Lowered lowerComplex(Lowering& lowering) {
+  const TensorMeta& meta = lowering.node->meta();
+  const BufferId buffer = lowering.temporary(partType(meta.dtype), withPairs(meta.sizes, meta.dtype));
+  Nest nest{.axes = makeAxes("i", meta.sizes)};
+  for (const std::string_view part : {"real", "imag"}) {
+    Shape indices = nest.axes;
+    indices.emplace_back(nest.stores.size());
+    nest.stores.push_back({lowering.program.load(buffer, indices), lowering.operand(part).at(nest.axes)});
+  }
   lowering.add(std::move(nest));
   return lowering.contentsOf(buffer);
 }
@@ -150,10 +182,8 @@ Lowered lowerCall(Lowering& lowering) {
       return {node.meta().sizes, [](const Shape& indices) { return Expr::index(indices[0]); }};
     case Primitive::Map: return lowerMap(lowering);
     case Primitive::Reduce: return lowerReduce(lowering);
-    case Primitive::Scan:
-      return lowerAlongDimension<Scan>(lowering, *combinerFromName(lowering.argument("combiner").toString()));
-    case Primitive::Sort:
-      return lowerAlongDimension<Sort>(lowering, lowering.argument("descending").toBool());
+    case Primitive::Scan: return lowerScan(lowering);
+    case Primitive::Sort: return lowerSort(lowering);
     case Primitive::Copy: return lowering.operand("self");
     case Primitive::Reshape:
     case Primitive::Permute:
@@ -168,6 +198,8 @@ Lowered lowerCall(Lowering& lowering) {
     case Primitive::Matmul: return lowerMatmul(lowering);
     case Primitive::Convolution: return lowerConvolution(lowering);
     case Primitive::Attention: return lowerAttention(lowering);
+    case Primitive::Complex: return lowerComplex(lowering);
+    case Primitive::Part: return lowerPart(lowering);
     case Primitive::Assert: return lowerAssertion(lowering);
     case Primitive::HostCall: return lowerHostCall(lowering);
     default: bug("node {} ({}) has an effect that should have been removed", node.name, node.target);
@@ -181,6 +213,7 @@ class GraphLowering {
   Program run() {
     lowering_.program.guards = graph_.guards;
     lowering_.shortcuts = findShortcuts(graph_);
+    lowering_.users.emplace(graph_);
     adoptEncoded(lowering_.program, lowering_.options.earlierBuffers);
     for (const auto& node : graph_.nodes()) {
       lowering_.node = node.get();
@@ -203,17 +236,19 @@ class GraphLowering {
     inputs_[node.target] =
         lowering_.program.add({.role = Buffer::Role::Input,
                                .name = node.target,
-                               .dtype = meta.dtype,
-                               .sizes = meta.sizes,
-                               .strides = contiguousStrides(meta.sizes),
-                               .number = isNumber ? std::optional(node.annotation.scalar) : std::nullopt});
+                               .dtype = partType(meta.dtype),
+                               .sizes = withPairs(meta.sizes, meta.dtype),
+                               .strides = contiguousStrides(withPairs(meta.sizes, meta.dtype)),
+                               .number = isNumber ? std::optional(node.annotation.scalar) : std::nullopt,
+                               .holdsComplex = isComplex(meta.dtype)});
     return lowering_.contentsOf(inputs_[node.target]);
   }
 
   /// A weight whose elements share memory, as after `expand` or `unfold`, is stored once and read as a view.
   Lowered lowerAttribute(const std::string& name) {
     const Tensor& data = graph_.attributes.at(name).tensor;
-    if (!data.hasData() || isState(name) || data.numel().value() <= storedElements(data))
+    if (!data.hasData() || isState(name) || isComplex(data.dtype()) ||
+        data.numel().value() <= storedElements(data))
       return lowering_.contentsOf(attribute(name));
     Tensor stored = withoutBroadcasting(data);
     const bool overlaps =
@@ -238,7 +273,11 @@ class GraphLowering {
 
   BufferId attribute(const std::string& name) {
     if (const auto found = attributes_.find(name); found != attributes_.end()) return found->second;
-    const Tensor& data = graph_.attributes.at(name).tensor;
+    Tensor data = graph_.attributes.at(name).tensor;
+    if (isComplex(data.dtype())) {
+      if (!data.hasData()) fail("the complex weight {} is not supported as an external one", name);
+      data = kernels::pairsOf(data);
+    }
     Buffer buffer{.role = Buffer::Role::Weight,
                   .name = name,
                   .dtype = data.dtype(),
@@ -259,6 +298,7 @@ class GraphLowering {
       const BufferId id = lowering_.copy(value);
       buffers[id].role = Buffer::Role::Output;
       buffers[id].name = spec.name;
+      buffers[id].holdsComplex = isComplex(lowering_.node->annotation.tensor.dtype);
       buffers[id].strides = contiguousStrides(value.sizes());
       return;
     }

@@ -1,6 +1,7 @@
 // Matmul and convolution: register-tiled where that pays, and as plain loops for every other case.
 #include <algorithm>
 
+#include <numeric>
 #include "ir/primitives/primitive_rules.h"
 #include "passes/loop/lower/tiled.h"
 
@@ -53,6 +54,65 @@ Lowered sumOfProducts(Lowering& lowering, const Shape& reducedExtents, const Fac
       [&](const Shape& indices, const Shape& reduced) { return multiply(factors(indices, reduced)); });
 }
 
+/// For types without a register tile. The second factor is copied into panels, as a contraction's is, and the
+/// sum is an ordinary reduction, of which the emitter does several rows at once. The last of `axes` gives the
+/// columns.
+Lowered sumInPanels(Lowering& lowering, const Shape& axes, const Shape& serialAxes,
+                    const std::vector<Expr>& factors, const std::function<Shape(const Shape&)>& axesAt) {
+  const TensorMeta& meta = lowering.node->meta();
+  const Sym columns = axes.back().extent();
+  const Shape split = makeAxes("p", {ceilDiv(columns, kPanelWidth), kPanelWidth});
+  Shape shared;
+  Shape rows;
+  for (const Sym& axis : std::span(axes).first(axes.size() - 1))
+    (dependsOn(factors[1], axis) ? shared : rows).push_back(axis);
+  const auto around = [&](const Shape& middle) {
+    Shape all = shared;
+    all.push_back(split[0]);
+    all.insert(all.end(), middle.begin(), middle.end());
+    all.push_back(split[1]);
+    return all;
+  };
+  const auto denseAt = [&](const Shape& indices) {
+    const BufferId buffer = lowering.temporary(meta.dtype, extentsOf(indices));
+    lowering.program.buffers[buffer].strides = contiguousStrides(extentsOf(indices));
+    return lowering.program.load(buffer, indices);
+  };
+  const Sym column = (split[0] * kPanelWidth) + split[1];
+  const Expr packed = denseAt(around(serialAxes));
+  const Sym last = mod(columns, kPanelWidth) == 0 ? column : min(column, columns - 1);
+  lowering.add(
+      {.axes = packed->indices, .stores = {{packed, substitute(factors[1], {&axes.back(), 1}, {&last, 1})}}});
+  const Expr total = denseAt(around(rows));
+  lowering.add({Reduce{Combiner::Sum, multiplied(factors[0], packed)},
+                total->indices,
+                serialAxes,
+                {{total, Expr::reduced(meta.dtype)}}});
+  return {meta.sizes, [&](const Shape& indices) {
+            const Shape values = axesAt(indices);
+            const Shape inPanel = {floorDiv(values.back(), kPanelWidth), mod(values.back(), kPanelWidth)};
+            return substitute(substitute(total, axes, values), split, inPanel);
+          }};
+}
+
+/// The caller's images are row-major. Those that the program computes get their layout later.
+Lowered withChannelsLast(Lowering& lowering, const Lowered& image) {
+  const auto whole = image.wholeBuffer(lowering.program);
+  if (!whole || lowering.program.buffers[*whole].role != Buffer::Role::Input) return image;
+  Dims order(image.sizes().size());
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  const BufferId copy = lowering.copy(image);
+  lowering.program.buffers[copy].strides = stridesInOrder(image.sizes(), order);
+  return lowering.contentsOf(copy);
+}
+
+bool paysInPanels(const Lowering& lowering, int64_t rows, const Sym& columns, const Sym& depth) {
+  const DType dtype = lowering.node->meta().dtype;
+  return lowering.options.target.readsPanels && byteSize(dtype) >= 4 && !computesInF32(dtype) &&
+         rows >= kPanelWidth && estimate(columns) >= kPanelWidth / 2 && estimate(depth) >= kPanelWidth;
+}
+
 Lowered unrolledSumOfProducts(Lowering& lowering, const Shape& reducedExtents, const Factors& factors) {
   const TensorMeta& meta = lowering.node->meta();
   return lowering.contentsOf(lowering.compute(meta.dtype, meta.sizes, [&](const Shape& indices) {
@@ -88,15 +148,19 @@ Lowered lowerMatmul(Lowering& lowering) {
   const bool pays =
       estimate(meta.sizes.back()) >= kFewestTiled &&
       (rows >= kFewestTiled || lowering.isWeight(right) || !lowering.options.target.readsPanels);
+  if (paysInPanels(lowering, rows, meta.sizes.back(), depth)) {
+    left = lowering.inMemory(left, meta.dtype);
+    return sumInPanels(lowering, axes, serialAxes, factors(axes, serialAxes), std::identity());
+  }
   if (!computesInF32(meta.dtype) || !pays || depth == 0) return sumOfProducts(lowering, {depth}, factors);
   const Node& source = input(*lowering.node, "self");
   Shape row(axes.end() - std::ssize(left.sizes()), axes.end());
   row.back() = serialAxes[0];
   for (size_t dim = 0; dim + 1 < row.size(); ++dim) row[dim] = left.sizes()[dim] == 1 ? 0 : row[dim];
   const Nest nest{Contraction{.left = {left.at(row)}, .right = {second}}, axes, serialAxes};
-  if (auto encoded = lowerEncoded(
-          lowering,
-          {nest, {&source, row.size() - 1, row.size() - 1}, row, axes, areBf16(lowering, "self", "other")}))
+  const Product product{
+      nest, {&source, row.size() - 1, row.size() - 1}, row, axes, areBf16(lowering, "self", "other")};
+  if (auto encoded = lowering.argument("exact").toBool() ? std::nullopt : lowerEncoded(lowering, product))
     return *encoded;
   left = loaded(lowering, left);
   right = packedOrLoaded(lowering, right);
@@ -131,7 +195,9 @@ Lowered lowerConvolution(Lowering& lowering) {
       product(window).isConstant()) {
     return unrolledSumOfProducts(lowering, window, factors);
   }
-  if (depthwise || !computesInF32(meta.dtype)) return sumOfProducts(lowering, window, factors);
+  const bool inPanels = !depthwise && paysInPanels(lowering, estimate(floorDiv(meta.numel(), meta.sizes[1])),
+                                                   outputsInGroup, product(window));
+  if (depthwise || (!computesInF32(meta.dtype) && !inPanels)) return sumOfProducts(lowering, window, factors);
 
   Shape extents = meta.sizes;
   extents.erase(extents.begin() + 1);
@@ -140,6 +206,15 @@ Lowered lowerConvolution(Lowering& lowering) {
   Shape indices(axes.begin(), axes.end() - 2);
   indices.insert(indices.begin() + 1, axes[axes.size() - 2] * outputsInGroup + axes.back());
   const Shape serialAxes = makeAxes("r", window);
+  if (inPanels) {
+    input = lowering.inMemory(input, meta.dtype);
+    return sumInPanels(lowering, axes, serialAxes, factors(indices, serialAxes), [&](Shape at) {
+      const Sym channel = at[1];
+      at.erase(at.begin() + 1);
+      at.insert(at.end(), {floorDiv(channel, outputsInGroup), mod(channel, outputsInGroup)});
+      return at;
+    });
+  }
   const std::vector<Expr> pair = factors(indices, serialAxes);
   Nest nest{Contraction{.left = {pair[0]}, .right = {pair[1]}}, axes, serialAxes};
   std::rotate(nest.serialAxes.begin(), nest.serialAxes.begin() + 1, nest.serialAxes.end());
@@ -151,6 +226,9 @@ Lowered lowerConvolution(Lowering& lowering) {
     if (auto transformed = lowerWinograd(lowering)) return *transformed;
   }
   input = loaded(lowering, input);
+  if (lowering.options.target.readsPanels && estimate(window[0]) >= kPanelWidth &&
+      product(window) != window[0])
+    input = withChannelsLast(lowering, input);
   weight = packedOrLoaded(lowering, weight);
   return addProduct(lowering, axes, serialAxes, factors(indices, serialAxes), indices);
 }

@@ -9,6 +9,7 @@
 #include "ir/loop/program.h"
 #include "ir/primitives/primitives.h"
 #include "passes/analysis/arguments.h"
+#include "passes/analysis/users.h"
 #include "passes/loop/options.h"
 
 namespace ingot::loop {
@@ -68,6 +69,7 @@ class Lowering {
   std::set<const Storage*> gatheredWeights;
   /// The first node of each host call, with the buffers of all its results.
   std::vector<std::pair<const Node*, std::vector<BufferId>>> hostCalls;
+  std::optional<Users> users;
   const Node* node = nullptr;
 
   const Lowered& valueOf(const Arg& arg) const { return values.at(arg.toNode()); }
@@ -102,6 +104,7 @@ Lowered lowerConcat(Lowering& lowering);
 Lowered lowerOverwrite(Lowering& lowering);
 Lowered lowerGather(Lowering& lowering);
 Lowered lowerScatter(Lowering& lowering);
+Lowered lowerSort(Lowering& lowering);
 Lowered lowerMatmul(Lowering& lowering);
 /// A matmul whose rows each choose one of several weights, as in a mixture of experts. Nothing for any other.
 std::optional<Lowered> lowerGroupedMatmul(Lowering& lowering);

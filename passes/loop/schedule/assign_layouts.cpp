@@ -56,6 +56,22 @@ std::vector<bool> readByTiles(const Program& program) {
   return read;
 }
 
+/// For each image that a convolution reads, the dimension of its channels. With that innermost, the sum runs
+/// over consecutive memory, and not in steps of a few taps.
+std::map<BufferId, int64_t> channelsOfImages(const Program& program) {
+  std::map<BufferId, int64_t> dims;
+  for (const Nest& nest : program.nests) {
+    const auto* form = std::get_if<Contraction>(&nest.form);
+    if (form == nullptr || !form->left.value.isDirectLoad() || nest.serialAxes.size() < 2) continue;
+    const Sym& channel = nest.serialAxes.front();
+    const Shape& indices = form->left.value->indices;
+    if (estimate(channel.extent()) >= kPanelWidth && countOf(nest.serialAxes) != channel.extent() &&
+        std::ranges::count(indices, channel) == 1)
+      dims.emplace(form->left.value->buffer, std::ranges::find(indices, channel) - indices.begin());
+  }
+  return dims;
+}
+
 bool readsWindow(const Nest& nest) {
   constexpr size_t kLoadsForStore = 4;
   std::map<BufferId, size_t> loads;
@@ -79,6 +95,7 @@ void orderSerialAxes(Nest& nest, const Program& program) {
 void assignLayouts(Program& program, const Options& options) {
   const std::vector<const Nest*> writers = mainWriters(program);
   const std::vector<bool> tiled = readByTiles(program);
+  const std::map<BufferId, int64_t> channels = channelsOfImages(program);
   // Layouts flow forwards: a nest follows what it reads, and what it writes follows the nest. So a
   // convolution, whose channels are its last axis, makes everything after it channels-last.
   for (Nest& nest : program.nests) {
@@ -89,9 +106,13 @@ void assignLayouts(Program& program, const Options& options) {
     for (const Store& store : nest.stores) {
       const BufferId id = store.target->buffer;
       Buffer& buffer = program.buffers[id];
-      if (!buffer.strides && writers[id] == &nest)
-        buffer.strides = chooseStrides(buffer, dimensionOrder(store.target, axes),
-                                       tiled[id] && options.target.cacheBytes > 0);
+      if (buffer.strides || writers[id] != &nest) continue;
+      Dims order = dimensionOrder(store.target, axes);
+      if (options.target.readsPanels && channels.contains(id)) {
+        std::erase(order, channels.at(id));
+        order.push_back(channels.at(id));
+      }
+      buffer.strides = chooseStrides(buffer, order, tiled[id] && options.target.cacheBytes > 0);
     }
   }
   for (Buffer& buffer : program.buffers) {

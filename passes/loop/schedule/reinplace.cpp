@@ -76,6 +76,7 @@ class Reinplacer {
     // Last, when a part returns to the very buffer that it came from. Backwards, so that outer parts go
     // first.
     for (size_t position = program_.nests.size(); position-- > 0;) updatePartInPlace(position);
+    for (size_t position = 0; position < program_.nests.size(); ++position) assembleInOutput(position);
     uses_.finish();
     for (const BufferId id : copiedBack) copyBack(id);
   }
@@ -98,6 +99,25 @@ class Reinplacer {
     }
     source.finalValueOf = std::exchange(copy.finalValueOf, std::nullopt);
     merge(target->buffer, value->buffer);
+  }
+
+  /// A result that is put together from parts, which no epilogue can copy, may as well be put together in
+  /// place.
+  void assembleInOutput(size_t position) {
+    const Nest& nest = program_.nests[position];
+    if (!isCopy(nest)) return;
+    const auto [target, value, marks] = nest.stores[0];
+    const BufferId source = value->buffer;
+    if (program_.buffers[target->buffer].role != Buffer::Role::Output || value->indices != target->indices ||
+        !isMovable(source) || program_.buffers[source].sizes != program_.buffers[target->buffer].sizes ||
+        !hasPointForEachElement(nest, source) || uses_.writers(target->buffer).size() != 1 ||
+        *uses_.writers(source).rbegin() > position)
+      return;
+    // Other readers keep a layout of their own choosing.
+    const auto isOther = [&](size_t reader) {
+      return reader != position && !uses_.writers(source).contains(reader);
+    };
+    if (std::ranges::none_of(uses_.readers(source), isOther)) merge(source, target->buffer);
   }
 
   bool canOverwrite(BufferId original, BufferId update) const {

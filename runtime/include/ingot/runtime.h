@@ -40,6 +40,9 @@ typedef enum ingot_dtype {
   INGOT_BF16 = 7,
   INGOT_F32 = 8,
   INGOT_F64 = 9,
+  /* Complex numbers: a real part, then an imaginary one. */
+  INGOT_C64 = 10,
+  INGOT_C128 = 11,
   /* Any other, such as a checkpoint's 8-bit floats. Nothing takes it. */
   INGOT_OTHER_DTYPE = 255
 } ingot_dtype;

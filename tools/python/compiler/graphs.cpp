@@ -15,6 +15,7 @@
 #include "compiler/files/output_file.h"
 #include "compiler/model/model_file.h"
 #include "compiler/pt2/read/pt2.h"
+#include "ir/dispatch/operator.h"
 #include "ir/formats/digest.h"
 #include "ir/graph/symbols.h"
 #include "ir/replay/verifier.h"
@@ -152,6 +153,8 @@ auto conventionOf(const Graph& graph) {
 
 void defineGraphs(nb::module_& module) {
   module.def("compile", compileGraphs, nb::call_guard<Interruptible>());
+  module.def("knows_operator",
+             [](const std::string& target) { return OperatorTable::builtin().find(target) != nullptr; });
   module.def("find_artifact", findArtifact);
   module.def("describe_artifact", describeArtifact);
   module.def("save_artifact", saveArtifact);

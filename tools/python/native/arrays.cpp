@@ -36,6 +36,8 @@ bool isAligned(const View& view) {
 /// `format` is in the `struct` module's notation. A prefix means another byte order or no alignment.
 std::optional<ingot_dtype> dtypeOfFormat(std::string_view format, ingot_dtype wanted) {
   static_assert(sizeof(long) == sizeof(int64_t));
+  if (format == "Zf") return INGOT_C64;
+  if (format == "Zd") return INGOT_C128;
   if (format.size() != 1) return std::nullopt;
   switch (format[0]) {
     case '?': return INGOT_BOOL;
@@ -101,6 +103,7 @@ Torch::Torch(nb::handle module)
       dataPtr_(intern("data_ptr")),
       dtype_(intern("dtype")),
       isContiguous_(intern("is_contiguous")),
+      isConj_(intern("is_conj")),
       isCpu_(intern("is_cpu")),
       isNeg_(intern("is_neg")),
       shape_(intern("shape")) {
@@ -124,6 +127,7 @@ bool Torch::view(nb::handle tensor, View& view) const {
     if (found == dtypes_.end() || shape.size() > kMaxRank) return false;
     view.data = dataOf(tensor);
     view.dtype = static_cast<ingot_dtype>(found - dtypes_.begin());
+    if (view.dtype >= INGOT_C64 && tensor.attr(isConj_)().is(Py_True)) return false;
     view.rank = shape.size();
     for (size_t i = 0; i < view.rank; ++i) view.sizes[i] = nb::cast<int64_t>(shape[i]);
     return isAligned(view);

@@ -14,7 +14,7 @@ namespace ingot::python {
 namespace nb = nanobind;
 
 inline constexpr size_t kMaxRank = 64;
-inline constexpr size_t kDTypeCount = INGOT_F64 + 1;
+inline constexpr size_t kDTypeCount = INGOT_C128 + 1;
 
 /// The memory of an array, valid while the array lives.
 struct View {
@@ -74,6 +74,7 @@ class Torch {
   nb::object dataPtr_;
   nb::object dtype_;
   nb::object isContiguous_;
+  nb::object isConj_;
   nb::object isCpu_;
   nb::object isNeg_;
   nb::object shape_;

@@ -35,7 +35,7 @@ nb::list listSafetensors(const nb::bytes& path) {
   nb::list all;
   for (const SafetensorsEntry& entry :
        withContext("not a whole safetensors file", [&] { return readSafetensorsIndex(file->bytes()); })) {
-    const std::string_view dtype = entry.dtype && isComputable(*entry.dtype) ? shortName(*entry.dtype) : "";
+    const std::string_view dtype = entry.dtype && isSupported(*entry.dtype) ? shortName(*entry.dtype) : "";
     all.append(nb::make_tuple(entry.name, dtype, entry.sizes, lend(entry.bytes, file)));
   }
   return all;

@@ -23,6 +23,7 @@ from .hidden_branches import RecordingHiddenBranches
 from .isolation import UnownedStateError, adopting, as_module, isolating
 from .python_state import restoring
 from .small_sizes import guard_branches
+from .stand_ins import standing_in
 from .strides import RecordingStrideUse, drop_needless_copies
 
 _WEIGHT_KINDS = {
@@ -161,7 +162,12 @@ def _export(
         if strict:
             with restoring(module, args, kwargs):
                 return trace(strict=True), carried.Changes()
-        with isolating(module, args, kwargs), carried.watching(module) as changes, RecordingStrideUse():
+        with (
+            standing_in(),
+            isolating(module, args, kwargs),
+            carried.watching(module) as changes,
+            RecordingStrideUse(),
+        ):
             return trace(strict=False), changes
 
     if dynamic_shapes is None:

@@ -7,12 +7,14 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch._decomp import decomposition_table
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.descriptors import PlainAOTInput, SubclassGetAttrAOTInput
 from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch._guards import TracingContext
 from torch.fx import GraphModule, Node
 
+from .. import _compiler
 from .._fx.compiling import options_for_running
 from .._fx.decompositions import decompositions
 from .._fx.memory import overlapping
@@ -55,19 +57,16 @@ def backend(
     parameters = {i for i, example in enumerate(example_inputs) if isinstance(example, torch.nn.Parameter)}
     compiled: Callable[..., Any] = aot_autograd(
         inference_compiler=functools.partial(_compile, parameters, options),
-        fw_compiler=_leave_for_gradients,
-        bw_compiler=_leave,
-        decompositions=decompositions(),
+        # Weights that are being trained change in every step, so none is packed.
+        fw_compiler=functools.partial(_compile, (), _for_training(options)),
+        bw_compiler=functools.partial(_compile, (), _for_training(options)),
+        decompositions=_gradients_from_pytorch() | decompositions(),
     )(module, example_inputs)
     return _unless_overlapping(compiled, module, written) if written else compiled
 
 
 # `torch.compiler.reset` calls this.
 vars(backend)["reset"] = _warned.clear
-
-
-def _leave(module: GraphModule, _: Any) -> Any:
-    return make_boxed_func(module.forward)
 
 
 def _warn(message: str, nodes: Iterable[Node]) -> None:
@@ -78,10 +77,19 @@ def _warn(message: str, nodes: Iterable[Node]) -> None:
         _warned.add(key)
 
 
-def _leave_for_gradients(module: GraphModule, examples: Any) -> Any:
-    message = "Ingot computes no gradients, so this call runs in PyTorch; use torch.no_grad() for inference"
-    _warn(message, module.graph.nodes)
-    return _leave(module, examples)
+@functools.cache
+def _gradients_from_pytorch() -> dict[Any, Callable[..., Any]]:
+    """PyTorch spells out the backward operators that Ingot has no form of its own for."""
+    return {
+        overload: function
+        for overload, function in decomposition_table.items()
+        if "_backward" in str(overload) and not _compiler.knows_operator(str(overload))
+    }
+
+
+def _for_training(options: dict[str, Any]) -> dict[str, Any]:
+    """Rounding to integers has no gradient."""
+    return {name: value for name, value in options.items() if name != "quantize"}
 
 
 def _unless_overlapping(
@@ -129,7 +137,7 @@ def _compile(parameters: Collection[int], options: dict[str, Any], module: Graph
         names = ", ".join(sorted({str(node.target) for node in lacking}))
         message = f"Ingot lacks these operators, or these uses of them, so they run in PyTorch: {names}"
         _warn(message, lacking)
-    return _leave(GraphModule(module, graph), None)
+    return make_boxed_func(GraphModule(module, graph).forward)
 
 
 def _make_runner(weights: Collection[Node], options: dict[str, Any], segment: Segment) -> Callable[..., Any]:

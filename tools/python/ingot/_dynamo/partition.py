@@ -65,7 +65,7 @@ class Partition:
 
     def __init__(self, graph: Graph) -> None:
         self.lacking: list[Node] = []
-        """The calls that are left to PyTorch."""
+        """The calls that are left to PyTorch, other than those that draw its random numbers."""
         self._steps: list[Node | _Stretch] = []
         self._repeatable: set[Node] = set()
         self._sizes: list[Node] = []
@@ -90,7 +90,9 @@ class Partition:
             self._stretches[node.all_input_nodes[0]].calls.append(node)
         elif is_item or not self._is_supported(node):
             self._steps.append(node)
-            if not is_item:
+            if not is_item and not (
+                isinstance(node.target, torch._ops.OpOverload) and _is_random(node, node.target)
+            ):
                 self.lacking.append(node)
         elif is_view(node):
             self._repeatable.add(node)

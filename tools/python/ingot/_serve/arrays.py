@@ -23,6 +23,8 @@ TORCH_NAMES = {
     "bf16": "bfloat16",
     "f32": "float32",
     "f64": "float64",
+    "c64": "complex64",
+    "c128": "complex128",
 }
 _SHORT_NAMES = {name: short for short, name in TORCH_NAMES.items()}
 
@@ -106,10 +108,12 @@ def _view_tensor(tensor: Any, port: Port) -> Array:
         raise _wrong_dtype(port, dtype)
     if tensor.numel() == 0:
         return np.empty(tuple(tensor.shape), storage_dtype(port.dtype))
-    if port.written and tensor.is_neg():
-        raise Error(f"input '{port.name}' is written by the call, so it cannot be a negated view")
+    if port.written and (tensor.is_neg() or tensor.is_conj()):
+        raise Error(
+            f"input '{port.name}' is written by the call, so it cannot be a negated or conjugate view"
+        )
     try:
-        return np.asarray(_TensorMemory(tensor.resolve_neg(), storage_dtype(port.dtype)))
+        return np.asarray(_TensorMemory(tensor.resolve_conj().resolve_neg(), storage_dtype(port.dtype)))
     except RuntimeError as error:
         raise Error(f"input '{port.name}' has no data to read: {error}") from error
 
@@ -124,11 +128,11 @@ def view_any_tensor(tensor: Any, name: str) -> Array:
 def _convert_numbers(natural: Array, port: Port) -> Array:
     """Python's numbers have no width, so they take the input's, but never lose their kind."""
     dtype = storage_dtype(port.dtype)
-    kinds = {"b": "b", "u": "biu", "i": "biu", "f": "biuf"}[dtype.kind]
+    kinds = {"b": "b", "u": "biu", "i": "biu", "f": "biuf", "c": "biufc"}[dtype.kind]
     if port.dtype == "bf16" or (natural.size and natural.dtype.kind not in kinds):
         raise _wrong_dtype(port, natural.dtype.name)
     converted = natural.astype(dtype)
-    if dtype.kind != "f" and not np.array_equal(converted, natural):
+    if dtype.kind not in "fc" and not np.array_equal(converted, natural):
         raise Error(f"input '{port.name}' has a number that does not fit in {port.dtype}")
     return converted
 
@@ -141,7 +145,7 @@ def view_input(value: Any, port: Port) -> Array:
     value = from_dlpack(value, subject)
     if port.written and (in_rows or not isinstance(value, np.ndarray)):
         raise Error(f"{subject} is written by the call, so it must be an array or a tensor")
-    if not in_rows and not isinstance(value, int | float) and not hasattr(value, "__array__"):
+    if not in_rows and not isinstance(value, int | float | complex) and not hasattr(value, "__array__"):
         raise Error(f"{subject} is a {type(value).__name__}, but must be an array or a tensor")
     if in_rows and not is_converting():
         raise Error(f"{subject} is a {type(value).__name__} of rows, and automatic conversion is off")
@@ -197,6 +201,8 @@ def staged(values: Sequence[Any], ports: Sequence[Port]) -> Iterator[tuple[Array
 
 
 def _make_dense(array: Array, dtype: np.dtype[Any]) -> Array:
-    usable = array.size and array.flags.c_contiguous and array.flags.aligned and array.dtype == dtype
+    usable = array.size and array.flags.c_contiguous and array.dtype == dtype
+    # NumPy aligns a complex number only as its parts.
+    usable = usable and array.ctypes.data % dtype.itemsize == 0
     # The view drops an explicit mark of the native byte order.
     return (array if usable else array.astype(dtype, order="C")).view(dtype)
