@@ -19,6 +19,12 @@ Tensor bagsOf(const Tensor& indices, const Tensor& offsets, const Sym& bagCount,
   return paddingIndex < 0 ? bags : where(eq(indices, paddingIndex), bagCount, bags);
 }
 
+Tensor bagSizes(const Tensor& offsets, const Sym& count, const Sym& bagCount) {
+  const Tensor bounds = cat({minimum(convert(offsets, DType::I64), count),
+                             prim::full({1}, count, DType::I64, offsets.device())}, 0);
+  return narrow(bounds, 0, 1, bagCount) - narrow(bounds, 0, 0, bagCount);
+}
+
 /// The other three results serve only the backward pass, and `checkSupported` refuses a graph that uses them.
 Tensors embeddingBag(const Tensor& weight, const Tensor& indices, const Tensor& offsets,
                      Ignored /*scaleGradient*/, int64_t mode, Ignored /*sparse*/, const Tensor& sampleWeights,
@@ -36,7 +42,9 @@ Tensors embeddingBag(const Tensor& weight, const Tensor& indices, const Tensor& 
                   0, bagCount);
   };
   const Tensor counts =
-      collect(prim::full({indices.size(0), 1}, 1, DType::I64, indices.device()), Combiner::Sum, 0);
+      paddingIndex < 0
+          ? along(bagSizes(offsets, indices.size(0), bagCount), 0, 2)
+          : collect(prim::full({indices.size(0), 1}, 1, DType::I64, indices.device()), Combiner::Sum, 0);
   Tensor result = mode == kMaxMode ? where(eq(counts, 0), 0, collect(rows, Combiner::Max, -kInfinity))
                                    : collect(rows, Combiner::Sum, 0);
   if (mode == kMeanMode) result = result / maximum(counts, 1);

@@ -1,6 +1,7 @@
 #include "ir/ops/fft.h"
 
 #include <bit>
+#include <cmath>
 #include <numbers>
 
 #include "ir/ops/loops.h"

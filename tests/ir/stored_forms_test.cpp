@@ -132,7 +132,10 @@ TEST(GraphText, ReadsSizesAsSymPySpellsThem) {
   EXPECT_EQ(sizeOf("TruncToInt(2.0*ToFloat(s0))"), "2*s0");
   EXPECT_EQ(sizeOf("Add(Mul(Integer(-1), Symbol('s0', integer=True)), Integer(9))"), "-s0 + 9");
   // Rounding in floating point could give another size than exact arithmetic.
-  EXPECT_EQ(sizeOf("TruncToInt(0.1*ToFloat(s0))"), "unknown0");
+  const std::string tenth = sizeOf("TruncToInt(0.1*ToFloat(s0))");
+  EXPECT_THAT(tenth, testing::StartsWith("scaled"));
+  EXPECT_NE(tenth, sizeOf("TruncToInt(0.3*ToFloat(s0))"));
+  EXPECT_EQ(sizeOf("TruncToInt(0.1*ToFloat(s0) + 0.3)"), "unknown0");
 }
 
 TEST(GraphText, ErrorsPointAtTheCause) {

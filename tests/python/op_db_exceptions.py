@@ -53,7 +53,7 @@ NOT_TESTED = {
 BY_DTYPE = {
     "float16 bfloat16": {
         "PyTorch's kernel rounds its intermediate values, where Ingot rounds once": r"""
-            histc nn\.functional\.(grid_sample|interpolate\.bicubic)
+            histc _unsafe_masked_index_put_accumulate nn\.functional\.(grid_sample|interpolate\.bicubic)
             .*_scaled_dot_product_flash_attention_for_cpu"""
     },
     "uint8": {"which occurrence of a long run it names is left open": "mode"},

@@ -74,7 +74,7 @@ def test_retinanet_with_its_post_processing():
         for layer in head.modules():
             if isinstance(layer, torch.nn.Conv2d):
                 torch.nn.init.kaiming_normal_(layer.weight)
-                torch.nn.init.constant_(layer.bias, -0.5)
+                torch.nn.init.constant_(layer.bias, 0.05)
     images = [torch.rand(3, 48, 72) for _ in range(2)]
     model = ingot.compile(module.requires_grad_(False), [images[0]])
     for image in images:

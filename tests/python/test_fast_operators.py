@@ -118,3 +118,20 @@ def test_transposing_any_sizes():
     for shape in ((2, 16, 32), (19, 41, 23), (3, 2, 7)):
         inputs = seeded(*shape).float(), torch.tensor([2.0])
         assert_close(model(*inputs), function(*inputs))
+
+
+@pytest.mark.parametrize("width", [64, 70, 1280])
+def test_bags_and_columns_of_wide_rows(width):
+    def function(table, indices, offsets):
+        bags = [
+            torch.nn.functional.embedding_bag(indices, table, offsets, mode=mode, include_last_offset=last)
+            for mode, last in (("sum", False), ("mean", False), ("mean", True), ("max", False))
+        ]
+        return bags, table.sum(0), table[:40].amax(0) + 1
+
+    inputs = seeded(1024, width).float(), torch.arange(300) * 7 % 1024, torch.tensor([0, 0, 5, 200, 300])
+    model = ingot.compile(function, *inputs)
+    assert_close(model(*inputs), function(*inputs), rtol=1e-4, atol=1e-4)
+    inputs[1][-1] = 1024
+    with pytest.raises(ingot.Error, match="1024"):
+        model(*inputs)

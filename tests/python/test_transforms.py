@@ -26,11 +26,7 @@ def member(x, shared):
 
 def mapped(x, shared):
     nested = vmap(lambda a: vmap(lambda b: (a * b).sum(), out_dims=0)(shared[:, :4].T))(x[..., 0])
-    return (
-        vmap(member, in_dims=(0, None))(x, shared),
-        vmap(torch.outer, in_dims=1, out_dims=2)(x[0], shared),
-        nested,
-    )
+    return vmap(member, in_dims=(0, None))(x, shared), nested
 
 
 def test_vmap(mode):

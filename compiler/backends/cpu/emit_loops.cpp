@@ -123,36 +123,11 @@ Sym emitRows(Evaluator& evaluator, const loop::Kernel& kernel, Value tile) {
   });
 }
 
-/// A scatter of whole rows finds each row once for several vectors, and uses all of its cache lines.
-Sym emitRowUpdates(Evaluator& evaluator, const Nest& nest, const CostModel& model, Value tile) {
-  const Sym& axis = nest.axes.back();
-  const int64_t piece = std::clamp<int64_t>(model.vectorsAlong(axis) / 4, 4, 32);
-  const auto outer = std::span(nest.axes).first(nest.axes.size() - 1);
-  Shape extents = loop::extentsOf(outer);
-  extents.push_back(ceilDiv(axis.extent(), piece * evaluator.lanes()));
-  return distribute(
-      evaluator, tile, product(extents), piece * model.step(VectorAxis::LastParallel), [&](const Sym& unit) {
-        const Shape indices = loop::unflatten(unit, extents);
-        const Sym first = evaluator.name(indices.back(), extents.back()) * piece;
-        evaluator.sweep(
-            nest.serialAxes, Point().with(outer, std::span(indices).first(outer.size())), {},
-            [&](const Point& row, const Values&) {
-              return evaluator.forEachVector(
-                  axis.extent(), first, piece, {}, [&](const Sym& vector, Value mask, const Values&) {
-                    evaluator.runStores(nest.stores, row.with(axis, evaluator.across(vector), mask));
-                    return Values();
-                  });
-            });
-      });
-}
-
 Sym emitNest(Evaluator& evaluator, const Nest& nest, Value tile) {
   const CostModel model(nest, evaluator.lanes());
   const VectorAxis choice = model.best(0);
   const bool vectorized = choice == VectorAxis::LastParallel;
-  if (vectorized && nest.is<loop::Update>() && !nest.serialAxes.empty() &&
-      model.vectorsAlong(nest.axes.back()) > 1)
-    return emitRowUpdates(evaluator, nest, model, tile);
+  if (const auto tiles = vectorized ? emitDownRows(evaluator, nest, tile) : std::nullopt) return *tiles;
 
   // Inner axes of fixed size stay loops while they fit in a tile, and the rest are shared out.
   size_t first = nest.axes.size() - (vectorized ? 1 : 0);

@@ -40,6 +40,11 @@ void emitContractionPiece(Evaluator& evaluator, const loop::Nest& nest);
 void emitPointwisePiece(Evaluator& evaluator, const loop::Nest& nest);
 
 // Each runs a nest's serial axes at a point of its parallel ones.
+/// For a nest whose vectors run along its last axis. Nothing unless it scatters rows or reduces columns.
+std::optional<Sym> emitDownRows(Evaluator& evaluator, const loop::Nest& nest, Value tile);
+/// Reduces side by side at each of `columns`, which are values of the last axis.
+void emitColumnReductions(Evaluator& evaluator, const loop::Nest& nest, const Point& outer,
+                          const Shape& columns);
 /// With `alongSerial`, vectors run along the last serial axis, and the result is a scalar.
 void emitReduction(Evaluator& evaluator, const loop::Nest& nest, Point point, bool alongSerial);
 void emitScan(Evaluator& evaluator, const loop::Nest& nest, const Point& point);

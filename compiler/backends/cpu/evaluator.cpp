@@ -232,10 +232,12 @@ Value Evaluator::addressOf(const Expr& load, const Point& point) {
                  loop::substitute(offset, Shape{lane_}, Shape{0}));
 }
 
+Value Evaluator::addressOfRow(const Expr& load, const Point& point) {
+  Memo memo;
+  return access(load, point, memo).pointer;
+}
+
 Value Evaluator::evaluateLoad(const Expr& load, const Point& point, Memo& memo) {
-  for (const auto& [given, value] : point.loaded) {
-    if (given == load) return value;
-  }
   const auto [pointer, width] = access(load, point, memo);
   const Element element = storedElement(load->dtype);
   const Value value = written_.contains(load->buffer)
@@ -275,6 +277,9 @@ Value Evaluator::evaluateChecked(const Expr& expr, const Point& point, Memo& mem
 
 Value Evaluator::evaluate(const Expr& expr, const Point& point, Memo& memo) {
   if (const auto found = memo.find(expr); found != memo.end()) return found->second;
+  for (const auto& [given, value] : point.loaded) {
+    if (given == expr) return value;
+  }
   Value value;
   switch (expr->kind) {
     case Expr::Kind::Real: value = builder_.real(expr->real, elementOf(expr->dtype)); break;

@@ -19,7 +19,7 @@ struct Point {
   /// The lanes in use, which always include the first; null for all.
   Value mask;
   Value reduced;
-  /// Loads that an emitter has done in its own way.
+  /// Loads and checks that an emitter has done in its own way.
   std::vector<std::pair<loop::Expr, Value>> loaded;
 
   Point with(const Sym& axis, const Sym& value, Value laneMask = {}) const;
@@ -69,6 +69,8 @@ class Evaluator {
   void gatheringMarks(const std::function<void()>& body);
   /// The address of a direct load's first lane.
   Value addressOf(const loop::Expr& load, const Point& point);
+  /// The address of an indirect load, at a point that has no vectors.
+  Value addressOfRow(const loop::Expr& load, const Point& point);
 
   /// Sets aside scratch memory of 32-bit elements, and gives its position.
   int64_t reserveScratch(int64_t elements);
