@@ -5,17 +5,51 @@
 namespace ingot::ops {
 namespace {
 
-/// The row-major positions of the elements that are not zero.
+constexpr int64_t kWordBits = 32;
+
+Tensor shiftedRight(const Tensor& bits, const Tensor& count) {
+  return call("aten.bitwise_right_shift.Tensor", {bits, count}).toTensor();
+}
+
+/// The position in each word of the set bit that has `rank` set bits below it.
+Tensor findSetBit(const Tensor& words, Tensor rank) {
+  // Entry k holds the number of set bits in each field of 2^k bits.
+  Tensors counts = {words};
+  for (const int64_t lowHalves : {0x55555555, 0x33333333, 0x0f0f0f0f, 0x00ff00ff}) {
+    const Tensor highHalves = shiftedRight(counts.back(), 1 << (counts.size() - 1));
+    counts.push_back((counts.back() & lowHalves) + (highHalves & lowHalves));
+  }
+  Tensor position = prim::full(words.sizes(), 0, DType::I32, words.device());
+  for (int64_t width = kWordBits / 2; width > 0; width /= 2) {
+    const Tensor below = shiftedRight(counts.back(), position) & ((1 << width) - 1);
+    counts.pop_back();
+    position = where(lt(rank, below), position, position + width);
+    rank = where(lt(rank, below), rank, rank - below);
+  }
+  return position;
+}
+
+/// The row-major positions of the elements that are not zero. They are packed into words, so that the passes that
+/// cannot use vectors or threads go over words and results.
 Tensor nonzeroPositions(const Tensor& self) {
-  if (self.numel() == 0) return prim::iota(0, self.device());
+  const Device device = self.device();
+  if (self.numel() == 0) return prim::iota(0, device);
   const Tensor chosen = flatten(convert(self, DType::Bool));
   const Sym count = prim::readSize(sum(chosen), {.min = 0, .max = bounds(self.numel()).max});
-  // Each other element goes to the place of the next chosen one, which replaces it, or to one extra place.
-  const Tensor ones = convert(chosen, provenLessEqual(self.numel(), INT32_MAX) ? DType::I32 : DType::I64);
-  const Tensor places = convert(prim::scan(ones, Combiner::Sum, 0) - ones, DType::I64);
-  const Tensor positions = prim::scatter(prim::full({count + 1}, 0, DType::I64, self.device()), {places},
-                                         prim::iota(self.numel(), self.device()), std::nullopt, false);
-  return prim::slice(positions, 0, 0, count);
+  const Sym wordCount = ceilDiv(self.numel(), kWordBits);
+  const Tensor padded = prim::pad(chosen, {0}, {(wordCount * kWordBits) - self.numel()}, false);
+  const Tensor bits = convert(reshaped(padded, {wordCount, kWordBits}), DType::I32);
+  const Tensor shifts = convert(prim::iota(kWordBits, device), DType::I32);
+  const auto rowSums = [](const Tensor& x) { return flatten(prim::reduce(x, Combiner::Sum, {1})); };
+  const Tensor words = rowSums(call("aten.bitwise_left_shift.Tensor", {bits, shifts}).toTensor());
+  const Tensor counts = convert(rowSums(bits), DType::I64);
+  const Tensor starts = prim::scan(counts, Combiner::Sum, 0) - counts;
+  // An empty word goes to the place of the next one, which replaces it, or to one extra place.
+  const Tensor marks = prim::scatter(prim::full({count + 1}, 0, DType::I64, device), {starts},
+                                     prim::iota(wordCount, device), Combiner::Max, false);
+  const Tensor word = prim::scan(prim::slice(marks, 0, 0, count), Combiner::Max, 0);
+  const Tensor rank = convert(prim::iota(count, device) - prim::gather(starts, {word}, false), DType::I32);
+  return (word * kWordBits) + findSetBit(prim::gather(words, {word}, false), rank);
 }
 
 Tensor nonzero(const Tensor& self) {

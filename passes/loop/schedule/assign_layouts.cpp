@@ -65,8 +65,11 @@ std::map<BufferId, int64_t> channelsOfImages(const Program& program) {
     if (form == nullptr || !form->left.value.isDirectLoad() || nest.serialAxes.size() < 2) continue;
     const Sym& channel = nest.serialAxes.front();
     const Shape& indices = form->left.value->indices;
-    if (estimate(channel.extent()) >= kPanelWidth && countOf(nest.serialAxes) != channel.extent() &&
-        std::ranges::count(indices, channel) == 1)
+    const bool slides = std::ranges::any_of(indices, [&](const Sym& index) {
+      const auto moves = [&](const Sym& axis) { return dependsOn(index, axis); };
+      return std::ranges::any_of(nest.axes, moves) && std::ranges::any_of(nest.serialAxes, moves);
+    });
+    if (estimate(channel.extent()) >= kPanelWidth && slides && std::ranges::count(indices, channel) == 1)
       dims.emplace(form->left.value->buffer, std::ranges::find(indices, channel) - indices.begin());
   }
   return dims;

@@ -13,7 +13,7 @@ from torch.types import py_sym_types
 from torch.utils import _pytree as pytree
 
 from .._native import Error
-from .segment import Segment, aten, depends_on, is_scalar_call, is_tensor, is_view, memory_order, value
+from .segment import Segment, aten, depends_on, inverse, is_scalar_call, is_tensor, is_view, memory_order, value
 
 # These depend on where elements lie, and Ingot lays tensors out as it likes.
 _LAYOUT_DEPENDENT = {aten.as_strided, aten.as_strided_scatter, aten.as_strided_copy}
@@ -159,15 +159,18 @@ class Partition:
                 copies[node] = graph.node_copy(node, use)
             return copies[node]
 
+        def permuted(node: Node, order: list[int]) -> Node:
+            return node if order == sorted(order) else graph.call_method("permute", (node, order))
+
+        def argument(node: Node) -> Node:
+            return permuted(use(node), memory_order(value(node))) if is_tensor(node) else use(node)
+
         for step in self._cut():
             if isinstance(step, Node):
                 use(step)
                 continue
-            call = graph.call_function(make_runner(step), tuple(map(use, step.inputs)))
+            call = graph.call_function(make_runner(step), tuple(map(argument, step.inputs)))
             for index, node in enumerate(step.results):
-                copies[node] = graph.call_function(operator.getitem, (call, index))
-                if (order := memory_order(value(node))) != sorted(order):
-                    copies[node] = graph.call_method(
-                        "permute", (copies[node], [*map(order.index, sorted(order))])
-                    )
+                result = graph.call_function(operator.getitem, (call, index))
+                copies[node] = permuted(result, inverse(memory_order(value(node))))
         return graph

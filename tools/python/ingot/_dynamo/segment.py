@@ -57,11 +57,15 @@ def memory_order(tensor: torch.Tensor) -> list[int]:
     return sorted(range(tensor.ndim), key=lambda dim: (-strides[dim], typical(tensor.shape[dim]) == 1))
 
 
+def inverse(order: list[int]) -> list[int]:
+    return [*map(order.index, sorted(order))]
+
+
 class Segment:
     """Calls, with the views and the arithmetic on sizes that lead to them.
 
-    Each result is permuted into its `memory_order`. A size that no input has is passed as the first size of
-    an empty tensor.
+    Each input and result is permuted into its `memory_order`, so that none is copied. A size that no input has
+    is passed as the first size of an empty tensor.
     """
 
     def __init__(
@@ -120,12 +124,21 @@ class Segment:
             if node in self._repeatable and not is_given:
                 self._copies[node] = self._copy(node)
             elif is_tensor(node):
-                self._copies[node] = self._add_input(node, value(node).shape, value(node))
+                self._copies[node] = self._add_tensor(node)
             else:
                 self._copies[node] = self._graph.call_function(aten.sym_size.int)
                 self._copies[node].meta["val"] = value(node)
                 self._sizes.append(node)
         return self._copies[node]
+
+    def _add_tensor(self, node: Node) -> Node:
+        order = memory_order(tensor := value(node))
+        placeholder = self._add_input(node, [tensor.shape[dim] for dim in order], tensor)
+        if order == sorted(order):
+            return placeholder
+        restored = self._graph.call_function(aten.permute.default, (placeholder, inverse(order)))
+        restored.meta["val"] = value(placeholder).permute(inverse(order))
+        return restored
 
     def _add_input(self, node: Node, shape: Sequence[Any], like: Any) -> Node:
         with (
