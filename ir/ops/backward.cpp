@@ -27,7 +27,7 @@ Tensor geluBackward(const Tensor& gradient, const Tensor& given, const std::stri
     slope = ((curve + 1) + (x * (1 - (curve * curve)) * (1 + (x * x * (3 * 0.044715))) * std::sqrt(2 / pi))) *
             0.5;
   } else {
-    slope = ((erf(x / std::numbers::sqrt2) + 1) * 0.5) + (x * exp(x * x * -0.5) / std::sqrt(2 * pi));
+    slope = ((erf(x * std::sqrt(0.5)) + 1) * 0.5) + (x * exp(x * x * -0.5) * std::sqrt(0.5 / pi));
   }
   return convert(widen(gradient) * slope, gradient.dtype());
 }

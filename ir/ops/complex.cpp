@@ -1,4 +1,5 @@
 // Complex numbers: making and taking them apart, and which other operators take them.
+#include <algorithm>
 #include <charconv>
 
 #include "ir/dispatch/complex_parts.h"

@@ -29,10 +29,10 @@ Tensor findSetBit(const Tensor& words, Tensor rank) {
   return position;
 }
 
-/// The row-major positions of the elements that are not zero. They are packed into words, so that the passes that
-/// cannot use vectors or threads go over words and results.
+/// The row-major positions of the elements that are not zero. They are packed into words, so that the passes
+/// that cannot use vectors or threads go over words and results.
 Tensor nonzeroPositions(const Tensor& self) {
-  const Device device = self.device();
+  const Device& device = self.device();
   if (self.numel() == 0) return prim::iota(0, device);
   const Tensor chosen = flatten(convert(self, DType::Bool));
   const Sym count = prim::readSize(sum(chosen), {.min = 0, .max = bounds(self.numel()).max});

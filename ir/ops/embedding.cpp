@@ -20,8 +20,9 @@ Tensor bagsOf(const Tensor& indices, const Tensor& offsets, const Sym& bagCount,
 }
 
 Tensor bagSizes(const Tensor& offsets, const Sym& count, const Sym& bagCount) {
-  const Tensor bounds = cat({minimum(convert(offsets, DType::I64), count),
-                             prim::full({1}, count, DType::I64, offsets.device())}, 0);
+  const Tensor bounds = cat(
+      {minimum(convert(offsets, DType::I64), count), prim::full({1}, count, DType::I64, offsets.device())},
+      0);
   return narrow(bounds, 0, 1, bagCount) - narrow(bounds, 0, 0, bagCount);
 }
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+import transformers
 from torch import fft
 from torch.testing import assert_close
 
@@ -152,3 +153,20 @@ def test_windows_and_frequencies(mode):
         return x + 1, windows, others, fft.fftfreq(5, 0.1), fft.rfftfreq(6), fft.ifftshift(x)
 
     harness.check(function, noise(3, 4, dtype=torch.float32), mode=mode)
+
+
+def test_whispers_encoder_from_the_waveform():
+    torch.manual_seed(0)
+    config = transformers.WhisperConfig(
+        d_model=32, encoder_layers=1, encoder_attention_heads=2, encoder_ffn_dim=64, max_source_positions=50
+    )
+    encoder = transformers.models.whisper.modeling_whisper.WhisperEncoder(config).eval().requires_grad_(False)
+    filters = torch.from_numpy(transformers.WhisperFeatureExtractor().mel_filters).float()
+
+    def function(audio):
+        spectrum = torch.stft(audio, 400, 160, window=torch.hann_window(400), return_complex=True)
+        levels = (filters.T @ spectrum[..., :-1].abs() ** 2).clamp(min=1e-10).log10()
+        return encoder((levels.maximum(levels.max() - 8) + 4) / 4).last_hidden_state
+
+    audio = noise(1, 16000, dtype=torch.float32)
+    assert_close(ingot.compile(function, audio)(audio), function(audio), rtol=1e-4, atol=1e-4)

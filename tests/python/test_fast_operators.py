@@ -135,3 +135,19 @@ def test_bags_and_columns_of_wide_rows(width):
     inputs[1][-1] = 1024
     with pytest.raises(ingot.Error, match="1024"):
         model(*inputs)
+
+
+def test_large_products_of_transposed_inputs():
+    def function(a, b):
+        return a.T @ b, a.view(3, 50, 131).permute(2, 0, 1).flatten(1) @ b
+
+    inputs = seeded(150, 131).float(), seeded(150, 139).float()
+    assert_close(ingot.compile(function, *inputs)(*inputs), function(*inputs), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("share", [0, 0.02, 0.5, 1])
+def test_nonzero_at_any_length(share):
+    model = ingot.compile(torch.nonzero, torch.ones(3, 5), dynamic_shapes=({1: torch.export.Dim.DYNAMIC},))
+    for length in (2, 32, 1001):
+        x = (seeded(3, length).sigmoid() < share).float()
+        assert torch.equal(model(x), x.nonzero())

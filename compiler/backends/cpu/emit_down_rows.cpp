@@ -1,4 +1,5 @@
-// Nests whose serial axes pass down rows. A unit takes several vectors of each row, and so uses whole cache lines.
+// Nests whose serial axes pass down rows. A unit takes several vectors of each row, and so uses whole cache
+// lines.
 #include <algorithm>
 
 #include "compiler/backends/cpu/emitters.h"
@@ -45,7 +46,8 @@ void prefetchLookups(Evaluator& evaluator, const Nest& nest, Point row, const Sy
       continue;
     const Value start = evaluator.addressOfRow(load, row.with(nest.axes.back(), first * evaluator.lanes()));
     Builder& builder = evaluator.builder();
-    for (int64_t offset = 0; offset < vectors * evaluator.lanes() * byteSize(load->dtype); offset += kLineBytes)
+    for (int64_t offset = 0; offset < vectors * evaluator.lanes() * byteSize(load->dtype);
+         offset += kLineBytes)
       builder.prefetch(builder.advance(start, Element::I8, builder.integer(offset)), 1);
   }
 }

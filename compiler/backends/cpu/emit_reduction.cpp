@@ -172,13 +172,14 @@ void emitReduction(Evaluator& evaluator, const Nest& nest, Point point, bool alo
 
 void emitColumnReductions(Evaluator& evaluator, const Nest& nest, const Point& outer, const Shape& columns) {
   Accumulation accumulation(evaluator, nest.as<Reduce>(), isLongSum(nest, 1));
-  const Values totals = evaluator.sweep(
-      nest.serialAxes, outer, Values(columns.size(), accumulation.start(evaluator.lanes())),
-      [&](const Point& row, Values sums) {
-        for (size_t i = 0; i < columns.size(); ++i)
-          sums[i] = accumulation.combine(sums[i], accumulation.element(row.with(nest.axes.back(), columns[i])));
-        return sums;
-      });
+  const Values totals =
+      evaluator.sweep(nest.serialAxes, outer, Values(columns.size(), accumulation.start(evaluator.lanes())),
+                      [&](const Point& row, Values sums) {
+                        for (size_t i = 0; i < columns.size(); ++i)
+                          sums[i] = accumulation.combine(
+                              sums[i], accumulation.element(row.with(nest.axes.back(), columns[i])));
+                        return sums;
+                      });
   for (size_t i = 0; i < columns.size(); ++i) {
     Point point = outer.with(nest.axes.back(), columns[i]);
     point.reduced = accumulation.result(totals[i]);

@@ -40,6 +40,15 @@ std::vector<Expr> loadsAlong(const loop::Nest& nest, const Sym& across) {
   return loads;
 }
 
+/// Whether the nest copies rows into panels, each row to as many distant places as there are panels.
+bool fillsPanels(const loop::Nest& nest, const Sym& across) {
+  const Sym& place = nest.stores.front().target->indices[0];
+  return coefficientOf(place, across) == Sym(kPanelWidth) && !coefficientOf(place, nest.axes.back()) &&
+         std::ranges::all_of(nest.reads(), [&](const Expr& load) {
+           return coefficientOf(load->indices[0], nest.axes.back()) == Sym(1);
+         });
+}
+
 class BlockEmitter {
  public:
   BlockEmitter(Evaluator& evaluator, const loop::Nest& nest, Sym across, std::vector<Expr> loads)
@@ -118,7 +127,8 @@ std::optional<Sym> emitTransposing(Evaluator& evaluator, const loop::Nest& nest,
   for (size_t position = nest.axes.size() - 1; position-- > 0;) {
     const Sym& across = nest.axes[position];
     const std::vector<Expr> loads = loadsAlong(nest, across);
-    if (loads.empty() || loads.size() > kMostLoads || !isLong(across)) continue;
+    if ((loads.empty() && !fillsPanels(nest, across)) || loads.size() > kMostLoads || !isLong(across))
+      continue;
     Shape extents = loop::extentsOf(nest.axes);
     for (Sym* extent : {&extents[position], &extents.back()}) *extent = ceilDiv(*extent, kSide);
     BlockEmitter block(evaluator, nest, across, loads);

@@ -38,6 +38,7 @@ class Packer {
       if (options_.target.readsPanels && nest.is<Contraction>() &&
           !isEncoded(nest.as<Contraction>().right.value, program_))
         packSecondOperand(nest);
+      if (options_.target.readsPanels && nest.is<Contraction>()) turnFirstOperand(nest);
       program_.nests.push_back(std::move(nest));
     }
     for (BufferId id = 0; id < std::ssize(program_.buffers); ++id) {
@@ -71,6 +72,36 @@ class Packer {
       packed = pack.stores[0].target->buffer;
     }
     operand = {program_.decode(packed, axes), program_.buffers[packed].encoding->format};
+  }
+
+  /// A tile would use a few bytes of each cache line of a transposed matrix, as in a weight's gradient.
+  void turnFirstOperand(Nest& nest) {
+    constexpr int64_t kLargeSide = 128;
+    auto& form = std::get<Contraction>(nest.form);
+    const Expr load = form.left.value;
+    const ProductAxes roles(nest);
+    if (form.condition || !load.isDirectLoad() || load->dtype != DType::F32 || !roles.batch.empty() ||
+        !program_.buffers[load->buffer].strides ||
+        std::min({estimatePoints(roles.rows), estimatePoints(nest.serialAxes),
+                  estimate(nest.axes.back().extent())}) < kLargeSide ||
+        stepAlong(load, program_.buffers[load->buffer], roles.rows.back()) != 1)
+      return;
+    const auto isAffine = [&](const Sym& index) {
+      return coefficientOf(index, roles.rows.back()).has_value();
+    };
+    if (!std::ranges::all_of(load->indices, isAffine)) return;
+    Buffer buffer{.name = nest.from.label,
+                  .dtype = DType::F32,
+                  .sizes = {countOf(roles.rows), countOf(nest.serialAxes)}};
+    // A copy of a convolution's windows would be many times the image.
+    if (estimate(product(buffer.sizes)) > estimate(product(program_.buffers[load->buffer].sizes))) return;
+    buffer.strides = chooseStrides(buffer, {0, 1}, true);
+    form.left.value = program_.load(
+        program_.add(std::move(buffer)),
+        {flatten(roles.rows, extentsOf(roles.rows)), flatten(nest.serialAxes, extentsOf(nest.serialAxes))});
+    Shape axes = roles.rows;
+    axes.insert(axes.end(), nest.serialAxes.begin(), nest.serialAxes.end());
+    program_.nests.emplace_back(Nest{.axes = axes, .stores = {{form.left.value, load}}}).from = nest.from;
   }
 
   /// Lets an embedding that is tied to a matmul read the packed copy, so that the artifact holds one.

@@ -13,7 +13,17 @@ from torch.types import py_sym_types
 from torch.utils import _pytree as pytree
 
 from .._native import Error
-from .segment import Segment, aten, depends_on, inverse, is_scalar_call, is_tensor, is_view, memory_order, value
+from .segment import (
+    Segment,
+    aten,
+    depends_on,
+    inverse,
+    is_scalar_call,
+    is_tensor,
+    is_view,
+    memory_order,
+    value,
+)
 
 # These depend on where elements lie, and Ingot lays tensors out as it likes.
 _LAYOUT_DEPENDENT = {aten.as_strided, aten.as_strided_scatter, aten.as_strided_copy}
