@@ -143,7 +143,7 @@ Tensor shortTime(const Tensor& self, int64_t size, MaybeInt hop, MaybeInt width,
   const Tensor frames =
       call("aten.unfold.default", {signal, -1, size, framing.hop}).toTensor() * framing.window;
   const Real real = oneSided.value_or(!isComplex(frames.dtype())) ? Real::Input : Real::Neither;
-  const Tensor spectrum = transpose(overDims(frames, real, false, {-1}, normalized ? 1 : 0)(frames), -2, -1);
+  Tensor spectrum = transpose(overDims(frames, real, false, {-1}, normalized ? 1 : 0)(frames), -2, -1);
   if (returnsComplex.value_or(isComplex(frames.dtype()))) return spectrum;
   return stack({prim::part(spectrum, false), prim::part(spectrum, true)}, -1);
 }

@@ -1,4 +1,6 @@
 // The whole layers that `nn.MultiheadAttention` and `nn.TransformerEncoderLayer` call on their fast path.
+#include <cmath>
+
 #include "ir/ops/families.h"
 
 namespace ingot::ops {

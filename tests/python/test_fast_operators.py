@@ -147,7 +147,9 @@ def test_large_products_of_transposed_inputs():
 
 @pytest.mark.parametrize("share", [0, 0.02, 0.5, 1])
 def test_nonzero_at_any_length(share):
-    model = ingot.compile(torch.nonzero, torch.ones(3, 5), dynamic_shapes=({1: torch.export.Dim.DYNAMIC},))
+    model = ingot.compile(
+        lambda x: x.nonzero(), torch.ones(3, 5), dynamic_shapes=({1: torch.export.Dim.DYNAMIC},)
+    )
     for length in (2, 32, 1001):
         x = (seeded(3, length).sigmoid() < share).float()
         assert torch.equal(model(x), x.nonzero())

@@ -12,6 +12,7 @@
 #include "ir/primitives/shape_rules.h"
 #include "passes/analysis/users.h"
 #include "passes/loop/analysis/access_order.h"
+#include "passes/loop/weights/quantize.h"
 
 namespace ingot::loop {
 namespace {
@@ -22,6 +23,8 @@ using Element = std::function<Expr(const Shape& indices)>;
 constexpr float kRounder = 0x1.8p23F;
 /// Keeps the inverse of a step finite.
 constexpr double kSmallestStep = 0x1p-100;
+/// A gain that is more times the median would cost the other channels' weights too many bits.
+constexpr float kMostGain = 64;
 
 Expr real(double value) { return Expr::constant(value, DType::F32); }
 Expr apply(ScalarOp op, const Expr& a, const Expr& b) { return Expr::apply(op, {a, b}); }
@@ -290,9 +293,12 @@ Staged stageFloats(Lowering& lowering, const Activations& input) {
 
 Staged stageLevels(Lowering& lowering, const Activations& input, const Format& format, const Format& weights,
                    const InputPlan& plan, std::optional<BufferId> smoothing) {
-  const std::string how =
-      fmt::format("{} {} {} {} {} {} {}", input.depthDim, format.name, weights.zero,
-                  fmt::underlying(plan.scaling), plan.step, plan.zero, fmt::ptr(plan.smoothing.data()));
+  std::string how = fmt::format("{} {} {} {} {} {} ", input.depthDim, format.name, weights.zero,
+                                fmt::underlying(plan.scaling), plan.step, plan.zero);
+  if (smoothing) {
+    const auto factors = lowering.program.buffers[*smoothing].data.bytes();
+    how.append(reinterpret_cast<const char*>(factors.data()), factors.size());
+  }
   const auto [entry, isNew] = lowering.staged.try_emplace({input.node, how});
   if (isNew) {
     Stager stager(lowering, input, format);
@@ -300,6 +306,36 @@ Staged stageLevels(Lowering& lowering, const Activations& input, const Format& f
     entry->second = stager.staged;
   }
   return entry->second;
+}
+
+std::vector<float> smoothingFromGains(const Lowering& lowering, const Node& node) {
+  const Node& source = sourceOf(node);
+  if (primitiveFromTarget(source.target) != Primitive::Map ||
+      toScalarOp(argument(source, "function")) != ScalarOp::Mul || source.meta().sizes.empty() ||
+      source.meta().sizes.back() != node.meta().sizes.back())
+    return {};
+  const Shape axes = makeAxes("i", source.meta().sizes);
+  for (const Arg& operand : argument(source, "operands").toList()) {
+    if (!operand.is<Node*>()) continue;
+    const Expr load = withoutWidening(lowering.values.at(operand.toNode()).at(axes));
+    if (!load.isDirectLoad() || load->indices != Shape{axes.back()}) continue;
+    const Buffer& buffer = lowering.program.buffers[load->buffer];
+    if (buffer.role != Buffer::Role::Weight || !buffer.data.defined() ||
+        buffer.sizes[0] != axes.back().extent())
+      continue;
+    const Tensor gains = prim::copy(prim::map(ScalarOp::Cast, {buffer.data}, DType::F32), {1});
+    if (!isFinite(gains)) return {};
+    std::vector<float> factors(gains.numel().value());
+    std::ranges::transform(std::span(gains.data<const float>(), factors.size()), factors.begin(),
+                           [](float gain) { return std::abs(gain); });
+    std::vector<float> sorted = factors;
+    std::ranges::sort(sorted);
+    const float median = sorted[sorted.size() / 2];
+    if (median == 0 || median == sorted.back()) return {};
+    for (float& factor : factors) factor = std::sqrt(median / std::clamp(factor, median, median * kMostGain));
+    return factors;
+  }
+  return {};
 }
 
 std::set<const Node*> findShortcuts(const Graph& graph) {

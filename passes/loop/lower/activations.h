@@ -22,6 +22,10 @@ Staged stageFloats(Lowering& lowering, const Activations& input);
 Staged stageLevels(Lowering& lowering, const Activations& input, const Format& format, const Format& weights,
                    const InputPlan& plan, std::optional<BufferId> smoothing);
 
+/// Without samples, the gains of the RMS norm that gives `node` tell its outlier channels. Empty if there is
+/// none.
+std::vector<float> smoothingFromGains(const Lowering& lowering, const Node& node);
+
 /// The nodes for `Lowering::shortcuts`.
 std::set<const Node*> findShortcuts(const Graph& graph);
 

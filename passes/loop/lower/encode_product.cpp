@@ -108,7 +108,9 @@ class Encoder {
     const bool hasGroups = isMatmul() && exactDiv(depth_, kGroupLength);
     const InputPlan* calibrated =
         options_.calibration == nullptr ? nullptr : options_.calibration->find(weight_->view);
-    const InputPlan atRunTime{.scaling = hasGroups ? Scaling::Groups : Scaling::Rows};
+    InputPlan atRunTime{.scaling = hasGroups ? Scaling::Groups : Scaling::Rows};
+    if (hasGroups && options_.quantization == Quantization::Int8)
+      atRunTime.smoothing = smoothingFromGains(lowering_, *product_.input.node);
     const bool fits = calibrated != nullptr && (calibrated->scaling != Scaling::Groups || hasGroups) &&
                       (calibrated->means.empty() || depth_ == calibrated->means.size());
     const InputPlan& plan = fits ? *calibrated : atRunTime;
