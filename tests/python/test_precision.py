@@ -276,3 +276,16 @@ def test_large_shortcut_reads_the_narrow_copy(setting):
     x[1, 0, 7, 7] = math.nan
     assert model(x)[1, :, 7, 7].isnan().all()
     assert model(x)[0].isfinite().all()
+
+
+def test_a_norms_large_gains_move_into_the_weights():
+    torch.manual_seed(0)
+    x, weight, gains = torch.randn(16, 256), torch.randn(256, 64), torch.ones(256)
+    gains[::32], weight[::32] = 40, weight[::32] / 40
+
+    def function(x, gains):
+        return torch.nn.functional.rms_norm(x, [256], gains) @ weight
+
+    known = ingot.compile(lambda x: function(x, gains), x, quantize="int8")(x)
+    unknown = ingot.compile(function, x, gains, quantize="int8")(x, gains)
+    assert (known - function(x, gains)).norm() < (unknown - function(x, gains)).norm() / 3
