@@ -23,6 +23,9 @@ ingot_add_tests(ir ingot_ir)
 ingot_add_tests(passes ingot_passes)
 ingot_add_tests(api ingot_api ingot_passes)
 ingot_add_tests(runtime ingot_artifact ingot_files)
+# It compiles the pool's inline code too, which calls generated kernels.
+set_source_files_properties(runtime/thread_pool_test.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function> SKIP_PRECOMPILE_HEADERS ON)
 ingot_add_tests(compiler ingot_model ingot_cache ingot_custom ingot_debug)
 add_subdirectory(cuda)
 add_subdirectory(instrumented)

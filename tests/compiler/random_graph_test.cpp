@@ -1,8 +1,8 @@
 // Seeded graphs of primitives, compiled and interpreted. INGOT_SEEDS=first:count runs other seeds.
-#include <cstdlib>
 #include <random>
 
 #include "tests/compiler/compiled.h"
+#include "tests/seeds.h"
 
 namespace ingot::test {
 namespace {
@@ -249,15 +249,8 @@ void checkSeed(unsigned seed, const std::string& cpu) {
 }
 
 TEST(RandomGraphs, CompiledCodeMatchesTheInterpreter) {
-  unsigned first = 0;
-  unsigned count = 150;
-  if (const char* seeds = std::getenv("INGOT_SEEDS")) {
-    char* rest = nullptr;
-    first = std::strtoul(seeds, &rest, 10);
-    count = *rest == ':' ? std::strtoul(rest + 1, nullptr, 10) : 1;
-  }
   const std::vector<std::string> cpus = runnableCpus();
-  for (unsigned seed = first; seed < first + count; ++seed) {
+  for (const unsigned seed : seeds(150)) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     EXPECT_NO_THROW(checkSeed(seed, cpus[seed % cpus.size()]));
   }

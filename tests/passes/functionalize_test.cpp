@@ -7,6 +7,7 @@
 #include "passes/normalize/passes.h"
 #include "passes/pipeline/graph_pipeline.h"
 #include "tests/ir/tensors.h"
+#include "tests/seeds.h"
 
 namespace ingot::test {
 namespace {
@@ -124,7 +125,7 @@ bool hasEffects(const Graph& graph) {
 
 TEST(Functionalize, RandomProgramsMatchEagerExecutionUnderEveryPass) {
   const std::span<const GraphPass> passes = graphPasses();
-  for (unsigned seed = 0; seed < 300; ++seed) {
+  for (const unsigned seed : seeds(300)) {
     SCOPED_TRACE(seed);
     const Tensors inputs = freshInputs();
     const auto expected = outcome(Arg(RandomProgram(seed, inputs).run()).toTensors(), inputs);
