@@ -13,7 +13,7 @@ export INGOT_CACHE_DIR=$work/cache
 install() {
   "${PYTHON:-python3}" -m venv "$1"
   "$1/bin/pip" install --quiet uv
-  "$1/bin/uv" pip install --quiet --python "$1/bin/python" --no-index --no-deps --find-links "$wheels" "$1"
+  "$1/bin/uv" pip install --quiet --python "$1/bin/python" --no-index --no-deps --no-cache --find-links "$wheels" "$1"
   "$1/bin/uv" pip install --quiet --python "$1/bin/python" "${@:2}"
 }
 

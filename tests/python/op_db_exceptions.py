@@ -7,9 +7,9 @@ Names are regular expressions.
 REFUSED = {
     "a dtype that Ingot lacks": "chalf hash_tensor",
     "sparse layouts": "to_sparse",
-    "eigenvalues of a matrix that is not symmetric, or Bunch-Kaufman pivoting": r"linalg\.(eig(vals)?|ldl_.*)",
+    "eigenvalues of an asymmetric matrix, or Bunch-Kaufman pivoting": r"linalg\.(eig(vals)?|ldl_.*)",
     "torch.export cannot trace it": r"linalg\.lstsq.*",
-    "a rare operator without an entry": r"nn\.functional\.(linear_cross_entropy\.chunked.*|interpolate\.inter-area)",
+    "a rare operator": r"nn\.functional\.(linear_cross_entropy\.chunked.*|interpolate\.inter-area)",
 }
 
 # Ingot refuses some samples of these, and the others must match.
@@ -29,7 +29,7 @@ RANDOM = {
 }
 # Tested in f64 in place of f32.
 INEXACT = {"eager's own f32 result is off by more than the tolerance": "matrix_exp"}
-# The sign of each vector is left open, so magnitudes are compared. test_linear_algebra.py multiplies the factors.
+# Each vector's sign is open, so magnitudes are compared. test_linear_algebra.py multiplies the factors.
 OPEN_SIGNS = {"eigenvectors and singular vectors": r"(linalg\.)?svd linalg\.eigh"}
 UNINITIALIZED = {"the values are uninitialized": r"(new_)?empty.*"}
 

@@ -145,7 +145,9 @@ def test_a_spectrogram_of_any_length_and_its_inverse():
 
 def test_windows_and_frequencies(mode):
     def function(x):
-        kinds = [getattr(torch, f"{name}_window") for name in "hann hamming bartlett blackman kaiser".split()]
+        kinds = [
+            getattr(torch, f"{name}_window") for name in ["hann", "hamming", "bartlett", "blackman", "kaiser"]
+        ]
         windows = [
             kind(length, periodic) for kind in kinds for length in (1, 6) for periodic in (True, False)
         ]

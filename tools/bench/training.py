@@ -50,7 +50,7 @@ def _stepper(
 
 
 def measure(name: str, engines: list[str], steps: int) -> dict[str, dict[str, float]]:
-    """The engines take turns, each with a copy of the model. `drift` is the largest relative gap to eager's loss."""
+    """The engines take turns, each with its own copy. `drift` is the largest relative gap to eager's loss."""
     torch.manual_seed(0)
     module, batch = MODELS[name]()
     labels = torch.randint(_TOKENS, copy.deepcopy(module)(batch).shape[:1])
@@ -95,7 +95,8 @@ def main() -> None:
         results[name] = measure(name, options.engines, options.steps)
         for engine, row in results[name].items():
             print(
-                f"{name:12} {engine:9} {row['ms']:7.1f} ms  first step {row['first_s']:5.1f} s  drift {row['drift']:.1e}",
+                f"{name:12} {engine:9} {row['ms']:7.1f} ms  first step {row['first_s']:5.1f} s",
+                f" drift {row['drift']:.1e}",
                 flush=True,
             )
     options.output.write_text(json.dumps(results, indent=2) + "\n")

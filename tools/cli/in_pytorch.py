@@ -84,7 +84,9 @@ def time_programs(*paths: str) -> str:
             programs.append(torch.export.load(file))
     if programs[0].example_inputs is None:
         sys.exit(f"error: {paths[0]} holds no example inputs to time it on")
-    calls: list[Any] = [(program.module(), *copy.deepcopy(programs[0].example_inputs)) for program in programs]
+    calls: list[Any] = [
+        (program.module(), *copy.deepcopy(programs[0].example_inputs)) for program in programs
+    ]
     times: list[list[float]] = [[] for _ in calls]
     for _ in range(_ROUNDS):
         for (module, args, kwargs), own in zip(calls, times, strict=True):

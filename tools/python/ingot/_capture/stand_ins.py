@@ -1,4 +1,4 @@
-"""Replacements, while a model is traced, for library code that would fix a size which Ingot can leave open."""
+"""Replacements, during tracing, for library code that would fix a size which Ingot can leave open."""
 
 import inspect
 import sys

@@ -64,8 +64,8 @@ def inverse(order: list[int]) -> list[int]:
 class Segment:
     """Calls, with the views and the arithmetic on sizes that lead to them.
 
-    Each input and result is permuted into its `memory_order`, so that none is copied. A size that no input has
-    is passed as the first size of an empty tensor.
+    Each input and result is permuted into its `memory_order`, so that none is copied. A size that no input
+    has is passed as the first size of an empty tensor.
     """
 
     def __init__(
