@@ -7,6 +7,7 @@ namespace ingot::loop {
 Format Format::of(DType dtype) { return {shortName(dtype), dtype, static_cast<int>(8 * byteSize(dtype))}; }
 
 std::string Format::str() const {
+  if (spareBits != 0) return fmt::format("{} using {} bits", name, bits - spareBits);
   return group == 0 ? std::string(name) : fmt::format("{} in groups of {}", name, group);
 }
 

@@ -22,10 +22,14 @@ struct Format {
   int zero = 0;
   /// This many neighbours along the depth share a scale, or all of them if this is 0.
   int group = 0;
+  /// Levels leave this many of the bits unused.
+  int spareBits = 0;
 
   /// One float in each word.
   static Format of(DType dtype);
-  constexpr Format inGroups(int length) const { return {name, element, bits, together, zero, length}; }
+  constexpr Format inGroups(int length) const {
+    return {name, element, bits, together, zero, length, spareBits};
+  }
   /// "int4 in groups of 32".
   std::string str() const;
   DType word() const;

@@ -10,7 +10,7 @@ bool fits(const Format& format, DType element) {
 
 bool takes(const DotProduct& instruction, const Format& left, const Format& right) {
   return fits(left, instruction.left) && fits(right, instruction.right) &&
-         (instruction.pairsIntrinsic.empty() || left.bits < 8);
+         (instruction.pairsIntrinsic.empty() || left.bits < 8 || right.spareBits > 0);
 }
 
 }  // namespace

@@ -23,8 +23,8 @@ struct DotProduct {
   std::string_view intrinsic;
   /// Whether the intrinsic takes the accumulator, rather than giving sums to be added to it.
   bool accumulates = true;
-  /// If it is not empty, `intrinsic` gives saturating sums of pairs, and this one adds those up. The left
-  /// operand must then leave its top bit clear.
+  /// If it is not empty, `intrinsic` gives saturating sums of pairs, and this one adds those up. One
+  /// operand must then leave a bit unused.
   std::string_view pairsIntrinsic;
   /// What the processor must have, in LLVM's spelling.
   std::string_view feature;

@@ -173,7 +173,7 @@ def test_layer_that_rounding_would_ruin_stays_wide(tmp_path):
     found = encodings(
         ingot.compile(module, x, quantize="int8", calibrate=[(each,) for each in samples]), tmp_path
     )
-    assert sorted(found[name] for name in ("0.weight", "1.weight")) == ["f32", "int8"]
+    assert sorted(found[name] for name in ("0.weight", "1.weight")) == ["f32", "int8 using 7 bits"]
 
 
 def test_calibration_makes_up_for_rounding_to_four_bits():
@@ -289,3 +289,12 @@ def test_a_norms_large_gains_move_into_the_weights():
     known = ingot.compile(lambda x: function(x, gains), x, quantize="int8")(x)
     unknown = ingot.compile(function, x, gains, quantize="int8")(x, gains)
     assert (known - function(x, gains)).norm() < (unknown - function(x, gains)).norm() / 3
+
+
+def test_the_rounding_errors_of_a_window_cancel_on_a_flat_image():
+    torch.manual_seed(0)
+    layer, x = nn.Conv2d(16, 32, 7, bias=False).requires_grad_(False), torch.ones(1, 16, 7, 7)
+    x[:, 1:] = 0
+    steps = layer.weight.abs().amax((1, 2, 3)) / 127
+    errors = (ingot.compile(layer, x, quantize="int8")(x) - layer(x)).flatten()
+    assert (errors.abs() <= 0.51 * steps).all()

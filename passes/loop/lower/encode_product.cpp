@@ -119,8 +119,8 @@ class Encoder {
     // An embedding's errors reach every layer, so one that is tied to this weight keeps eight bits.
     const bool inGroups = plan.scaling == Scaling::Groups;
     const bool hasFewBits = inGroups && !lowering_.gatheredWeights.contains(weight_->view.storage().get());
-    const MicroKernel& kernel = *chooseMicroKernel(hasFewBits ? options_.quantization : Quantization::Int8,
-                                                   inGroups, options_.target);
+    const MicroKernel kernel = *chooseMicroKernel(hasFewBits ? options_.quantization : Quantization::Int8,
+                                                  inGroups, options_.target, plan.spareBits);
     const auto packed =
         fitsIntegerSums(kernel) ? quantizeWeight(program_, *weight_, kernel, plan) : std::nullopt;
     if (!packed) return std::nullopt;
@@ -156,7 +156,7 @@ class Encoder {
 
   /// A model that was quantized before it was exported dequantizes its weights, and perhaps its activations.
   std::optional<Expr> keepQuantized() {
-    const MicroKernel& kernel = *chooseMicroKernel(Quantization::Int8, false, options_.target);
+    const MicroKernel kernel = *chooseMicroKernel(Quantization::Int8, false, options_.target);
     if (const auto plan = planInGraph(*product_.input.node); plan && fitsIntegerSums(kernel)) {
       if (const auto packed = keepIntegers(program_, *weight_, kernel.weights))
         return inIntegers(kernel, *packed, *plan);
@@ -192,7 +192,7 @@ class Encoder {
 
 bool multipliesBf16(const Lowering& lowering, bool isBf16) {
   return (isBf16 || lowering.options.precision == Precision::Bf16) &&
-         chooseMicroKernel(Quantization::None, false, lowering.options.target) != nullptr;
+         chooseMicroKernel(Quantization::None, false, lowering.options.target).has_value();
 }
 
 std::optional<Lowered> lowerEncoded(Lowering& lowering, Product product) {

@@ -14,10 +14,14 @@ namespace {
 
 /// A quicker scaling is taken if a layer's error stays below this share of its result's deviation.
 constexpr double kGoodError = 0.02;
+/// Later windows and pooling average a convolution's errors away.
+constexpr double kGoodImageError = 0.06;
 /// Beyond this, the layer is not quantized.
 constexpr double kWorstError = 0.12;
 /// Smoothing lets a channel that the samples underrate saturate sooner, so it must gain at least this.
 constexpr double kWorthSmoothing = 0.8;
+/// A layer whose error is not good still gives up a bit of its weights if the error grows no more than this.
+constexpr double kBearableGrowth = 1.25;
 constexpr double kSteps = 255;
 constexpr size_t kMostRows = 256;
 constexpr int64_t kRowsFromSample = 32;
@@ -108,7 +112,7 @@ class InputStatistics::Estimator {
         double largest = 0;
         for (size_t i = first; i < first + length; ++i)
           largest = std::max(largest, std::abs(columns.values[i]) / factor(plan, columns.channelOf(i)));
-        noise += varianceOfRounding(2 * largest / kSteps) * power;
+        noise += varianceOfRounding(std::ldexp(2 * largest, plan.spareBits) / kSteps) * power;
       }
       if (noise > 0) worst = std::max(worst, std::sqrt(noise / signal));
     }
@@ -209,6 +213,10 @@ InputPlan InputStatistics::plan(const std::vector<Tensor>& weights, bool isImage
   best.zero = INT8_MIN + static_cast<int>(std::lround(-low / best.step));
   if (error > kWorstError) best.scaling = Scaling::None;
   if (weights.empty()) return best;
+  // Without VNNI, x86 multiplies bytes at full speed only if sums of two products fit in 16 bits.
+  best.spareBits = best.scaling == Scaling::Groups ? 0 : 1;
+  if (estimator.error(best) > std::max(isImage ? kGoodImageError : kGoodError, kBearableGrowth * error))
+    best.spareBits = 0;
   for (const double sum : sums_) best.means.push_back(static_cast<float>(sum / static_cast<double>(count_)));
   return best;
 }

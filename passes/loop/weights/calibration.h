@@ -27,6 +27,8 @@ struct InputPlan {
   /// For Fixed: a value is `(level - zero) * step`, with levels from -128 to 127.
   float step = 1;
   int zero = 0;
+  /// Of the weights' eight.
+  int spareBits = 0;
   /// Multiplies the activations and divides the weights, which evens out outlier channels.
   std::vector<float> smoothing;
   std::vector<float> means;

@@ -78,6 +78,7 @@ std::optional<BufferId> quantizeWeight(Program& program, const Weight& weight, c
         program.addWeight(weight.name + ".smoothing", alongDepth(plan.smoothing, channels, channels, 1));
   }
   const Levels levels = kernel.quantize(matrix, kernel.weights, plan);
+  if (depth > channels && kernel.weights.group == 0) balanceWindows(matrix, kernel.weights, channels, levels);
   if (!plan.means.empty())
     encoding.corrections =
         addForColumns(program, weight, "corrections", correctionsOf(matrix, levels, means));

@@ -20,17 +20,18 @@ constexpr auto kMicroKernels = std::to_array<MicroKernel>({
 
 }  // namespace
 
-const MicroKernel* chooseMicroKernel(Quantization quantization, bool inGroups, const Target& target) {
+std::optional<MicroKernel> chooseMicroKernel(Quantization quantization, bool inGroups, const Target& target,
+                                             int spareBits) {
   const auto costOf = [&](const MicroKernel& row) {
     const DotProduct* matrix = target.matrixProductFor(row.activations, row.weights);
     return (matrix != nullptr ? *matrix : target.dotProductFor(row.activations, row.weights)).cost /
            row.activations.together;
   };
-  const MicroKernel* best = nullptr;
-  for (const MicroKernel& row : kMicroKernels) {
+  std::optional<MicroKernel> best;
+  for (MicroKernel row : kMicroKernels) {
+    row.weights.spareBits = spareBits;
     if (row.quantization != quantization || (row.weights.group != 0) != inGroups) continue;
-    if (best == nullptr ? row.quantize != nullptr || costOf(row) < 1 : costOf(row) < costOf(*best))
-      best = &row;
+    if (best ? costOf(row) < costOf(*best) : row.quantize != nullptr || costOf(row) < 1) best = row;
   }
   return best;
 }

@@ -15,7 +15,9 @@ struct MicroKernel {
 };
 
 /// The row that `target` runs fastest, among those with or without groups. Rows that could be chosen here
-/// hold the same levels, so results do not depend on the target. Null for floats that gain nothing over f32.
-const MicroKernel* chooseMicroKernel(Quantization quantization, bool inGroups, const Target& target);
+/// hold the same levels, so results do not depend on the target. Nothing for floats that gain nothing over
+/// f32.
+std::optional<MicroKernel> chooseMicroKernel(Quantization quantization, bool inGroups, const Target& target,
+                                             int spareBits = 0);
 
 }  // namespace ingot::loop

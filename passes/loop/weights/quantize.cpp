@@ -64,7 +64,7 @@ struct Workspace {
       : columns(matrix.size(0).value()),
         depth(matrix.size(1).value()),
         group(format.group == 0 ? depth : format.group),
-        highest(static_cast<float>((1 << (format.bits - 1)) - 1)),
+        highest(static_cast<float>((1 << (format.bits - format.spareBits - 1)) - 1)),
         values(matrix.data<const float>()),
         result{Tensor::allocate(DType::I8, matrix.sizes()),
                Tensor::allocate(DType::F32, {columns, depth / group})},
@@ -202,6 +202,29 @@ Levels roundToNearest(const Tensor& matrix, const Format& format, const InputPla
     }
   });
   return format.group == 0 ? work.result : work.withShortScales();
+}
+
+void balanceWindows(const Tensor& matrix, const Format& format, size_t channels, const Levels& rounded) {
+  const size_t depth = matrix.size(1).value();
+  const int highest = (1 << (format.bits - format.spareBits - 1)) - 1;
+  inParallel(matrix.size(0).value(), [&](size_t column) {
+    const float* values = matrix.data<const float>() + (column * depth);
+    int8_t* levels = rounded.levels.data<int8_t>() + (column * depth);
+    const float inverse = inverseOf(rounded.scales.data<const float>()[column]);
+    const auto errorAt = [&](size_t k) { return (values[k] * inverse) - static_cast<float>(levels[k]); };
+    for (size_t channel = 0; channel < channels; ++channel) {
+      float total = 0;
+      for (size_t k = channel; k < depth; k += channels) total += errorAt(k);
+      const int step = total < 0 ? -1 : 1;
+      const auto sign = static_cast<float>(step);
+      for (auto moves = static_cast<int>((total * sign) + 0.5F); moves > 0; --moves) {
+        size_t worst = channel;
+        for (size_t k = channel; k < depth; k += channels)
+          worst = errorAt(k) * sign > errorAt(worst) * sign ? k : worst;
+        levels[worst] = static_cast<int8_t>(std::clamp(levels[worst] + step, -highest, highest));
+      }
+    }
+  });
 }
 
 Levels searchAndCompensate(const Tensor& matrix, const Format& format, const InputPlan& plan) {

@@ -27,4 +27,8 @@ std::optional<Levels> recoverLevels(const Tensor& matrix, const Format& format);
 /// Whether no value is an infinity or NaN.
 bool isFinite(const Tensor& matrix);
 
+/// Neighbouring pixels are alike, so this rounds a few levels the other way, until the errors in each
+/// channel's window cancel. The format has no groups.
+void balanceWindows(const Tensor& matrix, const Format& format, size_t channels, const Levels& rounded);
+
 }  // namespace ingot::loop
