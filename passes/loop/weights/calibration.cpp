@@ -54,8 +54,8 @@ struct Columns {
 };
 
 /// Keeps a channel that looks dead from getting a huge factor.
-void raiseSmallest(std::vector<double>& values) {
-  const double floor = std::max(std::ranges::max(values) / 256, 0x1p-40);
+void raiseSmallest(std::vector<double>& values, double spread = 256) {
+  const double floor = std::max(std::ranges::max(values) / spread, 0x1p-40);
   for (double& value : values) value = std::max(value, floor);
 }
 
@@ -67,13 +67,15 @@ class InputStatistics::Estimator {
       : seen_(seen), channels_(seen.sums_.size()), weights_(weights.begin(), weights.end()) {}
 
   /// The share `strength` of each channel's range moves to the weights.
-  std::vector<float> smoothing(double strength) const {
+  std::vector<float> smoothing(double strength, Scaling scaling) const {
     std::vector<double> inputs(channels_);
     std::vector<double> weights(channels_);
     for (size_t k = 0; k < channels_; ++k) {
       inputs[k] = std::max(-seen_.least_[k], seen_.most_[k]);
       for (const Columns& columns : weights_) weights[k] = std::max(weights[k], columns.largest[k]);
     }
+    // A channel that is quiet in the samples may detect something that they lack, and a fixed scale would clamp it.
+    if (scaling == Scaling::Fixed) raiseSmallest(inputs, 2);
     raiseSmallest(inputs);
     raiseSmallest(weights);
     std::vector<float> factors;
@@ -200,7 +202,7 @@ InputPlan InputStatistics::plan(const std::vector<Tensor>& weights, bool isImage
     const double needed = kWorthSmoothing * error;
     for (const double strength : {0.5, 0.7}) {
       if (weights.empty() || choices.front() == Scaling::Groups) break;
-      InputPlan smooth{.scaling = scaling, .smoothing = estimator.smoothing(strength)};
+      InputPlan smooth{.scaling = scaling, .smoothing = estimator.smoothing(strength, scaling)};
       if (const double smaller = estimator.error(smooth); smaller < std::min(error, needed))
         std::tie(best, error) = std::pair(std::move(smooth), smaller);
     }
