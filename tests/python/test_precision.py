@@ -298,3 +298,11 @@ def test_the_rounding_errors_of_a_window_cancel_on_a_flat_image():
     steps = layer.weight.abs().amax((1, 2, 3)) / 127
     errors = (ingot.compile(layer, x, quantize="int8")(x) - layer(x)).flatten()
     assert (errors.abs() <= 0.51 * steps).all()
+
+
+def test_a_channel_that_the_samples_leave_quiet_is_not_clamped():
+    torch.manual_seed(0)
+    layer, x = nn.Conv2d(32, 32, 1).requires_grad_(False), torch.rand(1, 32, 8, 8) / 3
+    loudness = torch.tensor([1] + [0.02] * 31)[:, None, None]
+    samples = [torch.rand(1, 32, 8, 8) * loudness for _ in range(4)]
+    assert error(ingot.compile(layer, x, quantize="int8", calibrate=samples)(x), layer(x)) < 0.02

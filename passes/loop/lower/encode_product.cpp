@@ -118,9 +118,10 @@ class Encoder {
       return std::nullopt;
     // An embedding's errors reach every layer, so one that is tied to this weight keeps eight bits.
     const bool inGroups = plan.scaling == Scaling::Groups;
-    const bool hasFewBits = inGroups && !lowering_.gatheredWeights.contains(weight_->view.storage().get());
-    const MicroKernel kernel = *chooseMicroKernel(hasFewBits ? options_.quantization : Quantization::Int8,
-                                                  inGroups, options_.target, plan.spareBits);
+    const bool isTied = lowering_.gatheredWeights.contains(weight_->view.storage().get());
+    const MicroKernel kernel =
+        *chooseMicroKernel(inGroups && !isTied ? options_.quantization : Quantization::Int8, inGroups,
+                           options_.target, isTied ? 0 : plan.spareBits);
     const auto packed =
         fitsIntegerSums(kernel) ? quantizeWeight(program_, *weight_, kernel, plan) : std::nullopt;
     if (!packed) return std::nullopt;

@@ -74,7 +74,8 @@ class InputStatistics::Estimator {
       inputs[k] = std::max(-seen_.least_[k], seen_.most_[k]);
       for (const Columns& columns : weights_) weights[k] = std::max(weights[k], columns.largest[k]);
     }
-    // A channel that is quiet in the samples may detect something that they lack, and a fixed scale would clamp it.
+    // A channel that is quiet in the samples may detect something that they lack, and a fixed scale would
+    // clamp it.
     if (scaling == Scaling::Fixed) raiseSmallest(inputs, 2);
     raiseSmallest(inputs);
     raiseSmallest(weights);
