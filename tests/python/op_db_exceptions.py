@@ -53,8 +53,12 @@ NOT_TESTED = {
 BY_DTYPE = {
     "float16 bfloat16": {
         "PyTorch's kernel rounds its intermediate values, where Ingot rounds once": r"""
-            histc _unsafe_masked_index_put_accumulate nn\.functional\.(grid_sample|interpolate\.bicubic)
+            histc _unsafe_masked_index_put_accumulate grid_sampler_3d
+            nn\.functional\.(cosine_similarity|grid_sample|interpolate\.bicubic)
             .*_scaled_dot_product_flash_attention_for_cpu"""
     },
-    "uint8": {"which occurrence of a long run it names is left open": "mode"},
+    "uint8 float16": {"which occurrence of a long run it names is left open": "mode"},
+    "bool": {"the order of equal values is left open": "sort"},
+    "float64": {"safetensors files cannot hold its result, so test_complex.py tests it": r"fft\..*"},
+    "float64 int16": {"PyTorch's trigamma has nine digits, and is finite at its poles": ".*polygamma.*"},
 }
