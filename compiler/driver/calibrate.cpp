@@ -158,7 +158,7 @@ loop::Calibration calibrate(const Graph& graph, const CompileOptions& options) {
     // Smoothing would need to know which channels each column of a grouped convolution meets.
     if (observed.matrices.size() != observed.weights.size()) observed.matrices.clear();
     auto plan = std::make_shared<loop::InputPlan>(
-        observed.statistics.plan(observed.matrices, observed.isImage, options.quantization));
+        observed.statistics.plan(observed.matrices, observed.isImage, options.quantization, operands.size()));
     plan->gram = observed.gram;
     // A weight that meets several operands has no one range, so its scales are found at run time.
     for (const Tensor& weight : observed.weights)

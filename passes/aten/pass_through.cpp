@@ -22,8 +22,10 @@ Graph withEachCall(const Graph& graph, const std::function<void(Node&)>& change)
   return result;
 }
 
+/// Ingot would hold a float in a tensor.
 bool isForeign(const Annotation& value) {
-  return (value.kind == Annotation::Kind::Tensor && !isComputable(value.tensor.dtype)) ||
+  return value.kind == Annotation::Kind::Float ||
+         (value.kind == Annotation::Kind::Tensor && !isComputable(value.tensor.dtype)) ||
          std::ranges::any_of(value.items, isForeign);
 }
 

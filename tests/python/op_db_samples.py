@@ -84,9 +84,10 @@ def _pack(entry, samples):
 
 
 def _storable(value):
-    """Tensor files hold nothing sparse, and no complex32, and Ingot refuses both."""
+    """Tensor files hold nothing sparse, and of the complex dtypes only complex64."""
     tensor = torch.as_tensor(value, dtype=torch.float64 if isinstance(value, float) else None).to_dense()
-    return torch.view_as_real(tensor) if tensor.dtype == torch.complex32 else tensor.resolve_conj()
+    tensor = tensor.resolve_conj()
+    return torch.view_as_real(tensor) if tensor.dtype in (torch.complex32, torch.complex128) else tensor
 
 
 def _export(entry, samples, folder, may_draw, decompose):

@@ -113,7 +113,7 @@ def race_llama(name: str, options: Any) -> dict[str, Any]:
     tokens = transformers.AutoTokenizer.from_pretrained(name)(options.text.read_text()).input_ids
     exact = module(torch.tensor(tokens[: options.windows * _READ]).view(-1, _READ)).logits.flatten(0, 1)
     exact = exact.double().log_softmax(-1)
-    bandwidth, rows = peak_read_gbps(options.threads), {}
+    bandwidth, rows = max(peak_read_gbps(options.threads) or 0 for _ in range(3)), {}
     with tempfile.TemporaryDirectory() as folder:
         for kind in options.formats:
             path = write_gguf(module, kind, Path(folder))

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import torch
+import transformers.modeling_outputs  # noqa: F401
 
 from .cases import cached_case
 from .exporting import export_case

@@ -14,12 +14,21 @@
 namespace ingot::cli {
 namespace {
 
+bool returnsFloat(const Graph& graph) {
+  bool found = false;
+  graph.output().forEachInput(
+      [&](const Node* result) { found = found || result->annotation.kind == Annotation::Kind::Float; });
+  return found;
+}
+
 Graph passingThrough(const Model& model, const std::function<Graph(const Graph&)>& change) {
   return withContext(model.name, [&] {
+    std::vector<std::string> hidden;
+    if (returnsFloat(model.graph))
+      return aten::restoreHiddenCalls(change(aten::hideRefusedCalls(model.graph, hidden)));
     try {
       return change(model.graph);
     } catch (const Error& error) {
-      std::vector<std::string> hidden;
       const Graph graph = aten::hideRefusedCalls(model.graph, hidden);
       if (hidden.empty()) throw;
       Graph result = aten::restoreHiddenCalls(change(graph));

@@ -24,6 +24,11 @@ std::string pythonTargetOf(const std::string& target) {
   return target.starts_with("torch.") || target.starts_with("math.") ? target : "torch.ops." + target;
 }
 
+std::string asTensors(std::vector<std::string> tensors) {
+  for (std::string& tensor : tensors) tensor = Json::parse(tensor).onlyMember().dump();
+  return tagged("as_tensors", jsonArray(tensors));
+}
+
 /// `text` is "complex(1, -2.5)".
 std::string complexArgument(const std::string& text) {
   char* rest = nullptr;
@@ -310,20 +315,30 @@ GraphWriter::Inputs GraphWriter::inputsOf(const Node& node, const std::string& t
 // The file names the items of a result directly, where FX has getitem nodes.
 void GraphWriter::declareResults(const Node& node, Inputs& outputs) {
   const std::vector<Annotation>& items = node.annotation.items;
-  std::vector<std::string> names(items.size());
+  std::vector<const Node*> users(items.size());
   for (const auto& user : graph_.nodes()) {
     if (user->target == kGetItem && user->args[0].is<Node*>() && user->args[0].toNode() == &node)
-      names[wrapDim(user->args[1].toInt(), std::ssize(items))] = user->name;
+      users[wrapDim(user->args[1].toInt(), std::ssize(items))] = user.get();
   }
-  for (size_t i = 0; i < items.size(); ++i)
-    outputs.push_back(declare(names[i].empty() ? freshName("unused") : names[i], items[i]));
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (items[i].kind != Annotation::Kind::List) {
+      outputs.push_back(declare(users[i] == nullptr ? freshName("unused") : users[i]->name, items[i]));
+      continue;
+    }
+    Inputs inner;
+    if (users[i] != nullptr) {
+      declareResults(*users[i], inner);
+    } else {
+      for (const Annotation& item : items[i].items) inner.push_back(declare(freshName("unused"), item));
+      inner = {asTensors(inner)};
+    }
+    outputs.push_back(inner.front());
+  }
   items_[&node] = outputs;
   const Operator* op = OperatorTable::builtin().find(node.target);
   const bool isList = op != nullptr ? op->schema.text.ends_with("[]")
                                     : items.size() == 1 && !node.target.starts_with("higher_order.");
-  if (!isList) return;
-  for (std::string& output : outputs) output = Json::parse(output).onlyMember().dump();
-  outputs = {arguments_[&node] = tagged("as_tensors", jsonArray(outputs))};
+  if (isList || node.target == kGetItem) outputs = {arguments_[&node] = asTensors(outputs)};
 }
 
 void GraphWriter::addCall(const Node& node) {

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "compiler/pt2/read/pt2_values.h"
+#include "ir/formats/spelling.h"
 #include "ir/graph/stored_graph.h"
 #include "ir/graph/symbols.h"
 #include "ir/support/error.h"
@@ -147,7 +148,8 @@ std::string SizeWriter::condition(const Sym& value) {
 }
 
 std::string SizeWriter::tensor(const TensorMeta& meta) {
-  if (!meta.subclass.empty()) fail("a .pt2 cannot say that a tensor is a {}", meta.subclass);
+  const auto layout = meta.subclass.empty() ? Layout::Strided : kLayoutNames.find(meta.subclass);
+  if (!layout) fail("a .pt2 cannot say that a tensor is a {}", meta.subclass);
   const auto list = [&](const Shape& shape) {
     std::vector<std::string> items;
     for (const Sym& item : shape) items.push_back(size(item));
@@ -159,7 +161,7 @@ std::string SizeWriter::tensor(const TensorMeta& meta) {
                      {"device", deviceOf(meta.device)},
                      {"strides", list(meta.strides)},
                      {"storage_offset", size(meta.offset)},
-                     {"layout", codeOf(Layout::Strided, readLayout)}});
+                     {"layout", codeOf(*layout, readLayout)}});
 }
 
 std::string SizeWriter::ranges() const {

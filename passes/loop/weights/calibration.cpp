@@ -14,6 +14,8 @@ namespace {
 
 /// A quicker scaling is taken if a layer's error stays below this share of its result's deviation.
 constexpr double kGoodError = 0.02;
+/// Errors add up, so a model with more layers than this allows each of them less.
+constexpr double kShallow = 60;
 /// Later windows and pooling average a convolution's errors away.
 constexpr double kGoodImageError = 0.06;
 /// Beyond this, the layer is not quantized.
@@ -185,8 +187,9 @@ void InputStatistics::add(const Tensor& values, size_t channelDim) {
     fail("it holds an infinity or NaN");
 }
 
-InputPlan InputStatistics::plan(const std::vector<Tensor>& weights, bool isImage,
-                                Quantization quantization) const {
+InputPlan InputStatistics::plan(const std::vector<Tensor>& weights, bool isImage, Quantization quantization,
+                                size_t layers) const {
+  const double good = kGoodError * std::min(1.0, kShallow / static_cast<double>(layers));
   const Estimator estimator(*this, weights);
   std::vector<Scaling> choices = {Scaling::Fixed};
   if (!isImage) choices.push_back(Scaling::Rows);
@@ -207,7 +210,7 @@ InputPlan InputStatistics::plan(const std::vector<Tensor>& weights, bool isImage
       if (const double smaller = estimator.error(smooth); smaller < std::min(error, needed))
         std::tie(best, error) = std::pair(std::move(smooth), smaller);
     }
-    if (error <= kGoodError) break;
+    if (error <= good) break;
   }
   const auto [low, high] = estimator.range(least_, most_, best);
   best.step = static_cast<float>((high - low) / kSteps);
@@ -218,7 +221,7 @@ InputPlan InputStatistics::plan(const std::vector<Tensor>& weights, bool isImage
   if (weights.empty()) return best;
   // Without VNNI, x86 multiplies bytes at full speed only if sums of two products fit in 16 bits.
   best.spareBits = best.scaling == Scaling::Groups ? 0 : 1;
-  if (estimator.error(best) > std::max(isImage ? kGoodImageError : kGoodError, kBearableGrowth * error))
+  if (estimator.error(best) > std::max(isImage ? kGoodImageError : good, kBearableGrowth * error))
     best.spareBits = 0;
   for (const double sum : sums_) best.means.push_back(static_cast<float>(sum / static_cast<double>(count_)));
   return best;

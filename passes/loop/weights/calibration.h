@@ -42,7 +42,9 @@ class InputStatistics {
   /// `values` is contiguous f32. Throws Error if one is not finite.
   void add(const Tensor& values, size_t channelDim);
   /// `weights` are those that multiply the operand, each a view [columns, channels, window...].
-  InputPlan plan(const std::vector<Tensor>& weights, bool isImage, Quantization quantization) const;
+  /// The model has `layers` such operands.
+  InputPlan plan(const std::vector<Tensor>& weights, bool isImage, Quantization quantization,
+                 size_t layers) const;
   bool isEmpty() const { return count_ == 0; }
 
  private:
