@@ -94,7 +94,7 @@ std::string GraphWriter::declare(const std::string& name, const Annotation& anno
     floats_.emplace_back(
         name,
         tagged("as_expr",
-               tagged("expr_str", jsonString(fmt::format("Symbol('zf{}', real=True)", floats_.size())))));
+               tagged("expr_str", jsonString(fmt::format("Symbol('zuf{}')", floats_.size())))));
     argument = tagged("as_sym_float", reference);
   } else if (annotation.kind == None) {
     argument = tagged("as_none", "true");
