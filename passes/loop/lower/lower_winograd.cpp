@@ -128,7 +128,11 @@ double estimateCycles(const Shape& sizes, int64_t channels, int64_t tile) {
   return more + less / 3 + transformed * (transformed * 4 < kLastCacheBytes ? 1.0 : 3.5);
 }
 
-int64_t chooseTile(const Shape& sizes, int64_t channels) {
+int64_t chooseTile(Shape sizes, int64_t channels) {
+  // An image's side is typically about twice the length of a text.
+  for (Sym& side : std::span(sizes).subspan(2)) {
+    if (!side.isConstant()) side = std::min(2 * estimate(side), bounds(side).max);
+  }
   constexpr double kWorthwhile = 0.85;
   const int64_t tile = estimateCycles(sizes, channels, 4) < estimateCycles(sizes, channels, 2) ? 4 : 2;
   return estimateCycles(sizes, channels, tile) < kWorthwhile * estimateCycles(sizes, channels, 1) ? tile : 1;
