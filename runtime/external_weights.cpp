@@ -1,4 +1,6 @@
 // Giving a program the weights that its artifact leaves out.
+#include <malloc.h>
+
 #include <bit>
 #include <cstring>
 #include <ingot/runtime.hpp>
@@ -246,6 +248,11 @@ std::shared_ptr<const Program> Program::withWeights(std::span<const ingot_named_
   if (present) program->givenStates_ = givenStates_;
   program->takeStates(given, context);
   if (info_.lacks_weights == 0 && !onDevice_) program->shareWeightsWith(*this);
+#ifdef __GLIBC__
+  // The heap would otherwise keep the pages of the recovered weights.
+  present.reset();
+  malloc_trim(0);
+#endif
   return program;
 }
 

@@ -93,8 +93,7 @@ std::string GraphWriter::declare(const std::string& name, const Annotation& anno
   } else if (annotation.kind == Float) {
     floats_.emplace_back(
         name,
-        tagged("as_expr",
-               tagged("expr_str", jsonString(fmt::format("Symbol('zuf{}')", floats_.size())))));
+        tagged("as_expr", tagged("expr_str", jsonString(fmt::format("Symbol('zuf{}')", floats_.size())))));
     argument = tagged("as_sym_float", reference);
   } else if (annotation.kind == None) {
     argument = tagged("as_none", "true");
