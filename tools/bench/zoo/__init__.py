@@ -23,7 +23,6 @@ _BUILDERS: dict[str, Callable[[Size], Model]] = {
     "mlp": dense.mlp,
     "mlp_dynamic": dense.mlp_dynamic,
     "matmul": dense.matmul,
-    "minilm_dynamic": variants.minilm_dynamic,
     "minilm_deep": variants.minilm_deep,
     "efficientnet_b0": held_out.efficientnet_b0,
     "googlenet": held_out.googlenet,
@@ -43,7 +42,11 @@ def build(name: str, size: Size, batch: int = 1) -> Model:
     """Returns the same weights and inputs on every call, in f32 and in evaluation mode."""
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(0)
-        model = _BUILDERS[name](size)
+        model = (
+            _BUILDERS[name](size)
+            if name in _BUILDERS
+            else variants.dynamic(_BUILDERS[name.removesuffix("_dynamic")](size))
+        )
     model.module.eval().requires_grad_(False)
     return model if batch == 1 else variants.batched(model, batch)
 

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import nn
@@ -27,10 +28,15 @@ def batched(model: Model, batch: int) -> Model:
     return replace(model, inputs=inputs, samples=())
 
 
-def minilm_dynamic(size: Size) -> Model:
-    model = minilm(size)
-    varying = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
-    return replace(model, dynamic_shapes=(varying,) * len(model.inputs))
+def dynamic(model: Model) -> Model:
+    """For any batch size, and also any length of text, or size of image where no position table fixes that."""
+    has_positions = any("position" in name for name in model.module.state_dict())
+
+    def varying(tensor: torch.Tensor) -> dict[int, Any]:
+        others = [1] if not tensor.is_floating_point() else [] if has_positions else [2, 3]
+        return dict.fromkeys([0, *others], torch.export.Dim.DYNAMIC)
+
+    return replace(model, dynamic_shapes=tuple(map(varying, model.inputs.values())))
 
 
 def minilm_deep(size: Size) -> Model:
