@@ -85,6 +85,7 @@ def _furnish(folder: Path) -> None:
         (folder / name).symlink_to(harness.ROOT / name)
     (folder / "bin").mkdir()
     (folder / "bin/ingot").symlink_to(harness.INGOT)
+    (folder / "bin/ingot-generate").symlink_to(harness.ROOT / "build/bin/ingot-generate")
 
 
 def run_page(page: Path, folder: Path) -> None:

@@ -22,7 +22,7 @@ def pytest_generate_tests(metafunc):
     # Eager itself fails on a copy of these samples, which read beyond their argument.
     names = sorted(ENTRIES.keys() - {"as_strided.partial_views"})
     if not metafunc.config.getoption("--exhaustive"):
-        names = random.Random(0).sample(names, ENTRIES_IN_SLICE) + ["histogramdd", "item", "to_sparse"]
+        names = [*random.Random(0).sample(names, ENTRIES_IN_SLICE), "histogramdd", "item", "to_sparse"]
     metafunc.parametrize("name", names)
 
 

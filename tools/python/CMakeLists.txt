@@ -55,6 +55,7 @@ if(NOT SKBUILD)
     "Metadata-Version: 2.1\nName: ingot\nVersion: ${PROJECT_VERSION}\n")
   file(WRITE ${PROJECT_BINARY_DIR}/python/ingot.dist-info/entry_points.txt
     "[torch_dynamo_backends]\ningot = ingot._dynamo.backend:backend\n")
-  file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/bin/ingot-generate FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE
-    CONTENT "#!${Python_EXECUTABLE}\nfrom ingot._generate.command import main\n\nraise SystemExit(main())\n")
+  file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/bin/ingot-generate
+    CONTENT "#!${Python_EXECUTABLE}\nfrom ingot._generate.command import main\n\nraise SystemExit(main())\n"
+    FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 endif()

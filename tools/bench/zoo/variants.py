@@ -29,7 +29,7 @@ def batched(model: Model, batch: int) -> Model:
 
 
 def dynamic(model: Model) -> Model:
-    """For any batch size, and also any length of text, or size of image where no position table fixes that."""
+    """For any batch size and length of text, and any size of image unless a position table fixes that."""
     has_positions = any("position" in name for name in model.module.state_dict())
 
     def varying(tensor: torch.Tensor) -> dict[int, Any]:
