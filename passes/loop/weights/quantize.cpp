@@ -217,7 +217,7 @@ void balanceWindows(const Tensor& matrix, const Format& format, size_t channels,
       for (size_t k = channel; k < depth; k += channels) total += errorAt(k);
       const int step = total < 0 ? -1 : 1;
       const auto sign = static_cast<float>(step);
-      for (auto moves = static_cast<int>((total * sign) + 0.5F); moves > 0; --moves) {
+      for (auto moves = std::lround(total * sign); moves > 0; --moves) {
         size_t worst = channel;
         for (size_t k = channel; k < depth; k += channels)
           worst = errorAt(k) * sign > errorAt(worst) * sign ? k : worst;
