@@ -194,6 +194,10 @@ ingot_status ingot_context_set_stream(ingot_context* context, void* stream) {
   return attempt(context, [&](Context& self) { self.setStream(stream); });
 }
 
+ingot_status ingot_context_wait(ingot_context* context) {
+  return attempt(context, [&](Context& self) { self.wait(); });
+}
+
 ingot_status ingot_context_set_kernel(ingot_context* context, const char* name, ingot_kernel kernel,
                                       void* user) {
   return attempt(context, [&](Context& self) { self.setKernel(&required(name, "name"), kernel, user); });

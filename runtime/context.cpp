@@ -99,6 +99,7 @@ void Context::drawSeed() {
 void Context::reset() {
   for (size_t i = 0; i < stateTensors_.size(); ++i) setState(i, program_->firstValue(i));
   restartGenerators();
+  if (device_) device_->shareStateWithGraphs();
   if (footprint_.reset()) releaseMemory();
 }
 
@@ -106,6 +107,7 @@ void Context::seed(uint64_t seed) {
   seed_ = seed;
   isSeeded_ = true;
   restartGenerators();
+  if (device_) device_->shareStateWithGraphs();
 }
 
 void Context::takeStateOf(Context& other) {
@@ -183,6 +185,10 @@ void Context::setThreads(int count) {
 void Context::setStream(void* stream) {
   if (!device_) fail(INGOT_ERROR_ARGUMENT, "the program is for the CPU, so it takes no CUDA stream");
   device_->setStream(stream);
+}
+
+void Context::wait() {
+  if (device_) device_->finish();
 }
 
 void Context::setKernel(const char* name, ingot_kernel function, void* user) {

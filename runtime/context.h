@@ -46,6 +46,7 @@ class Context {
   void takeStateOf(Context& other);
   bool isOnDevice() const { return device_ != nullptr; }
   void setStream(void* stream);
+  void wait();
   void setProfiling(bool enabled);
   const ingot_step_info* step(size_t index) const;
 

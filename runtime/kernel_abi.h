@@ -6,8 +6,8 @@
 
 namespace ingot::abi {
 
-/// Version 2 changed how CUDA kernels are launched, and version 3 added `Helpers::sort`.
-inline constexpr uint32_t kVersion = 3;
+/// Versions 2 and 4 changed how CUDA kernels are launched, and version 3 added `Helpers::sort`.
+inline constexpr uint32_t kVersion = 4;
 
 /// The arena, each weight, each state tensor and the scratch memory start on this boundary. Inputs and
 /// outputs are only aligned to their element size.

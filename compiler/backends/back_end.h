@@ -18,6 +18,8 @@ class BackEnd {
   virtual ~BackEnd() = default;
 
   virtual loop::Target target() const = 0;
+  /// What tuning tries beside the cost model's plan.
+  virtual std::vector<loop::PlanHint> candidatePlans() const = 0;
   /// Adds the code of every kernel, and the entry points that run it.
   virtual void generate(const KernelTable& table, std::span<const ScheduledEntry> entries,
                         artifact::Contents& contents) const = 0;

@@ -95,7 +95,7 @@ KernelListing listKernels(const Graph& marked, const CompileOptions& options, Em
     const auto nodes = nodesOfKernels(marked, scheduled.program);
     for (size_t i = 0; i < nodes.size(); ++i) {
       const loop::Kernel& kernel = scheduled.program.kernels[i];
-      const loop::Nest& first = kernel.nests.front();
+      const loop::Nest& first = kernel.leader();
       listing.steps.push_back({.label = first.from.label,
                                .kernel = first.is<loop::HostCall>() ? first.as<loop::HostCall>().callee
                                                                     : table.names()[scheduled.uses[i].kernel],

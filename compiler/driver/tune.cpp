@@ -1,7 +1,6 @@
 #include "compiler/driver/tune.h"
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 
 #include "compiler/driver/trial.h"
@@ -11,21 +10,13 @@
 namespace ingot {
 namespace {
 
-/// The first is the cost model's plan.
-constexpr auto kCandidates = std::to_array<loop::PlanHint>({{},
-                                                            {.panels = 1},
-                                                            {.panels = 2},
-                                                            {.panels = 3},
-                                                            {.panels = 4},
-                                                            {.swapsOrder = true},
-                                                            {.blockShare = 0.125},
-                                                            {.blockShare = 4}});
 /// A smaller gain could be noise.
 constexpr double kWorthwhile = 0.97;
 constexpr int kFewestCalls = 5;
 constexpr std::chrono::milliseconds kTimeForEach{300};
 
-using Times = std::map<std::string, double>;
+/// By the kernel's position in the table.
+using Times = std::map<size_t, double>;
 
 /// Zeros are valid indices, and take as long to multiply as other numbers.
 NamedTensors typicalInputs(const Graph& graph) {
@@ -50,7 +41,7 @@ void timeKernels(Trial& trial, const NamedTensors& inputs, Times& totals) {
     trial.run(inputs);
     Times now;
     for (const ingot_step_info& step : trial.context.profile())
-      now[step.kernel] += static_cast<double>(step.nanoseconds);
+      if (const auto kernel = KernelTable::positionInName(step.kernel)) now[*kernel] += static_cast<double>(step.nanoseconds);
     for (const auto& [kernel, time] : now) least[kernel] = call == 0 ? time : std::min(least[kernel], time);
     trial.context.setProfiling(false);
   }
@@ -61,14 +52,15 @@ void timeKernels(Trial& trial, const NamedTensors& inputs, Times& totals) {
 
 void tune(KernelTable& table, std::span<const ScheduledEntry> entries, const BackEnd& backEnd,
           const CompileOptions& options) {
-  if (options.device != DeviceKind::Cpu || options.externalWeights)
-    fail("tuning runs the model, so it needs the CPU target and the weights");
+  if (options.externalWeights) fail("tuning runs the model, so it needs the weights");
   if (std::ranges::any_of(entries, [](const ScheduledEntry& entry) { return entry.control.has_value(); }))
     fail("a model with branches, loops or sizes that depend on data cannot be tuned");
   const size_t count = table.kernels().size();
+  std::vector<loop::PlanHint> plans = backEnd.candidatePlans();
+  plans.emplace(plans.begin());
   std::vector<Times> times;
-  for (const loop::PlanHint& hint : kCandidates) {
-    options.announce(fmt::format("tuning: plan {} of {}", times.size() + 1, kCandidates.size()));
+  for (const loop::PlanHint& hint : plans) {
+    options.announce(fmt::format("tuning: plan {} of {}", times.size() + 1, plans.size()));
     for (size_t kernel = 0; kernel < count; ++kernel) table.setHint(kernel, hint);
     artifact::Contents contents;
     backEnd.generate(table, entries, contents);
@@ -85,10 +77,9 @@ void tune(KernelTable& table, std::span<const ScheduledEntry> entries, const Bac
     });
   }
   for (size_t kernel = 0; kernel < count; ++kernel) {
-    const std::string& name = table.names()[kernel];
-    times.front()[name] *= kWorthwhile;
-    const auto best = std::ranges::min_element(times, {}, [&](Times& each) { return each[name]; });
-    table.setHint(kernel, kCandidates[best - times.begin()]);
+    times.front()[kernel] *= kWorthwhile;
+    const auto best = std::ranges::min_element(times, {}, [&](Times& each) { return each[kernel]; });
+    table.setHint(kernel, plans[best - times.begin()]);
   }
 }
 

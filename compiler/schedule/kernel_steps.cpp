@@ -29,7 +29,7 @@ artifact::KernelStep generatedStep(const KernelUse& use, const Sym& tiles, const
   artifact::KernelStep step{.kernel = use.kernel,
                             .tiles = tiles,
                             .sizes = signature.symbols,
-                            .label = signature.kernel.nests.front().from.label};
+                            .label = signature.kernel.leader().from.label};
   for (const loop::BufferId id : signature.buffers) step.buffers.push_back(placement.of(id));
   for (const int fault : signature.faults) step.faults.push_back(program.faults[fault]);
   return step;
@@ -42,7 +42,7 @@ std::vector<artifact::KernelStep> kernelSteps(const ScheduledProgram& scheduled,
   const auto& [program, uses] = scheduled;
   std::vector<artifact::KernelStep> steps;
   for (size_t i = 0; i < uses.size(); ++i) {
-    const loop::Nest& nest = program.kernels[i].nests.front();
+    const loop::Nest& nest = program.kernels[i].leader();
     steps.push_back(nest.is<loop::HostCall>()
                         ? hostCallStep(nest, program, placement)
                         : generatedStep(uses[i], tiles[uses[i].kernel], program, placement));

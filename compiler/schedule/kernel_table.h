@@ -22,6 +22,8 @@ class KernelTable {
   std::vector<KernelUse> add(const loop::Program& program);
 
   /// Changes nothing in a kernel that is not a contraction.
+  /// The position of the kernel whose name is, or is part of, a function's.
+  static std::optional<size_t> positionInName(const std::string& function);
   void setHint(size_t kernel, const loop::PlanHint& hint);
 
   const std::vector<loop::Signature>& kernels() const { return kernels_; }

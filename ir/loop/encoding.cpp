@@ -23,15 +23,15 @@ Sym Format::shiftOf(const Sym& position) const {
 
 Shape Encoding::wordAt(Shape indices) const {
   indices.back() = floorDiv(indices.back(), format.together);
-  indices.push_back(mod(indices[columnDim], kPanelWidth));
-  indices[columnDim] = floorDiv(indices[columnDim], kPanelWidth);
+  indices.push_back(mod(indices[columnDim], panelWidth));
+  indices[columnDim] = floorDiv(indices[columnDim], panelWidth);
   return indices;
 }
 
 Shape Encoding::columnAt(const Shape& indices) const {
   Shape place(indices.begin(), indices.begin() + static_cast<int64_t>(columnDim));
   place.insert(place.end(),
-               {floorDiv(indices[columnDim], kPanelWidth), 0, mod(indices[columnDim], kPanelWidth)});
+               {floorDiv(indices[columnDim], panelWidth), 0, mod(indices[columnDim], panelWidth)});
   return place;
 }
 

@@ -9,7 +9,7 @@
 
 namespace ingot::loop {
 
-/// Columns in one panel of a packed weight. The same for every target, so that they can share weights.
+/// Columns in one panel of a packed weight. The same for every CPU, so that they can share weights.
 inline constexpr int64_t kPanelWidth = 16;
 
 /// A number format. An integer one stores a level for each value, which is `(level - zero) * scale`.
@@ -51,11 +51,13 @@ inline constexpr Format kUint8Quads{"uint8", DType::U8, 8, 4, 128};
 inline constexpr Format kInt4{"int4", DType::U8, 4, 8, 8, kGroupLength};
 
 /// A contraction's second operand, [batch..., columns, depth...], stored in words as
-/// [batch..., columns / kPanelWidth, depth... / together, kPanelWidth].
+/// [batch..., columns / panelWidth, depth... / together, panelWidth].
 struct Encoding {
   Format format;
   size_t columnDim = 0;
-  /// For an integer format: [batch..., columns / kPanelWidth, groups, kPanelWidth].
+  /// 1 on a GPU, whose threads read along the depth.
+  int64_t panelWidth = kPanelWidth;
+  /// For an integer format: [batch..., columns / panelWidth, groups, panelWidth].
   std::optional<BufferId> scales;
   /// For integer products without groups: each column's sum of levels, shaped like `scales`.
   std::optional<BufferId> sums;

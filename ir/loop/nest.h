@@ -65,6 +65,10 @@ struct PlanHint {
   bool swapsOrder = false;
   /// How much of the cache a block of weights may fill, as a multiple of the usual share.
   double blockShare = 1;
+  /// On a GPU, each counted from 1: a generated kernel with that shape of tile, or the library's algorithm
+  /// of that rank.
+  int tile = 0;
+  int algorithm = 0;
   bool operator==(const PlanHint&) const = default;
 };
 
@@ -157,6 +161,8 @@ struct Nest {
   /// All values are computed before any is stored, and then they are stored in order.
   std::vector<Store> stores;
   Provenance from;
+  /// Whether an earlier nest repeats all of its checks, so that it runs only if they pass.
+  bool isPrechecked = false;
 
   template <typename... Forms>
   bool is() const {

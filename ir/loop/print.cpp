@@ -139,10 +139,14 @@ std::string arithmeticOf(const Nest& nest) {
 }
 
 std::string toString(const Kernel& kernel) {
-  std::string text = kernel.sharedAxes > 0 ? fmt::format("  sharing {} axes\n", kernel.sharedAxes) : "";
-  for (const auto& [buffer, elements] : kernel.locals)
-    text += fmt::format("  local b{}:f32[{}]\n", buffer, elements);
-  for (const Nest& nest : kernel.nests) text += NestPrinter(nest).print();
+  std::string text;
+  for (const auto& [buffer, elements] : kernel.locals) text += fmt::format("  local b{}[{}]\n", buffer, elements);
+  const std::vector<Kernel> pieces = kernel.pieces();
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    if (!kernel.parts.empty()) text += kernel.parts[i].isPrologue ? "  prologue\n" : "  part\n";
+    if (pieces[i].sharedAxes > 0) text += fmt::format("  sharing {} axes\n", pieces[i].sharedAxes);
+    for (const Nest& nest : pieces[i].nests) text += NestPrinter(nest).print();
+  }
   return text;
 }
 
@@ -162,7 +166,7 @@ std::string toString(const Program& program) {
   std::vector<bool> used(program.buffers.size());
   std::string body;
   for (const Kernel& kernel : kernels) {
-    body += fmt::format("kernel {}\n{}", kernel.nests.front().from.label, toString(kernel));
+    body += fmt::format("kernel {}\n{}", kernel.leader().from.label, toString(kernel));
     for (const Nest& nest : kernel.nests) {
       for (const Expr& load : loadsOf(nest.expressions())) used[load->buffer] = true;
     }

@@ -21,6 +21,28 @@ Sym Buffer::offsetOf(const Shape& indices) const {
   return offset;
 }
 
+bool Kernel::uses(BufferId buffer) const {
+  return std::ranges::any_of(nests, [&](const Nest& nest) {
+    return std::ranges::any_of(loadsOf(nest.expressions()),
+                               [&](const Expr& access) { return access->buffer == buffer; });
+  });
+}
+
+std::vector<Kernel> Kernel::pieces() const {
+  if (parts.empty()) return {*this};
+  std::vector<Kernel> all;
+  auto next = nests.begin();
+  for (const Part& part : parts) {
+    all.push_back({.nests = {next, next + static_cast<ptrdiff_t>(part.length)}, .sharedAxes = part.sharedAxes});
+    next += static_cast<ptrdiff_t>(part.length);
+  }
+  for (const auto& local : locals) {
+    const auto usesIt = [&](const Kernel& piece) { return piece.uses(local.first); };
+    if (std::ranges::count_if(all, usesIt) == 1) std::ranges::find_if(all, usesIt)->locals.push_back(local);
+  }
+  return all;
+}
+
 BufferId Program::add(Buffer buffer) {
   buffers.push_back(std::move(buffer));
   return static_cast<BufferId>(buffers.size()) - 1;

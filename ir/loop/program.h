@@ -36,6 +36,8 @@ struct Buffer {
   /// computed.
   bool hasDisjointParts = false;
 
+  /// Whether it matters only to the nests that read it.
+  bool isInternal() const { return role == Role::Temporary && !finalValueOf && !isAssertion; }
   /// The elements from the first to the last, once the layout is chosen.
   Sym span() const;
   Sym offsetOf(const Shape& indices) const;
@@ -44,12 +46,29 @@ struct Buffer {
 /// One step of the schedule. Several nests share their first `sharedAxes` axes, and run one after another at
 /// each point of those.
 struct Kernel {
+  /// Consecutive nests that would be a kernel by themselves.
+  struct Part {
+    size_t length = 0;
+    size_t sharedAxes = 0;
+    /// Whether each block of threads runs all of it before its share of the others. It stores only to locals.
+    bool isPrologue = false;
+    bool operator==(const Part&) const = default;
+  };
+
   std::vector<Nest> nests;
   size_t sharedAxes = 0;
   /// Temporaries that hold nothing from one point of the shared axes to the next, and so live in the memory
-  /// of the thread that works on it. Each has this many f32 elements.
+  /// of the thread that works on it. Each has this many elements.
   std::vector<std::pair<BufferId, int64_t>> locals;
+  /// If there are any, the kernel runs these side by side, and none needs what another stores.
+  std::vector<Part> parts;
 
+  /// Each part with the locals that only it uses, or else the whole.
+  std::vector<Kernel> pieces() const;
+  bool hasPrologue() const { return !parts.empty() && parts.front().isPrologue; }
+  /// The nest that the kernel is named after.
+  const Nest& leader() const { return nests[hasPrologue() ? parts.front().length : 0]; }
+  bool uses(BufferId buffer) const;
   bool operator==(const Kernel&) const = default;
 };
 

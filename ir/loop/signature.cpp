@@ -51,6 +51,7 @@ Signature signatureOf(Kernel kernel) {
 Identity::Identity(const Signature& signature) : kernel(signature.kernel) {
   for (Nest& nest : kernel.nests) {
     nest.from = {};
+    nest.isPrechecked = false;
     for (const Sym& axis : nest.axes) collectRanges(axis, ranges);
     for (const Sym& axis : nest.serialAxes) collectRanges(axis, ranges);
     forEachNode(nest.expressions(), [&](const Expr& expr) {

@@ -51,6 +51,8 @@ struct Target {
   bool savesMultiplications = true;
   /// Whether a long reduction to few values is lowered as two. Otherwise its emitter shares it out.
   bool splitsReductions = true;
+  /// Whether starting a kernel takes about as long as a small one runs, so that kernels should be few.
+  bool mergesLaunches = false;
   /// The attention that the tiled kernel takes. The rest is lowered as plain reductions, except that a lone
   /// query for each head is tiled across the heads that share keys.
   int64_t fewestTiledQueries = 4;

@@ -55,4 +55,19 @@ Work workOf(const Program& program, const Kernel& kernel) {
   return work;
 }
 
+bool hasFewRows(const Nest& nest) {
+  constexpr int64_t kMostRows = 3;
+  return bounds(countOf(ProductAxes(nest).rows)).max <= kMostRows;
+}
+
+double estimateProducts(const Nest& nest) {
+  return static_cast<double>(estimatePoints(nest.axes)) * static_cast<double>(estimatePoints(nest.serialAxes));
+}
+
+bool isShortProduct(const Nest& nest) {
+  // Each is a few microseconds, with tensor cores and without.
+  const double most = isHalf(nest.as<Contraction>().left.format.element) ? 0x1p30 : 0x1p24;
+  return hasFewRows(nest) || estimateProducts(nest) < most;
+}
+
 }  // namespace ingot::loop

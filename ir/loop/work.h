@@ -14,4 +14,11 @@ struct Work {
 
 Work workOf(const Program& program, const Kernel& kernel);
 
+/// Whether a contraction has so few rows that it only waits for its second operand.
+bool hasFewRows(const Nest& nest);
+/// About how many multiply-adds a contraction has.
+double estimateProducts(const Nest& nest);
+/// Whether, on a GPU, saving a launch matters more to a contraction than a library's kernel would.
+bool isShortProduct(const Nest& nest);
+
 }  // namespace ingot::loop

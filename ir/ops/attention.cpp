@@ -142,6 +142,15 @@ Args attendCudnn(const Tensor& query, const Tensor& key, const Tensor& value, co
           randomState(query), randomState(query), Arg()};
 }
 
+/// Leaves out the results after the second, which are for dropout and for ragged batches.
+Args attendFlash(const Tensor& query, const Tensor& key, const Tensor& value, double dropout, bool causal,
+                 Ignored /*wantsDebugMask*/, std::optional<double> scale) {
+  // This kernel aligns the mask with the last key, and the others with the first.
+  if (causal && query.size(-2) != key.size(-2)) fail("a causal mask needs as many queries as keys");
+  const Tensors fused = attendFused(query, key, value, dropout, causal, {}, scale);
+  return {withStrides(fused[0], stridesLike(query)), inFormat(convert(fused[1], DType::F32)), Arg(), Arg(), query.size(2), key.size(2), Arg(), Arg(), Arg()};
+}
+
 }  // namespace
 
 void addAttentionOperators(OperatorTable& table) {
@@ -170,6 +179,12 @@ void addAttentionOperators(OperatorTable& table) {
       "float? scale=None) -> (Tensor output, Tensor logsumexp, Tensor cum_seq_q, Tensor cum_seq_k, SymInt "
       "max_q, SymInt max_k, Tensor philox_seed, Tensor philox_offset, Tensor debug_attn_mask)",
       attendCudnn);
+  table.add(
+      "aten::_scaled_dot_product_flash_attention(Tensor query, Tensor key, Tensor value, float dropout_p=0.0, "
+      "bool is_causal=False, bool return_debug_mask=False, *, float? scale=None) -> (Tensor output, Tensor "
+      "logsumexp, Tensor cum_seq_q, Tensor cum_seq_k, SymInt max_q, SymInt max_k, Tensor rng_state, Tensor "
+      "unused, Tensor debug_attn_mask)",
+      attendFlash);
 }
 
 }  // namespace ingot::ops

@@ -114,9 +114,11 @@ class Conformer {
     for (size_t i = 0; i < items.size(); ++i) {
       const Annotation& item = recorded.items[i];
       // An operator may leave out a result that only a backward pass reads.
-      if (items[i].isNone() && item.kind == Annotation::Kind::Tensor)
+      if (items[i].isNone() && item.kind == Annotation::Kind::Tensor) {
+        if (!isSupported(item.tensor.dtype)) continue;
         items[i] =
             prim::full((*resolve_)(item.tensor.sizes).toShape(), 0, item.tensor.dtype, item.tensor.device);
+      }
       items[i] = conform(items[i], item);
     }
     return items;

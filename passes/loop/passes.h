@@ -14,6 +14,8 @@ Program schedule(const Graph& graph, const Options& options = {});
 Program lower(const Graph& graph, const Options& options);
 /// Computes pointwise values where they are read, unless that would repeat real work.
 void inlineProducers(Program& program);
+/// Fills both halves of a concatenation in one nest where they come from one source, as in a rotary embedding.
+void joinHalves(Program& program);
 /// Splits an axis that is divided by a factor of its extent, which makes accesses through reshapes affine.
 void splitAxes(Program& program);
 /// Moves a pointwise nest into the nest that produces its input, element for element.
@@ -25,6 +27,8 @@ void finishEpilogues(Program& program);
 void reinplace(Program& program);
 /// Keeps a call that fails a check from storing made-up values, or any that follow it, in inputs and states.
 void checkBeforeWriting(Program& program);
+/// Where a pointwise nest reads a short product's columns in pairs, computes each pair at that nest's point.
+void pairProducts(Program& program);
 /// Chooses the strides of temporaries, and orders each nest's axes to walk memory forwards.
 void assignLayouts(Program& program, const Options& options);
 /// Lays out weights for their readers, and perhaps the second operand of each contraction in panels.
@@ -36,6 +40,10 @@ void hoistWeightWork(Program& program);
 void groupKernels(Program& program, const Options& options);
 /// Replaces the indices of each access by one offset, and joins axes that are then always walked together.
 void flattenAccesses(Program& program);
+/// Makes locals of the temporaries that pass between the nests of one kernel.
+void keepRowsLocal(Program& program);
+/// Runs short independent kernels side by side, and repeats a tiny one in each block of the next.
+void mergeLaunches(Program& program);
 
 struct MemoryPlan {
   /// In bytes, for each buffer. Only those of temporaries mean anything.

@@ -27,6 +27,11 @@ Program schedule(const Graph& graph, const Options& options) {
   run("lowering", [&](Program& lowered) { lowered = lower(graph, options); }, program);
   // Needs each producer to store at its plain axes, which splitting ends.
   run("inlining", inlineProducers, program);
+  if (options.target.mergesLaunches) {
+    // Only now does each half read its source itself, and the joined nest can be inlined in turn.
+    run("joining halves", joinHalves, program);
+    run("inlining halves", inlineProducers, program);
+  }
   // Epilogues match, and weights pack, only through affine accesses.
   run("splitting axes", splitAxes, program);
   run("fusing epilogues", fuseEpilogues, program);
@@ -36,6 +41,8 @@ Program schedule(const Graph& graph, const Options& options) {
   run("re-inplacing", reinplace, program);
   // Only now is it known which nests write to inputs and states.
   run("moving checks", checkBeforeWriting, program);
+  // A reader that writes a cache is in its final form, and the product's columns have no layout yet.
+  if (options.target.mergesLaunches) run("pairing products", pairProducts, program);
   run("assigning layouts", assignLayouts, program, options);
   // Weights follow the order of the axes that read them.
   run("packing", packWeights, program, options);
@@ -46,6 +53,10 @@ Program schedule(const Graph& graph, const Options& options) {
     // Compares indices dimension by dimension, which flattening ends.
     run("grouping", groupKernels, *part, options);
     run("flattening", flattenAccesses, *part);
+    if (!options.target.mergesLaunches) continue;
+    run("keeping rows local", keepRowsLocal, *part);
+    // Last, because the other passes take a kernel's nests to share their axes.
+    run("merging launches", mergeLaunches, *part);
   }
   return program;
 }

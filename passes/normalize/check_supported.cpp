@@ -13,10 +13,13 @@
 namespace ingot {
 namespace {
 
+bool isFlashAttention(const Node& node) { return node.target == "aten._scaled_dot_product_flash_attention.default"; }
+
 /// The operator leaves these out, because their sizes and values follow PyTorch's choice of kernel.
 bool isBackwardOnlyResult(const Node& node) {
   if (node.target != kGetItem || node.args.size() != 2 || !node.args[0].is<Node*>()) return false;
   const Node& call = *node.args[0].toNode();
+  if (isFlashAttention(call)) return node.args[1] != Arg(0) && node.args[1] != Arg(1);
   return isKnownCall(call) && familyOf(call).find("embedding_bag") != std::string_view::npos &&
          node.args[1] != Arg(0);
 }
@@ -29,11 +32,13 @@ class Problems {
       if (guard.condition == 0) add("guard that no call can be shown to meet", guard.message);
     }
     for (const auto& node : graph.nodes()) {
-      visit(node->annotation, *node);
+      // Flash attention's random state is unsigned.
+      if (!isFlashAttention(*node) && !isBackwardOnlyResult(*node)) visit(node->annotation, *node);
       if (node->kind == Node::Kind::GetAttr) visitAttribute(graph, *node);
       node->forEachInput([&](const Node* input) {
         if (isBackwardOnlyResult(*input))
-          add("result of embedding_bag that is meant for the backward pass; use only the first",
+          add(fmt::format("result of {} that is meant for the backward pass; use only the first",
+                          isFlashAttention(*input->args[0].toNode()) ? "flash attention" : "embedding_bag"),
               placeOf(*input));
       });
       if (node->kind != Node::Kind::CallFunction) continue;

@@ -13,6 +13,10 @@ void checkSupported(const Graph& graph);
 /// not record that, and Ingot's operators take it to be f32.
 Graph spellOutDefaultDtype(const Graph& graph, DType dtype);
 
+/// Puts every tensor on the CPU. A program runs on the one device that it is compiled for, wherever its model
+/// was when it was captured.
+Graph forgetDevices(const Graph& graph);
+
 /// Gives some size symbols values, which makes their dimensions static.
 Graph fixSizes(const Graph& graph, const std::map<std::string, int64_t>& sizes);
 

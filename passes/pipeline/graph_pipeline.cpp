@@ -41,7 +41,7 @@ Graph toFunctionalPrimitives(const Graph& graph, const PassObserver& observer, b
   // Decomposing comes before functionalizing because an operator's body may write to its own temporaries, and
   // because an error here still names the user's node. The recorded strides decide what aliases, so the
   // copies that state them stay until the writes are gone.
-  const Graph settled = settleSqueezes(graph);
+  const Graph settled = settleSqueezes(forgetDevices(graph));
   Retrace decomposition(settled, Tracer::Level::Primitives);
   if (unrollsSequences) decomposition.tracer().unrollSequences();
   const Graph decomposed = decomposition.trace();

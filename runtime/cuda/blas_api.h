@@ -39,6 +39,7 @@ struct Heuristic {
 };
 
 inline constexpr int kAllocationFailed = 3;
+inline constexpr int kNotSupported = 15;
 inline constexpr int kRealF32 = 0;
 inline constexpr int kRealF16 = 2;
 inline constexpr int kRealBf16 = 14;

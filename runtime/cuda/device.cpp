@@ -1,5 +1,7 @@
 #include "runtime/cuda/device.h"
 
+#include <pthread.h>
+
 #include <array>
 #include <cstdlib>
 #include <string_view>
@@ -16,6 +18,8 @@ constexpr int kOldestDriver = 13000;
 /// As the driver aligns its own blocks.
 constexpr size_t kTensorAlignment = 256;
 
+bool isForked = false;
+
 const char* describe(const Driver& api, int status) {
   const char* text = nullptr;
   return api.cuGetErrorString(status, &text) == 0 && text != nullptr ? text : "unknown error";
@@ -26,6 +30,7 @@ Driver start() {
   if (const int status = api.cuInit(0); status != 0)
     fail(INGOT_ERROR_UNSUPPORTED, "the artifact is for CUDA, but the driver cannot start a GPU: %s",
          describe(api, status));
+  pthread_atfork(nullptr, nullptr, [] { isForked = true; });
   int version = 0;
   if (api.cuDriverGetVersion(&version) != 0 || version < kOldestDriver) {
     fail(INGOT_ERROR_UNSUPPORTED, "the artifact needs a driver for CUDA 13, but this one is for CUDA %d.%d",
@@ -41,13 +46,22 @@ const Driver& driver() {
   return kDriver;
 }
 
+void requireNoFork() {
+  if (!isForked) return;
+  fail(INGOT_ERROR_UNSUPPORTED,
+       "CUDA cannot be used in a process that was forked after it was started; spawn the process instead, or "
+       "fork before any model for the GPU is loaded");
+}
+
 void check(int status, const char* action) {
   if (status == 0) return;
+  requireNoFork();
   fail(status == kOutOfMemory ? INGOT_ERROR_MEMORY : INGOT_ERROR_DEVICE, "CUDA failed to %s: %s", action,
        describe(driver(), status));
 }
 
 Device::Device() {
+  requireNoFork();
   const Driver& api = driver();
   if (api.cuCtxGetDevice(&device_) != 0) check(api.cuDeviceGet(&device_, 0), "find a GPU");
   for (const int digit : {kCapabilityMajor, kCapabilityMinor}) {
@@ -60,9 +74,15 @@ Device::Device() {
 
 Device::~Device() { driver().cuDevicePrimaryCtxRelease_v2(device_); }
 
+Device::Scope::Scope(const Device& device) : pushed_(driver().cuCtxPushCurrent_v2(device.context_) == 0) {
+  if (pushed_) driver().cuThreadExchangeStreamCaptureMode(&captureMode_);
+}
+
 Device::Scope::~Scope() {
+  if (!pushed_) return;
+  driver().cuThreadExchangeStreamCaptureMode(&captureMode_);
   void* popped = nullptr;
-  if (pushed_) driver().cuCtxPopCurrent_v2(&popped);
+  driver().cuCtxPopCurrent_v2(&popped);
 }
 
 bool Device::canRun(const format::Tables& tables, const format::Variant& variant) const {
@@ -131,5 +151,17 @@ void copy(void* to, const void* from, size_t bytes, void* stream) {
 }
 
 void wait(void* stream) { check(driver().cuStreamSynchronize(stream), "finish its work"); }
+
+Handle createStream() {
+  void* stream = nullptr;
+  check(driver().cuStreamCreate(&stream, kNonBlockingStream), "create a stream");
+  return {stream, driver().cuStreamDestroy_v2};
+}
+
+Handle createEvent(unsigned flags) {
+  void* event = nullptr;
+  check(driver().cuEventCreate(&event, flags), "create an event");
+  return {event, driver().cuEventDestroy_v2};
+}
 
 }  // namespace ingot::rt::cuda

@@ -12,6 +12,8 @@ namespace ingot::rt::cuda {
 
 /// Opens and starts it on first use.
 const Driver& driver();
+/// The driver does not work in the child of a process that has started it.
+void requireNoFork();
 /// `action` completes "CUDA failed to".
 void check(int status, const char* action);
 
@@ -28,20 +30,23 @@ class Device {
 
   /// 86 for sm_86.
   int capability() const { return capability_; }
+  int ordinal() const { return device_; }
   bool canRun(const format::Tables& tables, const format::Variant& variant) const;
   /// False for the host's memory. Refuses another GPU's.
   bool holds(const void* pointer) const;
 
-  /// Makes the device current while it lives. If that fails, so does the next call of the driver.
+  /// Makes the device current while it lives. If that fails, so does the next call of the driver. It
+  /// also lets this thread allocate and wait while the application captures a graph.
   class Scope {
    public:
-    explicit Scope(const Device& device) : pushed_(driver().cuCtxPushCurrent_v2(device.context_) == 0) {}
+    explicit Scope(const Device& device);
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
     ~Scope();
 
    private:
     bool pushed_;
+    int captureMode_ = kCaptureRelaxed;
   };
 
  private:
@@ -73,5 +78,8 @@ void placeTensors(std::span<const format::Data> tensors, bool (*wanted)(const fo
 /// Either side may be the host's memory or the device's.
 void copy(void* to, const void* from, size_t bytes, void* stream);
 void wait(void* stream);
+/// It does not wait for the default stream, so it can be captured, or used while another is.
+Handle createStream();
+Handle createEvent(unsigned flags);
 
 }  // namespace ingot::rt::cuda

@@ -17,13 +17,21 @@ class Graphs {
 
  private:
   struct Entry {
-    std::vector<void*> buffers;
-    std::vector<int64_t> sizes;
+    /// The checksum of the arguments.
+    uint64_t key = 0;
+    /// Halved from time to time, so that it tells of the recent calls.
+    uint64_t uses = 0;
+    /// Only one that has a graph keeps them.
+    std::vector<int64_t> arguments;
     Handle graph{nullptr, nullptr};
   };
 
-  /// The most recently used is last.
+  Entry& entryFor(uint64_t key);
+  bool makeRoomFor(const Entry& entry);
+
   std::vector<Entry> entries_;
+  std::vector<int64_t> arguments_;
+  uint64_t calls_ = 0;
 };
 
 }  // namespace ingot::rt::cuda

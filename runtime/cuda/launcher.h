@@ -13,18 +13,28 @@ namespace ingot::rt::cuda {
 
 /// What a context's entry points share.
 struct Resources {
+  /// Whether the application captures the calls in graphs of its own, which may be launched at any later time.
+  bool isCaptured = false;
   DeviceMemory arena;
+  DeviceMemory counters;
+  /// The blocks that were outgrown, but that such graphs still use.
+  std::vector<DeviceMemory> retired;
   std::optional<BlasHandle> blas;
   void* stream = nullptr;
 };
+
+/// Throws a failed check of the step that is number `ordinal` among the entry point's steps with checks.
+[[noreturn]] void raiseFault(const Manifest& manifest, const format::Entry& entry, uint64_t ordinal,
+                             const abi::cuda::Fault& fault);
 
 class Launcher {
  public:
   Launcher(const Loaded& loaded, const Manifest& manifest, const format::Entry& entry, Schedule& schedule,
            Resources& resources);
 
-  /// Returns whether the caller must wait: for the host's tensors, or before `raiseFault`.
-  bool enqueue(Bindings& bindings, bool timed);
+  /// Returns whether the caller must wait, and then call `raiseFault`. Given a notice, a call whose tensors
+  /// are all on the GPU reports there instead.
+  bool enqueue(Bindings& bindings, bool timed, abi::cuda::Notice* notice);
   /// Throws the first check that failed, if any did.
   void raiseFault() const;
 
@@ -39,11 +49,22 @@ class Launcher {
     void* address() const { return isStaged ? staged.data() : given; }
   };
 
+  /// A library call, made for these size arguments.
+  struct Prepared {
+    std::vector<int64_t> sizes;
+    std::unique_ptr<Matmul> matmul;
+  };
+
   void reserve(DeviceMemory& memory, size_t bytes, const char* purpose) const;
   bool place(Port& port, const ingot_tensor& tensor);
   void enqueueSteps(void* stream, const Sizes* timed);
-  void launchKernel(size_t index, abi::cuda::Fault* fault, void* stream);
-  void callLibrary(size_t index, void* stream);
+  void launchKernel(size_t index, std::span<void* const> buffers, std::span<const int64_t> sizes,
+                    abi::cuda::Fault* fault, void* stream);
+  void launch(const Function& function, unsigned blocks, void* stream);
+  void callLibrary(size_t index, std::span<void* const> buffers, std::span<const int64_t> sizes, void* stream);
+  void reportFailure(abi::cuda::Notice* notice);
+  /// The word that says which step failed.
+  const std::byte* failedWord() const { return deviceFaults_.data() + std::span(faults_).size_bytes(); }
   void callHost(size_t index);
   /// Whether the step cannot see a failed check on the GPU, and must not run after one.
   bool mustAwaitChecks(const format::Step& step) const;
@@ -51,6 +72,7 @@ class Launcher {
 
   const Loaded& loaded_;
   const Manifest& manifest_;
+  const format::Entry& entry_;
   std::span<const format::Step> steps_;
   std::span<const format::Port> inputPorts_;
   Schedule& schedule_;
@@ -58,13 +80,14 @@ class Launcher {
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   /// For each step.
-  std::vector<std::unique_ptr<Matmul>> matmuls_;
+  std::vector<Prepared> matmuls_;
   /// For each step that has checks.
   std::vector<abi::cuda::Fault> faults_;
   /// Those, and then the word that says which step failed.
   DeviceMemory deviceFaults_;
   std::vector<const void*> parameters_;
-  bool canReplay_;
+  /// Whether no step needs the host.
+  bool runsUnattended_;
   Graphs graphs_;
 };
 

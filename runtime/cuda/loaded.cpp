@@ -12,7 +12,10 @@ namespace ingot::rt::cuda {
 Loaded::Loaded(const Manifest& manifest, std::span<const std::byte> file, std::span<std::byte*> weights)
     : manifest_(manifest), scope_(device_) {
   chooseVariant();
-  if (std::ranges::count(manifest.steps, format::Step::Kind::LibraryCall, &format::Step::kind) > 0) blas();
+  // Later versions have a kernel to run instead.
+  if (manifest.header.kernelAbi < 4 &&
+      std::ranges::count(manifest.steps, format::Step::Kind::LibraryCall, &format::Step::kind) > 0)
+    blas();
   loadModules(file.subspan(variant_->imageOffset, variant_->imageBytes));
   placeTensors(
       manifest.weights, [](const format::Data& data) { return data.isStored(); }, "the weights", stored_,
@@ -60,10 +63,11 @@ void Loaded::loadModules(std::span<const std::byte> image) {
   std::optional<uint64_t> latest;
   for (const uint64_t offset : format::part(manifest_.kernelOffsets, variant_->kernelOffsets)) {
     abi::cuda::Kernel kernel;
-    requireRoom(offset, sizeof kernel);
-    std::memcpy(&kernel, &image[offset], sizeof kernel);
+    const size_t recordBytes = manifest_.header.kernelAbi < 4 ? offsetof(abi::cuda::Kernel, sharedBytes) : sizeof kernel;
+    requireRoom(offset, recordBytes);
+    std::memcpy(static_cast<void*>(&kernel), &image[offset], recordBytes);
     const char* name = manifest_.text(manifest_.kernels[functions_.size()].name);
-    Function& function = functions_.emplace_back(Function{.threads = static_cast<unsigned>(kernel.threads)});
+    Function& function = functions_.emplace_back(Function{.threads = static_cast<unsigned>(kernel.threads), .sharedBytes = static_cast<unsigned>(kernel.sharedBytes)});
     if (kernel.threads == 0) continue;
     // The kernels of a module are neighbours.
     if (latest != kernel.module) {
@@ -75,7 +79,17 @@ void Loaded::loadModules(std::span<const std::byte> image) {
       latest = kernel.module;
     }
     check(driver().cuModuleGetFunction(&function.handle, modules_.back().get(), name), "find a kernel");
+    if (function.sharedBytes != 0) {
+      check(driver().cuFuncSetAttribute(function.handle, kMostDynamicShared, static_cast<int>(function.sharedBytes)),
+            "give a kernel its shared memory");
+    }
   }
+}
+
+const Function* Loaded::failureReport() const {
+  const bool hasOne = !functions_.empty() &&
+      std::strcmp(manifest_.text(manifest_.kernels[functions_.size() - 1].name), abi::cuda::kFailureReport) == 0;
+  return hasOne ? &functions_.back() : nullptr;
 }
 
 }  // namespace ingot::rt::cuda

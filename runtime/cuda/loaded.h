@@ -12,6 +12,7 @@ namespace ingot::rt::cuda {
 struct Function {
   void* handle = nullptr;
   unsigned threads = 0;
+  unsigned sharedBytes = 0;
 };
 
 /// Throws Failure.
@@ -27,6 +28,8 @@ class Loaded {
   const Device& device() const { return device_; }
   const format::Variant& variant() const { return *variant_; }
   const Function& function(size_t kernel) const { return functions_[kernel]; }
+  /// Null if the program has no such kernel.
+  const Function* failureReport() const;
 
  private:
   void chooseVariant();

@@ -13,6 +13,7 @@ using Matrix = abi::cuda::Matrix<int64_t>;
 
 /// What NVIDIA recommends for sm_90.
 constexpr uint64_t kWorkspaceBytes = uint64_t{32} << 20U;
+constexpr int kMostAlgorithms = 8;
 
 void checkBlas(int status) {
   if (status == 0) return;
@@ -46,31 +47,42 @@ uint32_t alignmentOf(const Matrix& matrix, int64_t type) {
   return 1U << std::countr_zero(steps | abi::cuda::kAlignment);
 }
 
-abi::cuda::Matmul<int64_t> unpack(std::span<const int64_t> arguments, size_t buffers) {
-  abi::cuda::Matmul<int64_t> sizes{};
-  size_t count = 0;
-  sizes.forEach([&](int64_t& size) { size = count++ < arguments.size() ? arguments[count - 1] : 0; });
-  if (count != arguments.size() ||
-      buffers != 3U + (sizes.hasBias != 0 ? 1 : 0) + (sizes.hasAddend != 0 ? 1 : 0))
-    fail(INGOT_ERROR_ARTIFACT, "the artifact is damaged: bad library call");
-  return sizes;
-}
-
 }  // namespace
+
+LibraryStep::LibraryStep(std::span<const int64_t> arguments, std::span<void* const> all, uint32_t version) {
+  const auto take = [&](int64_t& size) { size = kernelSizes++ < arguments.size() ? arguments[kernelSizes - 1] : 0; };
+  sizes.forEach(take);
+  if (version >= 4) take(algorithm);
+  const size_t count = 3U + (sizes.hasBias != 0 ? 1 : 0) + (sizes.hasAddend != 0 ? 1 : 0);
+  if (kernelSizes > arguments.size() || count > all.size())
+    fail(INGOT_ERROR_ARTIFACT, "the artifact is damaged: bad library call");
+  buffers = all.first(count);
+}
 
 const Blas& blas() {
   static const auto kBlas = openTable<Blas>("libcublasLt.so.13", "INGOT_CUBLASLT", "the library cuBLASLt");
   return kBlas;
 }
 
+bool hasBlas() {
+  static const bool kHasIt = [] {
+    try {
+      blas();
+      return true;
+    } catch (const Failure&) {
+      return false;
+    }
+  }();
+  return kHasIt;
+}
+
 BlasHandle::BlasHandle() : handle(create(blas().cublasLtDestroy, blas().cublasLtCreate)) {
   workspace.reserve(kWorkspaceBytes, "cuBLASLt's workspace");
 }
 
-Matmul::Matmul(const BlasHandle& library, std::span<const int64_t> sizes, std::span<void* const> buffers)
+Matmul::Matmul(const BlasHandle& library, const LibraryStep& step)
     : library_(library),
-      arguments_(sizes.begin(), sizes.end()),
-      sizes_(unpack(sizes, buffers.size())),
+      sizes_(step.sizes),
       operation_(create(blas().cublasLtMatmulDescDestroy, blas().cublasLtMatmulDescCreate,
                         sizes_.allowsTf32 != 0 ? kComputeTf32 : kComputeF32, kRealF32)),
       left_(layoutOf(sizes_.left, sizes_.operandType, sizes_.rows, sizes_.depth)),
@@ -80,8 +92,8 @@ Matmul::Matmul(const BlasHandle& library, std::span<const int64_t> sizes, std::s
   set(setter, operation_, kTransposeA, static_cast<int32_t>(sizes_.right.transposed));
   set(setter, operation_, kTransposeB, static_cast<int32_t>(sizes_.left.transposed));
   if (sizes_.hasBias != 0) set(setter, operation_, kEpilogue, kAddBias);
-  setBias(buffers);
-  chooseAlgorithm();
+  setBias(step.buffers);
+  chooseAlgorithm(step.algorithm);
 }
 
 Handle Matmul::layoutOf(const Matrix& matrix, int64_t type, int64_t rows, int64_t columns) const {
@@ -100,7 +112,7 @@ void Matmul::setBias(std::span<void* const> buffers) const {
   if (sizes_.hasBias != 0) set(blas().cublasLtMatmulDescSetAttribute, operation_, kBiasPointer, buffers[3]);
 }
 
-void Matmul::chooseAlgorithm() {
+void Matmul::chooseAlgorithm(int64_t rank) {
   const Handle preference =
       create(blas().cublasLtMatmulPreferenceDestroy, blas().cublasLtMatmulPreferenceCreate);
   const auto setter = blas().cublasLtMatmulPreferenceSetAttribute;
@@ -112,26 +124,31 @@ void Matmul::chooseAlgorithm() {
   for (const uint32_t bytes : {alignmentOf(sizes_.right, sizes_.operandType),
                                alignmentOf(sizes_.left, sizes_.operandType), ofResult, ofResult})
     set(setter, preference, attribute++, bytes);
+  std::array<Heuristic, kMostAlgorithms> suggested{};
   int found = 0;
-  checkBlas(blas().cublasLtMatmulAlgoGetHeuristic(library_.handle.get(), operation_.get(), right_.get(),
-                                                  left_.get(), result_.get(), result_.get(), preference.get(),
-                                                  1, &chosen_, &found));
-  if (found == 0)
-    fail(INGOT_ERROR_DEVICE, "cuBLASLt has no algorithm for one of the program's matrix products");
+  const int status = blas().cublasLtMatmulAlgoGetHeuristic(
+      library_.handle.get(), operation_.get(), right_.get(), left_.get(), result_.get(), result_.get(), preference.get(),
+      static_cast<int>(std::clamp<int64_t>(rank + 1, 1, kMostAlgorithms)), suggested.data(), &found);
+  if (status == kNotSupported) return;
+  checkBlas(status);
+  if (found > 0) chosen_ = suggested[found - 1];
 }
 
-void Matmul::launch(std::span<void* const> buffers, void* stream) const {
+bool Matmul::launch(std::span<void* const> buffers, void* stream) const {
+  if (!chosen_) return false;
   setBias(buffers);
   const float alpha = 1;
   const float beta = sizes_.hasAddend != 0 ? 1 : 0;
   void* addend = sizes_.hasAddend != 0 ? buffers.back() : buffers[2];
-  checkBlas(blas().cublasLtMatmul(library_.handle.get(), operation_.get(), &alpha,
+  const int status = blas().cublasLtMatmul(library_.handle.get(), operation_.get(), &alpha,
                                   firstElement(buffers[1], sizes_.right, sizes_.operandType), right_.get(),
                                   firstElement(buffers[0], sizes_.left, sizes_.operandType), left_.get(),
                                   &beta, firstElement(addend, sizes_.result, sizes_.resultType),
                                   result_.get(), firstElement(buffers[2], sizes_.result, sizes_.resultType),
-                                  result_.get(), chosen_.algorithm.data(), library_.workspace.data(),
-                                  kWorkspaceBytes, stream));
+                                  result_.get(), chosen_->algorithm.data(), library_.workspace.data(),
+                                  kWorkspaceBytes, stream);
+  if (status != kNotSupported) checkBlas(status);
+  return status == 0;
 }
 
 }  // namespace ingot::rt::cuda

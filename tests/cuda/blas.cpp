@@ -1,4 +1,5 @@
-// Stands in for libcublasLt.so.13, for the column-major products that Ingot asks for.
+// Stands in for libcublasLt.so.13, for the column-major products that Ingot asks for. The setting ALGORITHMS
+// says how many it has for each.
 #include <cublasLt.h>
 
 #include <algorithm>
@@ -243,9 +244,11 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/, cubla
   const Problem checked(description, {a, b, c, d});
   require(wanted > 0, "at least one algorithm must be asked for");
   const auto& preference = behind<Preference>(handle);
-  results[0] = {.workspaceSize = preference.workspaceBytes, .state = CUBLAS_STATUS_SUCCESS};
-  std::memcpy(&results[0].algo, &preference, sizeof preference);
-  *found = 1;
+  *found = std::min(wanted, std::stoi(setting("ALGORITHMS", "3")));
+  for (int i = 0; i < *found; ++i) {
+    results[i] = {.workspaceSize = preference.workspaceBytes, .state = CUBLAS_STATUS_SUCCESS};
+    std::memcpy(&results[i].algo, &preference, sizeof preference);
+  }
   return CUBLAS_STATUS_SUCCESS;
 }
 

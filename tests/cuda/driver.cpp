@@ -3,7 +3,10 @@
 #include <elf.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
+#include <map>
+#include <memory>
 #include <string_view>
 #include <utility>
 
@@ -26,6 +29,8 @@ struct CUmod_st {
 };
 struct CUevent_st {
   CUstream stream = nullptr;
+  bool isTimed = false;
+  std::shared_ptr<std::chrono::steady_clock::time_point> time;
 };
 struct CUgraph_st {
   Work work;
@@ -40,13 +45,24 @@ namespace {
 CUctx_st primaryContext;
 bool isStarted = false;
 thread_local int captures = 0;
+thread_local CUstreamCaptureMode captureMode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+/// The host's blocks that kernels can reach, with their sizes.
+std::map<const char*, size_t, std::greater<>> mappedBlocks;
 
 int number(const char* name, const char* otherwise) {
   return static_cast<int>(std::strtol(setting(name, otherwise).c_str(), nullptr, 10));
 }
 int capability() { return number("ARCH", "90"); }
 void* pointerOf(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
-void requireNoCapture() { require(captures == 0, "a capture forbids allocating and freeing"); }
+void requireNoCapture() {
+  require(captures == 0 || captureMode == CU_STREAM_CAPTURE_MODE_RELAXED,
+          "a capture forbids allocating, freeing and waiting");
+}
+
+bool isMapped(const void* pointer) {
+  const auto block = mappedBlocks.lower_bound(static_cast<const char*>(pointer));
+  return block != mappedBlocks.end() && pointer < block->first + block->second;
+}
 
 void requireDevice(CUdevice device) {
   require(isStarted && device == 0, "cuInit must come first, and there is one device");
@@ -170,6 +186,32 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   return CUDA_SUCCESS;
 }
 
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  const Call call;
+  require(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, "this attribute is not emulated");
+  // The least of any GPU from sm_80 on.
+  if (value > 99 * 1024) return CUDA_ERROR_INVALID_VALUE;
+  reinterpret_cast<HostKernel*>(function)->mostSharedBytes = value;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostAlloc(void** block, size_t bytes, unsigned flags) {
+  const Call call;
+  requireNoCapture();
+  require(flags == CU_MEMHOSTALLOC_DEVICEMAP, "only mapped memory is emulated");
+  *block = std::memset(new char[bytes], 0xff, bytes);
+  mappedBlocks[static_cast<char*>(*block)] = bytes;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemFreeHost(void* block) {
+  const Call call;
+  requireNoCapture();
+  require(mappedBlocks.erase(static_cast<char*>(block)) == 1, "only the start of a live block may be freed");
+  delete[] static_cast<char*>(block);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   const Call call;
   requireNoCapture();
@@ -192,6 +234,7 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream 
     require(!onDevice || isOnDevice(pointerOf(side), bytes), "a copy must lie within a block");
     require(onDevice || !streamOf(stream).isCapturing, "pageable memory cannot be copied in a capture");
   }
+  count("copies");
   streamOf(stream).queued.emplace_back([=] { std::memcpy(pointerOf(to), pointerOf(from), bytes); });
   return CUDA_SUCCESS;
 }
@@ -231,16 +274,38 @@ CUresult cuStreamDestroy(CUstream stream) {
 
 CUresult cuStreamSynchronize(CUstream stream) {
   const Call call;
+  requireNoCapture();
   count("waits");
   synchronize(stream);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  const Call call;
+  require(flags == 0 && !streamOf(stream).isCapturing, "a capture cannot wait for an event outside it");
+  streamOf(stream).queued.emplace_back([other = event->stream] {
+    if (!exists(other) || streamOf(other).isCapturing) return;
+    for (const auto& work : std::exchange(streamOf(other).queued, {})) work();
+  });
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  const Call call;
+  *status = streamOf(stream).isCapturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  std::swap(*mode, captureMode);
   return CUDA_SUCCESS;
 }
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
   const Call call;
   require(stream != nullptr && !streamOf(stream).isCapturing, "this stream cannot be captured");
-  require(mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL,
-          "a capture must leave the application's other threads alone");
+  require(mode != CU_STREAM_CAPTURE_MODE_RELAXED, "this mode is not emulated");
+  count(mode == CU_STREAM_CAPTURE_MODE_GLOBAL ? "global captures" : "captures");
   synchronize(stream);
   stream->isCapturing = true;
   ++captures;
@@ -259,8 +324,8 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
 
 CUresult cuEventCreate(CUevent* event, unsigned flags) {
   const Call call;
-  require(flags == CU_EVENT_DISABLE_TIMING, "timing is not emulated");
-  *event = new CUevent_st;
+  require((flags & ~CU_EVENT_DISABLE_TIMING) == 0, "this flag is not emulated");
+  *event = new CUevent_st{.isTimed = flags == 0};
   return CUDA_SUCCESS;
 }
 
@@ -274,13 +339,26 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
   const Call call;
   require(!streamOf(stream).isCapturing, "events in a capture are not emulated");
   event->stream = stream;
+  if (event->isTimed) {
+    event->time = std::make_shared<std::chrono::steady_clock::time_point>();
+    streamOf(stream).queued.emplace_back([time = event->time] { *time = std::chrono::steady_clock::now(); });
+  }
   return CUDA_SUCCESS;
 }
 
 CUresult cuEventSynchronize(CUevent event) {
   const Call call;
+  requireNoCapture();
   count("waits");
-  if (exists(event->stream)) synchronize(event->stream);
+  if (exists(event->stream) && !streamOf(event->stream).isCapturing) synchronize(event->stream);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  const Call call;
+  for (CUevent event : {start, end})
+    require(event->time && event->time->time_since_epoch().count() != 0, "a timed event must have happened");
+  *milliseconds = std::chrono::duration<float, std::milli>(*end->time - *start->time).count();
   return CUDA_SUCCESS;
 }
 
@@ -316,20 +394,21 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned gridY, un
                         CUstream stream, void** parameters, void** extra) {
   const Call call;
   const HostKernel& kernel = *reinterpret_cast<HostKernel*>(function);
-  require(gridY == 1 && gridZ == 1 && blockY == 1 && blockZ == 1 && sharedBytes == 0 && extra == nullptr,
+  require(gridY == 1 && gridZ == 1 && blockY == 1 && blockZ == 1 && extra == nullptr,
           "this launch is not emulated");
   require(blocks >= 1 && blocks <= INT32_MAX, "a grid has from 1 to 2^31 - 1 blocks");
   require(threads >= 1 && threads <= std::min(kernel.mostThreads, 1024U), "a block exceeds its launch bound");
+  require(sharedBytes <= kernel.mostSharedBytes, "a kernel has more shared memory than it was allowed");
   const std::string_view letters = kernel.entry->parameters;
   std::vector<unsigned long long> arguments(letters.size());
   for (size_t i = 0; i < letters.size(); ++i) std::memcpy(&arguments[i], parameters[i], sizeof arguments[i]);
   count("kernels");
   streamOf(stream).queued.emplace_back([=] {
     for (size_t i = 0; i < letters.size(); ++i)
-      require(letters[i] != 'p' || arguments[i] == 0 || isOnDevice(pointerOf(arguments[i]), 0),
+      require(letters[i] != 'p' || arguments[i] == 0 || isOnDevice(pointerOf(arguments[i]), 0) || isMapped(pointerOf(arguments[i])),
               "a kernel was given memory that is not the device's");
     std::ranges::fill(kernel.sharedMemory, '\xff');
-    runGrid(*kernel.machine, *kernel.entry, arguments.data(), blocks, threads);
+    runGrid(*kernel.machine, *kernel.entry, arguments.data(), blocks, threads, sharedBytes);
   });
   return CUDA_SUCCESS;
 }

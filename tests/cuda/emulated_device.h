@@ -14,7 +14,7 @@ EMULATED_MATH(fabs) EMULATED_MATH(floor) EMULATED_MATH(ceil) EMULATED_MATH(trunc
 EMULATED_MATH(sqrt) EMULATED_MATH(exp) EMULATED_MATH(expm1) EMULATED_MATH(log) EMULATED_MATH(log1p)
 EMULATED_MATH(sin) EMULATED_MATH(cos) EMULATED_MATH(tan) EMULATED_MATH(asin) EMULATED_MATH(acos)
 EMULATED_MATH(atan) EMULATED_MATH(sinh) EMULATED_MATH(cosh) EMULATED_MATH(tanh) EMULATED_MATH(asinh)
-EMULATED_MATH(acosh) EMULATED_MATH(atanh) EMULATED_MATH(erf) EMULATED_MATH(erfc) EMULATED_MATH(lgamma)
+EMULATED_MATH(acosh) EMULATED_MATH(atanh) EMULATED_MATH(erf) EMULATED_MATH(erfc) EMULATED_MATH(lgamma) EMULATED_MATH(exp2)
 EMULATED_MATH(pow, 2) EMULATED_MATH(atan2, 2) EMULATED_MATH(fmod, 2) EMULATED_MATH(copysign, 2) EMULATED_MATH(fmax, 2)
     // clang-format on
     double fma(double, double, double);
@@ -35,11 +35,30 @@ void* memcpy(void*, const void*, decltype(sizeof 0));
 #endif
 #define threadIdx emulatedMachine.thread
 #define blockIdx emulatedMachine.block
+#define blockDim emulatedMachine.size
 #define __syncthreads() emulatedMachine.barrier(__LINE__)
 
 namespace ingot::emulation {
 
-enum Instruction { SyncWarp, Shuffle, Mma };
+enum Instruction { SyncWarp, Shuffle, Mma, LoadMatrices, LoadTransposed };
+
+inline void require(bool holds, const char* rule) {
+  if (!holds) emulatedMachine.violation(rule);
+}
+
+/// One thread's `cp.async` operations that have not been waited for, oldest first.
+struct Copies {
+  struct Copy {
+    void* to;
+    const void* from;
+    int bytes;
+    unsigned group;
+  };
+  Copy pending[256];
+  int count;
+  unsigned committed;
+};
+inline Copies copiesOfThreads[1024];
 
 template <typename Parameter>
 constexpr char kLetter = 'n';
@@ -55,7 +74,10 @@ struct Trampoline<Kernel> {
   struct Call {
     Call(Parameters... arguments) { Kernel(arguments...); }
   };
-  static void run(const unsigned long long* next) { Call{(Parameters)*next++...}; }
+  static void run(const unsigned long long* next) {
+    Call{(Parameters)*next++...};
+    require(copiesOfThreads[threadIdx.x].count == 0, "a thread must wait for its asynchronous copies");
+  }
   static constexpr char kLetters[] = {kLetter<Parameters>..., '\0'};
 };
 
@@ -89,3 +111,9 @@ inline unsigned long long atomicCAS(unsigned long long* place, unsigned long lon
   if (before == expected) *place = value;
   return before;
 }
+
+inline unsigned atomicAdd(unsigned* place, unsigned value) { return (*place += value) - value; }
+
+/// Blocks run one after another, so a missing fence cannot show.
+inline void __threadfence() {}
+inline void __threadfence_system() {}

@@ -13,6 +13,8 @@ struct HostKernel {
   Machine* machine = nullptr;
   const Entry* entry = nullptr;
   /// Its launch bound.
+  /// Until the application raises it.
+  unsigned mostSharedBytes = 48 * 1024;
   unsigned mostThreads = 0;
   /// Of all the module's kernels.
   std::span<char> sharedMemory;

@@ -14,12 +14,18 @@ struct Dimensions {
 union Offer {
   unsigned long long bits;
   float values[12];
+  unsigned short halves[8];
 };
 
 /// Each module has one, named `emulatedMachine`.
 struct Machine {
   Dimensions thread;
   Dimensions block;
+  Dimensions size;
+  /// The launch's dynamic shared memory.
+  unsigned char* shared = nullptr;
+  unsigned sharedBytes = 0;
+  void (*violation)(const char* rule) = nullptr;
   /// Waits for the block. All its threads must name the same line.
   void (*barrier)(int line) = nullptr;
   /// Waits for the warp, and gives all 32 offers, which last until the next meeting. All lanes must give the

@@ -45,6 +45,7 @@ class Scheduler {
     while (threads_.size() < threads) addThread();
     for (const unsigned block : ordered(blocks)) {
       machine.block.x = block;
+      std::fill_n(machine.shared, machine.sharedBytes, 0xff);
       runBlock(threads);
     }
   }
@@ -135,7 +136,12 @@ Scheduler& scheduler() {
 }  // namespace
 
 void runGrid(Machine& machine, const Entry& entry, const unsigned long long* arguments, unsigned blocks,
-             unsigned threads) {
+             unsigned threads, unsigned sharedBytes) {
+  std::vector<unsigned char> shared(sharedBytes);
+  machine.shared = shared.data();
+  machine.sharedBytes = sharedBytes;
+  machine.size.x = threads;
+  machine.violation = [](const char* rule) { violation(rule); };
   machine.barrier = [](int line) { scheduler().barrier(line); };
   machine.meet = [](const Offer& offer, int instruction) { return scheduler().meet(offer, instruction); };
   scheduler().run(machine, entry, arguments, blocks, threads);

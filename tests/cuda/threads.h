@@ -9,6 +9,6 @@ namespace ingot::emulation {
 /// changes the result. The setting ORDER, "forward", "backward" or "shuffled", orders blocks, warps and
 /// lanes.
 void runGrid(Machine& machine, const Entry& entry, const unsigned long long* arguments, unsigned blocks,
-             unsigned threads);
+             unsigned threads, unsigned sharedBytes);
 
 }  // namespace ingot::emulation

@@ -17,6 +17,7 @@ from bench import zoo
 from bench.names import MODELS
 from bench.results import flatten, relative_error
 from emulation import ORDERS, emulated_gpu  # noqa: F401
+from gpu_bundle import models
 from operator_cases import floats, integers
 
 # With the tests below, these reach every primitive.
@@ -96,17 +97,17 @@ def product_inputs(dtype=torch.float32):
         (
             rows,
             (floats(37, 21), floats(3, 1500), floats(3000, 40), floats(200_000)),
-            ["reduceTeam<512", "scanTeam<256", "_finish"],
+            ["loadPack<4>(&b", "reduceTeam<512", "scanTeam<256", "_finish"],
         ),
-        (products, product_inputs(), ["multiply(float()", "_finish"]),
-        (attention, attention_inputs(), ["softmax.update", "_finish"]),
+        (products, product_inputs(), ["multiply(float()", "copyAsync<16>(&", "gatherSums(sums"]),
+        (attention, attention_inputs(), ["softmax.update", "copyAsync<16>(&", "!arrivesLast(counters"]),
     ],
     ids=["rows", "products", "attention"],
 )
 def test_shared_work_is_right_in_every_order_under_sanitizers(function, inputs, marks, tmp_path):
     artifact = emulation.check(function, *inputs, folder=tmp_path, orders=ORDERS, sanitize=True)
     source = emulation.source_of(artifact)
-    assert [mark for mark in ["loadPack<4>(&b", *marks] if mark not in source] == []
+    assert [mark for mark in marks if mark not in source] == []
 
 
 def test_the_widest_attention_fits_shared_memory(tmp_path):
@@ -117,7 +118,7 @@ def test_the_widest_attention_fits_shared_memory(tmp_path):
 
 
 def on_tensor_cores(x, w, bias, a, b, *rest):
-    return F.conv2d(x, w, bias), F.linear(a, b[0].t(), b[1, 0]), attention(*rest)
+    return F.conv2d(x, w, bias, padding=1), F.conv_transpose2d(x[:, :40], w, stride=2), F.linear(a, b[0].t(), b[1, 0]), attention(*rest)
 
 
 @pytest.mark.parametrize(
@@ -142,27 +143,82 @@ def test_tensor_cores_err_only_by_rounding(dtype, options, name, tmp_path):
 class Layers(nn.Module):
     def __init__(self):
         super().__init__()
-        self.first, self.second, self.wide = nn.Linear(127, 96), nn.Linear(96, 96), nn.Linear(96, 1100)
+        self.first, self.second, self.wide = nn.Linear(127, 96), nn.Linear(96, 96), nn.Linear(96, 1104)
 
-    def forward(self, x, a, b):
+    def forward(self, x, b):
         y = self.first(x)
-        y = y + self.second(y)
-        return F.gelu(self.wide(y)), a.mT @ b[:, 1:, 2:]
+        y = F.gelu(self.wide(y + self.second(y)))
+        return y, y[..., :80].mT @ b[:, 1:, 8:]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_large_products_go_to_the_library(dtype, tmp_path):
+def test_products_go_to_the_library_where_that_costs_no_launch(dtype, tmp_path):
     model = Layers().to(dtype)
-    inputs = [floats(*sizes, dtype=dtype) for sizes in ((2, 90, 127), (3, 70, 80), (3, 71, 77))]
+    inputs = [floats(*sizes, dtype=dtype) for sizes in ((2, 90, 127), (2, 91, 88))]
     program = harness.export(model, *inputs)
     artifact = emulation.compile_program(program, tmp_path)
     source = emulation.source_of(artifact)
-    # The GELU is a launch of its own. In bf16, the library could not round before it adds the residual.
-    launches = (4, 1) if dtype == torch.float32 else (3, 2)
+    # In f32 the product before the GELU is long. In bf16 the first has rows that are not aligned, and the
+    # library could not round before it adds the residual.
+    launches = (4, 5) if dtype == torch.float32 else (1, 4)
     assert (source.count("is a call of cuBLASLt"), source.count('extern "C"')) == launches
     actual = emulation.run(artifact, harness.name_inputs(program, *inputs))
     for name, value in harness.run_eagerly(model, program, *inputs).items():
         assert relative_error(actual[name].float(), value.float()) <= max(1e-5, torch.finfo(dtype).eps)
+
+
+def assert_errs_only_by_rounding(function, inputs, folder, **options):
+    """Returns the source. The tolerance is one unit of the inputs' type, or f32's usual one."""
+    program = harness.export(function, *inputs)
+    artifact = emulation.compile_program(program, folder)
+    actual = emulation.run(artifact, harness.name_inputs(program, *inputs), **options)
+    exact = flatten(function(*(x.double() if x.is_floating_point() else x for x in inputs)))
+    errors = {name: relative_error(actual[name].double(), value) for name, value in exact.items()}
+    assert max(errors.values()) <= max(1e-5, torch.finfo(inputs[0].dtype).eps), errors
+    return emulation.source_of(artifact)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_operands_may_lie_either_way(dtype, tmp_path):
+    def products(a, b, tall, wide, row):
+        return [(x @ y).relu() for x in (a, a.t()) for y in (b, b.t())], (tall @ wide).relu(), row @ b.t(), row @ b
+
+    sizes = (72, 72), (72, 72), (1000, 40), (40, 2048), (3, 72)
+    source = assert_errs_only_by_rounding(products, [floats(*each, dtype=dtype) for each in sizes], tmp_path, sanitize=True)
+    assert "turned(tiles" in source
+    assert ("float sums[1][4][8][4]" in source) == (dtype == torch.bfloat16)
+
+
+@pytest.mark.parametrize(("dtype", "features"), [(torch.bfloat16, 256), (torch.float16, 80), (torch.float32, 256)])
+def test_attention_reads_only_the_filled_part_of_a_cache(dtype, features, tmp_path):
+    def attend(q, cache, mask):
+        # The poison is beyond every tile that has a key to see.
+        if cache.dtype != torch.float64:
+            cache = torch.where(torch.arange(1000)[:, None] < 640, cache, torch.nan)
+        return [
+            F.scaled_dot_product_attention(q[:, :, :rows], cache, cache, mask[:rows], enable_gqa=True)
+            for rows in (1, 20)
+        ]
+
+    keys = torch.arange(1000)
+    mask = (keys > 70 + torch.arange(20)[:, None]) & (keys < 500 + 3 * torch.arange(20)[:, None])
+    inputs = [0.5 * floats(1, 4, 20, features, dtype=dtype), floats(1, 2, 1000, features, dtype=dtype), mask]
+    assert "softmax.update" in assert_errs_only_by_rounding(attend, inputs, tmp_path, sanitize=True)
+
+
+def ordering(x, few):
+    x = (x * 50).round().index_fill(1, torch.tensor([77, 9000]), torch.nan)
+    return (
+        [x.sort(stable=True), x.nan_to_num().argmax(1), x.argmin(1), x.nan_to_num().argmin(), x.median(1)[0]],
+        [few.topk(50), few.double().topk(1500, largest=False)],
+    )
+
+
+def test_long_rows_are_ordered_by_many_blocks(tmp_path):
+    artifact = emulation.check(ordering, floats(2, 70_001), floats(1, 5000), folder=tmp_path, sanitize=True)
+    source = emulation.source_of(artifact)
+    assert min(int(count) for count in re.findall(r"blocks: (\d+)\n.* sort_", source)) > 1
+    assert len(re.findall(r"over \(r0 < \d{5,}\)\n.*argm", source)) == 0
 
 
 def with_any_sizes(x, w):
@@ -223,10 +279,10 @@ def test_narrow_model_matches_eager(name, tmp_path):
 
 @pytest.fixture
 def spill_checked(request):
-    """All ten at full size with `--full-size`, and otherwise one model's narrow version."""
+    """All ten at full size with `--full-size`, and otherwise two models' narrow versions."""
     if request.config.getoption("--full-size"):
-        return (zoo.build(name, "full") for name in MODELS)
-    return [zoo.build("vit", "narrow")]
+        return (models.build(name, "full", dtype) for name in MODELS for dtype in models.DTYPES)
+    return [models.build("vit", "narrow", "f32"), models.build("smollm2", "narrow", "bf16")]
 
 
 def test_ptxas_accepts_the_ptx_and_spills_nothing(spill_checked, tmp_path):

@@ -3,21 +3,23 @@
 import ctypes
 import json
 import os
+import subprocess
+import sys
 
 import pytest
 import torch
+from safetensors.torch import load_file
 from torch import nn
 
 import emulation
 import harness
 import ingot
-from emulation import emulated_gpu  # noqa: F401
+from emulation import Pointer, Size, driver, emulated_gpu  # noqa: F401
 from gpu_bundle import runtime
 from operator_cases import floats
 from test_failed_calls import assert_failed_calls_change_nothing
 
 LIBRARY = harness.ROOT / "build/lib/libingot_runtime.so"
-Pointer, Size = ctypes.c_void_p, ctypes.c_size_t
 
 
 class Running(nn.Module):
@@ -60,50 +62,6 @@ def context(compiled):
     context = runtime.Context(LIBRARY, compiled[1].read_bytes())
     yield context
     context.close()
-
-
-class Driver:
-    """The application's side of the emulated GPU."""
-
-    def __init__(self):
-        self.api, primary, self.stream = ctypes.CDLL(str(emulation.STAND_IN)), Pointer(), Pointer()
-        self.api.cuInit(0)
-        self.api.cuDevicePrimaryCtxRetain(ctypes.byref(primary), 0)
-        self.api.cuCtxPushCurrent_v2(primary)
-        self.api.cuStreamCreate(ctypes.byref(self.stream), 1)
-        self.blocks = []
-
-    def close(self):
-        self.api.cuStreamDestroy_v2(self.stream)
-        for block in self.blocks:
-            self.api.cuMemFree_v2(block)
-        self.api.cuCtxPopCurrent_v2(ctypes.byref(Pointer()))
-        self.api.cuDevicePrimaryCtxRelease_v2(0)
-
-    def count(self, event):
-        return self.api.emulatedCount(event.encode())
-
-    def copy(self, to, source, size):
-        self.api.cuMemcpyAsync(Pointer(to), Pointer(source), Size(size), self.stream)
-        self.api.cuStreamSynchronize(self.stream)
-
-    def upload(self, tensor, offset=0):
-        self.blocks.append(Pointer())
-        self.api.cuMemAlloc_v2(ctypes.byref(self.blocks[-1]), Size(tensor.nbytes + offset))
-        self.copy(self.blocks[-1].value + offset, tensor.data_ptr(), tensor.nbytes)
-        return self.blocks[-1].value + offset
-
-    def download(self, address, like):
-        tensor = torch.empty_like(like)
-        self.copy(tensor.data_ptr(), address, tensor.nbytes)
-        return tensor
-
-
-@pytest.fixture
-def driver():
-    driver = Driver()
-    yield driver
-    driver.close()
 
 
 class DLTensor(ctypes.Structure):
@@ -270,22 +228,49 @@ extern "C" __global__ void __launch_bounds__(64, 1) rotate(float* out) {
 """
 
 
-@pytest.mark.parametrize("barrier", ["__syncthreads()", "__syncwarp()", ""])
-def test_the_emulator_shows_a_missing_barrier(barrier, driver, monkeypatch):
-    source = ROTATE.replace("BARRIER", barrier).encode() + b"\0"
+STAGE = """
+extern "C" __global__ void __launch_bounds__(64, 1) rotate(float* out) {
+  float* values = sharedAt<float>(0);
+  copyAsync<4>(&values[threadIdx.x], &out[threadIdx.x]);
+  BARRIER;
+  const float next = values[(threadIdx.x + 1) % 64];
+  commitCopies();
+  awaitCopies<0>();
+  __syncthreads();
+  out[threadIdx.x] = next;
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("kernel", "barrier", "suffices"),
+    [
+        (ROTATE, "__syncthreads()", True),
+        (ROTATE, "__syncwarp()", False),
+        (ROTATE, "", False),
+        (STAGE, "commitCopies(); awaitCopies<0>(); __syncthreads()", True),
+        (STAGE, "commitCopies(); awaitCopies<1>(); __syncthreads()", False),
+        (STAGE, "awaitCopies<0>(); __syncthreads()", False),
+        (STAGE, "commitCopies(); __syncthreads(); awaitCopies<0>()", False),
+    ],
+    ids=lambda value: "" if value in (ROTATE, STAGE) else None,
+)
+def test_the_emulator_shows_a_missing_wait(kernel, barrier, suffices, driver, monkeypatch):
+    parts = (harness.ROOT / f"compiler/backends/cuda/prelude/{name}.cuh" for name in ("instructions", "scalars"))
+    source = ("".join(part.read_text() for part in parts) + kernel.replace("BARRIER", barrier)).encode() + b"\0"
     image = ctypes.create_string_buffer(
         source + b"INGOT.cu" + len(source).to_bytes(8, "little") + b".target sm_80 rotate"
     )
-    module, kernel, expected = Pointer(), Pointer(), torch.arange(64.0).roll(-1)
+    module, function, given = Pointer(), Pointer(), torch.arange(64.0)
     driver.api.cuModuleLoadData(ctypes.byref(module), ctypes.byref(image, len(source) + 16))
-    driver.api.cuModuleGetFunction(ctypes.byref(kernel), module, b"rotate")
-    out = Pointer(driver.upload(expected))
+    driver.api.cuModuleGetFunction(ctypes.byref(function), module, b"rotate")
     for order in emulation.ORDERS:
         monkeypatch.setenv("INGOT_EMULATED_ORDER", order)
+        out = Pointer(driver.upload(given))
         driver.api.cuLaunchKernel(
-            kernel, 1, 1, 1, 64, 1, 1, 0, driver.stream, (Pointer * 1)(ctypes.addressof(out)), None
+            function, 1, 1, 1, 64, 1, 1, 256, driver.stream, (Pointer * 1)(ctypes.addressof(out)), None
         )
-        assert torch.equal(driver.download(out.value, expected), expected) == (barrier == "__syncthreads()")
+        assert torch.equal(driver.download(out.value, given), given.roll(-1)) == suffices
 
 
 def run_with(artifact, status, **variables):
@@ -298,7 +283,6 @@ def run_with(artifact, status, **variables):
     [
         ({"INGOT_CUDA_DRIVER": "absent.so"}, "needs NVIDIA's driver, which cannot be loaded"),
         ({"INGOT_CUDA_DRIVER": "libm.so.6"}, "driver is too old: it lacks the function cuInit"),
-        ({"INGOT_CUBLASLT": "absent.so"}, "needs the library cuBLASLt"),
         ({"INGOT_EMULATED_DRIVER": "12040"}, "needs a driver for CUDA 13, but this one is for CUDA 12.4"),
         ({"INGOT_EMULATED_ARCH": "0"}, "no CUDA-capable device"),
         (
@@ -334,7 +318,6 @@ def test_the_profile_has_every_launch(compiled):
     [
         ("--target cuda --arch sm_70", 1, "'sm_70' is not one of: sm_80"),
         ("--target cuda --emit asm", 1, "need --target cpu"),
-        ("--target cuda --quantize int8", 1, "cannot quantize"),
         ("--target cuda --cpu native", 2, "--cpu needs --target cpu"),
         ("--emit ptx", 1, "need --target cuda"),
         ("--tf32", 2, "--tf32 needs --target cuda"),
@@ -348,3 +331,127 @@ def test_options_of_another_target_are_refused(compiled, options, status, cause,
 
 def test_a_failed_check_lets_no_later_step_write():
     assert_failed_calls_change_nothing(gpus=["sm_90"])
+
+
+@pytest.mark.parametrize("variables", [{"INGOT_CUBLASLT": "absent.so"}, {"INGOT_EMULATED_ALGORITHMS": "0"}])
+def test_a_generated_kernel_stands_in_for_the_library(compiled, model, variables, monkeypatch):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    x = floats(70, 128)
+    assert_close(emulation.run(compiled[1], {"x": x})["out"], model(x))
+
+
+def test_many_sizes_in_turn_do_not_thrash_the_graphs(driver):
+    rows = {0: torch.export.Dim("rows")}
+    loaded = ingot.compile(lambda x: x - x.sum(0), floats(3, 2), dynamic_shapes=(rows,), gpus="sm_90")
+    sizes = range(150, 0, -1)
+    captures, graphs = driver.count("captures"), driver.count("graphs")
+    for size in [*sizes] * 4:
+        x = floats(size, 2)
+        assert_close(loaded(x), x - x.sum(0))
+    assert (driver.count("captures") - captures, driver.count("graphs") - graphs) == (128, 3 * 128)
+    # A size that becomes common gets its turn.
+    for _ in range(8):
+        loaded(floats(1, 2))
+    assert driver.count("captures") - captures == 129
+
+
+class Lookup(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table = nn.Embedding(9, 128)
+        self.square = nn.Parameter(floats(128, 128))
+        self.register_buffer("latest", torch.zeros(64, 128))
+
+    @torch.no_grad()
+    def forward(self, i):
+        self.latest.copy_(self.table(i) @ self.square)
+        return self.latest.sum(0)
+
+
+def test_index_checks_do_not_make_the_host_wait(driver, tmp_path):
+    model, good, out = Lookup(), torch.arange(64) % 9, torch.zeros(128)
+    context = runtime.Context(LIBRARY, emulation.compile_program(harness.export(model, good), tmp_path).read_bytes())
+    addresses, result = [driver.upload(good), driver.upload(good + 1)], driver.upload(out)
+    context.call("ingot_context_set_stream", driver.stream)
+    context.call("ingot_bind_output_dlpack", Size(0), dlpack(out, result))
+
+    def run(which):
+        context.call("ingot_bind_input", Size(0), ctypes.byref(runtime.Tensor.of(good, addresses[which])))
+        context.run()
+
+    run(0)
+    for report in (lambda: context.call("ingot_context_wait"), lambda: run(0)):
+        waits = driver.count("waits")
+        run(0)
+        run(1)
+        assert driver.count("waits") == waits
+        assert driver.download(result, out).isnan().all()
+        with pytest.raises(runtime.Error, match=r"an earlier call failed.*index 9 is out of range"):
+            report()
+    state = runtime.Tensor()
+    context.call("ingot_context_state", Size(0), ctypes.byref(state))
+    model(good)
+    assert_close(torch.frombuffer((ctypes.c_float * 8192).from_address(state.data), dtype=torch.float32), model.latest.flatten())
+    run(0)
+    context.call("ingot_context_wait")
+    assert_close(driver.download(result, out), model(good))
+    context.close()
+
+
+def test_calls_join_the_applications_own_capture(context, model, driver):
+    small, large, out = floats(2, 128), floats(90, 128), torch.zeros(64)
+    addresses, result = [driver.upload(small), driver.upload(large)], driver.upload(out)
+    context.call("ingot_context_set_stream", driver.stream)
+    context.call("ingot_bind_output_dlpack", Size(0), dlpack(out, result))
+    # The very first call is captured, and the second outgrows its arena.
+    with driver.capturing() as replay:
+        for x, address in zip((small, large), addresses, strict=True):
+            context.call("ingot_bind_input_dlpack", Size(0), dlpack(x, address))
+            context.run()
+        context.call("ingot_bind_input_dlpack", Size(0), dlpack(small, small.data_ptr(), device_type=1))
+        with pytest.raises(runtime.Error, match="being captured, so all inputs and outputs must be on the GPU"):
+            context.run()
+    for resets in (False, False, True):
+        if resets:
+            context._api.ingot_context_reset(context._context)
+            model.total.fill_(1)
+        replay()
+        assert_close(driver.download(result, out), [model(small), model(large)][-1])
+
+
+def test_a_forked_child_is_told_that_it_cannot_use_the_gpu(compiled):
+    script = f"""if True:
+        import os, numpy, ingot
+        model = ingot.load({str(compiled[1])!r})
+        if os.fork() == 0:
+            for use in (lambda: model(numpy.ones((2, 128), "f")), lambda: ingot.load({str(compiled[1])!r})):
+                try:
+                    use()
+                except ingot.Error as error:
+                    print(error, flush=True)
+            os._exit(0)
+        os.wait()
+        print(model(numpy.ones((2, 128), "f")).shape)
+    """
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert (printed.count("was forked after it was started; spawn"), printed.splitlines()[-1]) == (2, "(64,)")
+
+
+def test_tuning_times_tiles_and_algorithms_on_the_device(driver):
+    model, x = nn.Sequential(nn.Linear(128, 128), nn.Linear(128, 24), nn.Tanh()), floats(64, 128)
+    matmuls = driver.count("matmuls")
+    tuned = ingot.compile(model, x, gpus="sm_90", tune=True, compile_cache=False)
+    assert driver.count("matmuls") > matmuls
+    assert_close(tuned(x), model(x))
+
+
+def test_an_artifact_of_version_1_still_runs():
+    """It has a library call and an index check."""
+    path = harness.ROOT / "tests/fixtures/cuda/version1"
+    inputs, expected = (load_file(f"{path}.{kind}.safetensors") for kind in ("inputs", "outputs"))
+    model = ingot.load(f"{path}.ingot")
+    for _ in range(3):
+        assert_close(model(**inputs), expected["out"])
+    with pytest.raises(ingot.Error, match="out of range"):
+        model(**inputs | {"i": inputs["i"] + 1})

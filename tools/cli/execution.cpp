@@ -15,6 +15,7 @@
 #include "ir/support/error_context.h"
 #include "ir/support/suggestion.h"
 #include "tools/cli/command_line.h"
+#include "passes/normalize/passes.h"
 
 namespace ingot::cli {
 namespace {
@@ -96,7 +97,7 @@ NamedTensors interpretModel(const Model& model, const NamedTensors& inputs, uint
     versions.push_back(input.tensor.storage()->version);
   }
   const std::vector<Tensor> values =
-      withContext(model.name, [&] { return interpret(model.graph, tensors, observer); });
+      withContext(model.name, [&] { return interpret(forgetDevices(model.graph), tensors, observer); });
   NamedTensors results;
   auto value = values.begin();
   for (const OutputSpec& spec : model.graph.outputs) {

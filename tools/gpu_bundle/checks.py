@@ -17,7 +17,7 @@ import torch
 from bench import zoo
 from bench.results import TOLERANCE, flatten, relative_error
 
-from . import models
+from . import dtypes_of, models
 from .runtime import Context, Error
 
 Tensors = Mapping[str, torch.Tensor]
@@ -77,7 +77,7 @@ def _load_model(host: Host, name: str, dtype: str) -> tuple[zoo.Model, contextli
 
 
 def _worst_error(actual: Tensors, expected: Tensors) -> float:
-    return max(relative_error(actual[key].double().cpu(), tensor.cpu()) for key, tensor in expected.items())
+    return max(relative_error(actual[key].double().cpu(), tensor.double().cpu()) for key, tensor in expected.items())
 
 
 def check_model(host: Host, name: str, dtype: str) -> dict[str, Any]:
@@ -109,6 +109,12 @@ def _median_ms(host: Host, call: Callable[[], object]) -> float:
     return 1e3 * statistics.median(seconds[warm_ups:])
 
 
+def _copy_bytes_per_ms(host: Host) -> float:
+    source = torch.zeros(2**30 if host.device == "cuda" else 2**20, dtype=torch.uint8, device=host.device)
+    target = torch.empty_like(source)
+    return 2 * source.nbytes / _median_ms(host, lambda: target.copy_(source))
+
+
 def time_model(host: Host, name: str, dtype: str) -> dict[str, Any]:
     """The latency of one call, from inputs on the GPU to finished results there."""
     model, loaded = _load_model(host, name, dtype)
@@ -116,9 +122,38 @@ def time_model(host: Host, name: str, dtype: str) -> dict[str, Any]:
     with loaded as context:
         results = context.bind(inputs, list(flatten(model.module(*inputs.values()))), host.device)
         context.call("ingot_context_set_stream", ctypes.c_void_p())
-        times = {"ingot_ms": _median_ms(host, context.run)}
-    times["eager_ms"] = _median_ms(host, lambda: model.module(*inputs.values()))
-    if host.device == "cuda":
-        compiled = torch.compile(model.module, mode="max-autotune")
-        times["torch_compile_ms"] = _median_ms(host, lambda: compiled(*inputs.values()))
-    return {"passed": all(result.isfinite().all() for result in results.values()), **times}
+        figures = {"ingot_ms": _median_ms(host, context.run)}
+        context.call("ingot_context_wait")
+    figures["eager_ms"] = _median_ms(host, lambda: model.module(*inputs.values()))
+    if "position" in inputs:
+        weights = sum(weight.nbytes for weight in model.module.parameters())
+        figures["share_of_copy_bandwidth"] = weights / figures["ingot_ms"] / _copy_bytes_per_ms(host)
+    return {"passed": all(result.isfinite().all() for result in results.values()), **figures}
+
+
+def time_torch_compile(host: Host, name: str, dtype: str) -> dict[str, Any]:
+    """With CUDA graphs. It is a part of its own, because compiling may take minutes."""
+    model = models.build(name, host.contents["size"], dtype)
+    inputs = host.place(model.inputs)
+    backend = {"mode": "reduce-overhead"} if host.device == "cuda" else {"backend": "aot_eager"}
+    compiled = torch.compile(model.module.to(host.device), **backend)  # type: ignore[call-overload]
+    # It would otherwise leave out the graphs of a model that writes to its cache.
+    for buffer in model.module.buffers():
+        torch._dynamo.mark_static_address(buffer)
+    return {"passed": True, "torch_compile_ms": _median_ms(host, lambda: compiled(*inputs.values()))}
+
+
+def check_capture(host: Host) -> dict[str, Any]:
+    """A call inside PyTorch's own capture, as the first of a context."""
+    name = next(each for each in ("minilm", *host.contents["models"]) if each in host.contents["models"])
+    model, loaded = _load_model(host, name, dtypes_of(name)[-1])
+    inputs, graph = host.place(model.inputs), torch.cuda.CUDAGraph()
+    expected = flatten(model.module(*inputs.values()))
+    with loaded as context:
+        results = context.bind(inputs, list(expected), host.device)
+        with torch.cuda.graph(graph):
+            context.call("ingot_context_set_stream", ctypes.c_void_p(torch.cuda.current_stream().cuda_stream))
+            context.run()
+        graph.replay()
+        error = _worst_error(results, expected)
+    return {"passed": error <= TOLERANCE, "error": error}

@@ -16,10 +16,11 @@ import torch
 
 from bench.names import MODELS
 
-from . import forbid_downloads
+from . import dtypes_of, forbid_downloads
 
 ROOT = Path(__file__).resolve().parents[2]
 MOST_BYTES = 50 * 2**20
+_MODELS = (*MODELS, "llama_1b")
 _SCRIPT = """#!/usr/bin/env python3
 from gpu_bundle.run import main
 
@@ -88,7 +89,7 @@ def _add_models(folder: Path, options: argparse.Namespace) -> dict[str, Any]:
 
     weights = {}
     for name in options.models:
-        for dtype in models.DTYPES:
+        for dtype in dtypes_of(name):
             model = models.build(name, options.size, dtype)
             _compile(
                 model.export(),
@@ -112,7 +113,7 @@ def main() -> None:
     )
     parser.add_argument("--arch", default="sm_80,sm_90")
     parser.add_argument("--size", choices=["full", "narrow"], default="full")
-    parser.add_argument("--models", nargs="*", choices=MODELS, default=MODELS, metavar="NAME")
+    parser.add_argument("--models", nargs="*", choices=_MODELS, default=_MODELS, metavar="NAME")
     parser.add_argument(
         "--operators", nargs="*", metavar="CASE", help="of tests/python/operator_cases.py (default: all)"
     )

@@ -1,6 +1,7 @@
 """Builds Ingot's runtime, checks the bundled artifacts against PyTorch on this GPU, and times them.
 
-Each part has ten minutes, and adds its entry to report.json.
+Each part has ten minutes, and adds its entry to report.json at once. Checks come before timings. Run again
+without arguments, it goes on with the parts that have not passed.
 """
 
 import argparse
@@ -9,19 +10,33 @@ import os
 import statistics
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from . import forbid_downloads
+from . import dtypes_of, forbid_downloads
 
 FOLDER = Path(__file__).resolve().parents[1]
 PART_SECONDS = 590
-_DTYPES = ("f32", "bf16")
+_SANITIZER_TOOLS = ("memcheck", "racecheck")
 
 
-def _all_parts(contents: dict[str, Any]) -> list[str]:
-    each = [f"{name}/{dtype}" for name in contents["models"] for dtype in _DTYPES]
-    return ["build", "operators", *(f"{verb}/{model}" for verb in ("check", "time") for model in each)]
+def _all_parts(contents: dict[str, Any], emulated: bool) -> list[str]:
+    each = [f"{name}/{dtype}" for dtype in ("bf16", "f32") for name in contents["models"] if dtype in dtypes_of(name)]
+    on_hardware = ["capture", *(f"sanitize/{tool}" for tool in _SANITIZER_TOOLS)]
+    checks = ["build", "operators", *(f"check/{model}" for model in each), *([] if emulated else on_hardware)]
+    return [*checks, *(f"{verb}/{model}" for verb in ("time", "rival") for model in each)]
+
+
+def _sanitize(tool: str, contents: dict[str, Any]) -> dict[str, Any]:
+    """Of Ingot's kernels alone, whose names start with their form."""
+    forms = ("pointwise", "reduce", "scan", "sort", "update", "contraction", "attention", "report_failure")
+    parts = ["operators", *(f"check/{name}/bf16" for name in ("minilm", "smollm2") if name in contents["models"])]
+    command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", "--kernel-name", f"regex=^({'|'.join(forms)})"]
+    finished = subprocess.run(
+        [*command, sys.executable, str(FOLDER / "run"), "--in-process", *parts], capture_output=True, text=True, check=False
+    )
+    return {"passed": finished.returncode == 0, "output": finished.stdout[-4000:]}
 
 
 def _build() -> dict[str, Any]:
@@ -37,6 +52,8 @@ def _build() -> dict[str, Any]:
 def _run_part(part: str, contents: dict[str, Any], emulated: bool) -> dict[str, Any]:
     if part == "build":
         return _build()
+    if part.startswith("sanitize/"):
+        return _sanitize(part.removeprefix("sanitize/"), contents)
     forbid_downloads()
     import torch
 
@@ -47,10 +64,15 @@ def _run_part(part: str, contents: dict[str, Any], emulated: bool) -> dict[str, 
     torch.set_grad_enabled(False)
     host = checks.Host(FOLDER, contents, "cpu" if emulated else "cuda")
     machine = {"gpu": "emulated" if emulated else torch.cuda.get_device_name(), "torch": torch.__version__}
-    if part == "operators":
-        return checks.check_operators(host) | machine
-    verb, name, dtype = part.split("/")
-    return (checks.check_model if verb == "check" else checks.time_model)(host, name, dtype) | machine
+    verb, *model = part.split("/")
+    functions: dict[str, Callable[..., dict[str, Any]]] = {
+        "operators": checks.check_operators,
+        "check": checks.check_model,
+        "capture": checks.check_capture,
+        "time": checks.time_model,
+        "rival": checks.time_torch_compile,
+    }
+    return functions[verb](host, *model) | machine
 
 
 def _attempt(part: str, contents: dict[str, Any], emulated: bool) -> dict[str, Any]:
@@ -63,7 +85,7 @@ def _attempt(part: str, contents: dict[str, Any], emulated: bool) -> dict[str, A
 def _in_own_process(part: str) -> dict[str, Any]:
     """A fault on the GPU spoils a process for good, and `torch.compile` may take any time."""
     command = [sys.executable, str(FOLDER / "run"), "--in-process", part]
-    _record(part, {"passed": False, "failure": "the process crashed"})
+    _record(part, {"passed": False, "failure": "the process crashed or was stopped"})
     try:
         subprocess.run(command, timeout=PART_SECONDS, check=False, stdout=subprocess.DEVNULL)
     except subprocess.TimeoutExpired:
@@ -80,19 +102,24 @@ def _read_parts() -> dict[str, Any]:
 def _record(part: str, entry: dict[str, Any]) -> None:
     parts = _read_parts() | {part: entry}
     speedups = {}
-    for dtype in _DTYPES:
-        timed = [
-            each for key, each in parts.items() if key.endswith(f"/{dtype}") and "torch_compile_ms" in each
+    for dtype in ("bf16", "f32"):
+        ratios = [
+            each["torch_compile_ms"] / own["ingot_ms"]
+            for key, each in parts.items()
+            if key.endswith(f"/{dtype}")
+            and "torch_compile_ms" in each
+            and "ingot_ms" in (own := parts.get(key.replace("rival/", "time/"), {}))
         ]
-        if timed:
-            mean = statistics.geometric_mean(each["torch_compile_ms"] / each["ingot_ms"] for each in timed)
-            speedups[dtype] = {"geometric_mean": mean, "models": len(timed)}
+        if ratios:
+            speedups[dtype] = {"geometric_mean": statistics.geometric_mean(ratios), "models": len(ratios)}
     report = {
         "passed": all(each["passed"] for each in parts.values()),
         "speedup_over_torch_compile": speedups,
         "parts": parts,
     }
-    (FOLDER / "report.json").write_text(json.dumps(report, indent=2) + "\n")
+    # Whole or not at all, since the loan may end at any moment.
+    (FOLDER / "report.new").write_text(json.dumps(report, indent=2) + "\n")
+    (FOLDER / "report.new").replace(FOLDER / "report.json")
 
 
 def main() -> None:
@@ -111,14 +138,15 @@ def main() -> None:
         "--emulated", action="store_true", help="keep PyTorch on the CPU, for use with the stand-in driver"
     )
     options = parser.parse_args()
-    known = _all_parts(contents)
+    known = _all_parts(contents, options.emulated)
     chosen = {
         prefix: [part for part in known if f"{part}/".startswith(f"{prefix}/")] for prefix in options.parts
     }
     if unknown := [prefix for prefix, parts in chosen.items() if not parts]:
         parser.error(f"there is no part {unknown[0]}; the parts are: {', '.join(known)}")
     passed = True
-    for part in [part for parts in chosen.values() for part in parts] or known:
+    done = {part for part, entry in _read_parts().items() if entry["passed"] and part != "build"}
+    for part in [part for parts in chosen.values() for part in parts] or [part for part in known if part not in done]:
         entry = (
             _attempt(part, contents, options.emulated)
             if options.in_process or options.emulated

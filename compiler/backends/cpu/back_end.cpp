@@ -26,6 +26,10 @@ class CpuBackEnd : public BackEnd {
     return target;
   }
 
+  std::vector<loop::PlanHint> candidatePlans() const override {
+    return {{.panels = 1}, {.panels = 2}, {.panels = 3}, {.panels = 4}, {.swapsOrder = true}, {.blockShare = 0.125}, {.blockShare = 4}};
+  }
+
   void generate(const KernelTable& table, std::span<const ScheduledEntry> entries,
                 artifact::Contents& contents) const override {
     // The runtime takes the first variant that it can run.

@@ -11,7 +11,6 @@ namespace {
 using loop::Expr;
 using loop::Nest;
 
-constexpr int64_t kBlockThreads = 128;
 /// With more, a thread would have too few registers for a long expression.
 constexpr int64_t kLargestTeam = 512;
 /// An f32 sum of more terms than this in one thread is kept in f64.
@@ -41,7 +40,7 @@ std::string_view combinerName(Combiner combiner) {
 
 class RowEmitter {
  public:
-  RowEmitter(Writer& writer, const loop::Kernel& kernel) : writer_(writer), kernel_(kernel) {}
+  RowEmitter(const Site& site, const loop::Kernel& kernel) : site_(site), writer_(site.writer), kernel_(kernel) {}
 
   Launch run() {
     const Nest& first = kernel_.nests.front();
@@ -52,6 +51,7 @@ class RowEmitter {
     for (const Nest& nest : kernel_.nests)
       team_ = std::max(team_,
                        powerOfTwoFor(loop::estimatePoints(std::span(nest.axes).subspan(rowAxes.size())) / 8));
+    if (site_.isShared && team_ > kWarp) team_ = kBlockThreads;
     const int64_t lanes = onlyStores ? lanesFor(rowAxes, first.expressions()) : 1;
     const int64_t threads = team_ > kWarp ? team_ : kBlockThreads;
     const int64_t teams = threads / team_;
@@ -59,20 +59,19 @@ class RowEmitter {
     if (rows == 0) return {0, threads};
 
     const std::string own = team_ == 1 ? "threadIdx.x" : fmt::format("threadIdx.x / {}", team_);
-    const Sym row = writer_.define(
-        "row", teams == 1 ? "blockIdx.x" : fmt::format("i64(blockIdx.x) * {} + {}", teams, own), rows);
+    const std::vector<DType> types = typesOf(kernel_);
+    for (const auto& [buffer, count] : kernel_.locals) site_.storage.makeLocal(buffer, types[buffer], count, teams, own);
+    const Sym row = writer_.define("row", teams == 1 ? "block" : fmt::format("i64(block) * {} + {}", teams, own), rows);
     active_ = writer_.inRange(row, teams);
-    if (team_ > 1) {
-      // Threads past the last row stay, because shuffles and barriers wait for them.
-      writer_.line("const int member = threadIdx.x % {};", team_);
-    } else if (!active_.empty()) {
-      writer_.line("if (!({})) return;", std::exchange(active_, ""));
-    }
-    const Point point = Point().with(rowAxes, writer_.split(row, rowAxes, lanes), lanes);
-    for (const Nest& nest : kernel_.nests) {
-      if (&nest != &first && team_ > 1) writer_.line("syncTeam<{}>();", team_);
-      emitNest(nest, std::span(nest.axes).subspan(rowAxes.size()), point);
-    }
+    if (team_ > 1) writer_.line("const int member = threadIdx.x % {};", team_);
+    // Where there are teams, threads past the last row stay, because shuffles and barriers wait for them.
+    writer_.when(team_ > 1 ? "" : std::exchange(active_, ""), [&] {
+      const Point point = Point().with(rowAxes, writer_.split(row, rowAxes, lanes), lanes);
+      for (const Nest& nest : kernel_.nests) {
+        if (&nest != &first && team_ > 1) writer_.line("syncTeam<{}>();", team_);
+        emitNest(nest, std::span(nest.axes).subspan(rowAxes.size()), point);
+      }
+    });
     return {ceilDiv(rows, teams), threads};
   }
 
@@ -185,18 +184,12 @@ class RowEmitter {
   void emitSort(const Nest& nest, const Point& row) {
     const Sym& axis = nest.serialAxes[0];
     if (axis.extent() == 0) return;
-    const Point point = row.with(axis, Sym::index("place", axis.extent()));
-    writer_.block(
-        "const auto key = [&](i64 place)",
-        [&] { writer_.line("return {};", Evaluator(writer_, point).evaluate(nest.as<loop::Sort>().key)[0]); },
-        ";");
-    writer_.block(
-        "const auto slot = [&](i64 place)",
-        [&] { writer_.line("return {};", Evaluator(writer_, point).addressOf(nest.stores[0].target)); }, ";");
+    declareSortAccess(writer_, nest, row);
     writer_.line("sortTeam<{}>({}, {}, key, slot);", team_, writer_.index(axis.extent()),
                  active_.empty() ? "true" : active_);
   }
 
+  const Site& site_;
   Writer& writer_;
   const loop::Kernel& kernel_;
   int64_t team_ = 1;
@@ -227,6 +220,6 @@ int64_t teamSize(const Nest& nest) {
   return powerOfTwoFor(std::min(wanted, packs / 2));
 }
 
-Launch emitLoops(Writer& writer, const loop::Kernel& kernel) { return RowEmitter(writer, kernel).run(); }
+Launch emitLoops(const Site& site, const loop::Kernel& kernel) { return RowEmitter(site, kernel).run(); }
 
 }  // namespace ingot::cuda

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "compiler/backends/cuda/arithmetic.h"
 
@@ -17,13 +18,38 @@ int64_t packWidth(const Shape& offsets, DType dtype) {
     if (offsets[lane] != offsets[0] + lane) return 1;
   }
   int64_t width = std::min<int64_t>(std::ssize(offsets), kPackBytes / byteSize(dtype));
+  if (!std::has_single_bit(offsets.size())) return 1;
   while (width > 1 && !exactDiv(offsets[0], width)) width /= 2;
   return width;
 }
 
+/// The levels of quantized weights are converted in a product's innermost loop.
+std::optional<std::string> smallIntegerAsFloat(const Expr& expr, const std::string& operand) {
+  if (expr->op != ScalarOp::Cast || expr->dtype != DType::F32) return std::nullopt;
+  const Expr& integer = expr->operands[0];
+  if (integer->dtype == DType::I8) return fmt::format("smallToFloat(u8({}) ^ 128) - 128.0f", operand);
+  if (integer->kind != Expr::Kind::Apply || integer->op != ScalarOp::And) return std::nullopt;
+  const Expr& mask = integer->operands[1];
+  const bool isSmall = mask->kind == Expr::Kind::Integer && bounds(mask->integer).min >= 0 &&
+                       bounds(mask->integer).max <= UINT16_MAX;
+  return isSmall ? std::optional(fmt::format("smallToFloat({})", operand)) : std::nullopt;
+}
+
+bool isIndexedBy(const Expr& load, const Sym& axis) {
+  return std::ranges::any_of(load->operands, [&](const Expr& operand) { return dependsOn(operand, axis); });
+}
+
 bool isConsecutive(const Expr& load, const Sym& axis) {
-  return coefficientOf(load->indices[0], axis) == Sym(1) &&
-         std::ranges::none_of(load->operands, [&](const Expr& operand) { return dependsOn(operand, axis); });
+  return coefficientOf(load->indices[0], axis) == Sym(1) && !isIndexedBy(load, axis);
+}
+
+/// Whether each `width` points of the axis have neighbouring offsets from a multiple of that on.
+bool movesInPacks(const Sym& offset, const Sym& axis, int64_t width) {
+  const auto packs = exactDiv(axis.extent(), width);
+  if (!packs || !dependsOn(offset, axis)) return false;
+  const Shape inPack = {(Sym::index("pack", *packs) * width) + Sym::index("lane", width)};
+  const Sym first = loop::substitute(offset, {&axis, 1}, inPack) - Sym::index("lane", width);
+  return exactDiv(first, width) && !dependsOn(first, Sym::index("lane", width));
 }
 
 }  // namespace
@@ -48,13 +74,23 @@ Sym Point::at(const Sym& index, int64_t lane) const {
 int64_t lanesAlong(const Sym& axis, std::span<const Expr> roots, int64_t most) {
   int64_t best = 1;
   for (const Expr& load : loop::loadsOf(roots)) {
-    if (!isConsecutive(load, axis)) continue;
+    if (isIndexedBy(load, axis)) continue;
     int64_t width = std::min(most, kPackBytes / byteSize(load->dtype));
-    while (width > 1 && !(exactDiv(axis.extent(), width) && exactDiv(load->indices[0] - axis, width)))
-      width /= 2;
+    while (width > best && !movesInPacks(load->indices[0], axis, width)) width /= 2;
     best = std::max(best, width);
   }
   return best;
+}
+
+std::vector<DType> typesOf(const loop::Kernel& kernel) {
+  std::vector<DType> types;
+  for (const loop::Nest& nest : kernel.nests) {
+    for (const Expr& load : loop::loadsOf(nest.expressions())) {
+      types.resize(std::max<size_t>(types.size(), load->buffer + 1));
+      types[load->buffer] = load->dtype;
+    }
+  }
+  return types;
 }
 
 bool prefers(const Sym& a, const Sym& b, std::span<const Expr> roots) {
@@ -93,22 +129,27 @@ std::string Evaluator::addressOf(const Expr& load) {
 }
 
 Values Evaluator::load(const Expr& load) {
-  const Shape offsets = offsetsOf(load);
+  const Shape ofLanes = offsetsOf(load);
+  // Several lanes may take their values from one word.
+  Shape offsets = ofLanes;
+  offsets.erase(std::ranges::unique(offsets).begin(), offsets.end());
   const int64_t width = packWidth(offsets, load->dtype);
   const std::string_view test = load->dtype == DType::Bool ? " != 0" : "";
-  Values values;
-  for (int64_t lane = 0; lane < point_.lanes; lane += width) {
-    const std::string element = fmt::format("b{}[{}]", load->buffer, writer_.index(offsets[lane]));
+  Values distinct;
+  for (int64_t first = 0; first < std::ssize(offsets); first += width) {
+    const std::string element = fmt::format("b{}[{}]", load->buffer, writer_.index(offsets[first]));
     if (width == 1) {
-      values.push_back(name(typeName(load->dtype), fmt::format("{}{}", element, test)));
+      distinct.push_back(name(typeName(load->dtype), fmt::format("{}{}", element, test)));
       continue;
     }
     const std::string pack = name("auto", fmt::format("loadPack<{}>(&{})", width, element));
     for (int64_t i = 0; i < width; ++i) {
       const std::string member = fmt::format("{}.at[{}]", pack, i);
-      values.push_back(test.empty() ? member : name("bool", fmt::format("{}{}", member, test)));
+      distinct.push_back(test.empty() ? member : name("bool", fmt::format("{}{}", member, test)));
     }
   }
+  Values values;
+  for (const Sym& offset : ofLanes) values.push_back(distinct[std::ranges::find(offsets, offset) - offsets.begin()]);
   return values;
 }
 
@@ -125,6 +166,7 @@ std::string Evaluator::compute(const Expr& expr, int64_t lane) {
       return name(type, fmt::format("checkIndex(checks, {}, {}, {}, {})", expr->fault, operands[0],
                                     writer_.index(expr->integer), expr->wrap));
     default:
+      if (const auto small = smallIntegerAsFloat(expr, operands[0])) return name(type, *small);
       if (expr->fault >= 0) writer_.line("if ({} == 0) report(checks, {}, 0, 0);", operands[1], expr->fault);
       return name(type, applied(expr->op, expr->operands.back()->dtype, expr->dtype, operands));
   }

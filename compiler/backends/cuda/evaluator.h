@@ -34,12 +34,17 @@ int64_t lanesAlong(const Sym& axis, std::span<const loop::Expr> roots, int64_t m
 /// Whether more of the accesses are consecutive along `a` than along `b`.
 bool prefers(const Sym& a, const Sym& b, std::span<const loop::Expr> roots);
 
+/// The type in which the kernel accesses each of its buffers.
+std::vector<DType> typesOf(const loop::Kernel& kernel);
+
 /// Computes each value once, so one of these must not outlive its block of code or a store.
 class Evaluator {
  public:
   Evaluator(Writer& writer, Point point) : writer_(writer), point_(std::move(point)) {}
 
   const Values& evaluate(const loop::Expr& expr);
+  /// Takes `values` for the expression.
+  void assume(const loop::Expr& expr, Values values) { known_[expr] = std::move(values); }
   /// A pointer to the first lane's element.
   std::string addressOf(const loop::Expr& load);
   void store(const std::vector<loop::Store>& stores);

@@ -6,7 +6,7 @@
 
 namespace ingot::cuda {
 
-/// One module's source. A function without source stands for a library's.
+/// One module's source.
 std::string sourceOf(std::span<const Function> functions);
 
 /// A variant of cubins for each architecture, in the order given, and then one of PTX for the first.

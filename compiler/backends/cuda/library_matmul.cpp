@@ -1,6 +1,7 @@
 #include "compiler/backends/cuda/library_matmul.h"
 
 #include <algorithm>
+#include <array>
 
 #include "compiler/backends/cuda/tile.h"
 
@@ -93,6 +94,12 @@ std::optional<LibraryMatmul> asLibraryMatmul(const loop::Nest& nest, bool allows
       !provenLessEqual(countOf(axes.batch), kLargestBatch)) {
     return std::nullopt;
   }
+  // Its kernels for tensor cores move whole packs. A generated one pads its tiles instead.
+  const auto isAligned = [&](const abi::cuda::Matrix<Sym>& matrix) {
+    const int64_t pack = kPackBytes / byteSize(type);
+    return exactDiv(matrix.offset, pack) && exactDiv(matrix.leading, pack) && exactDiv(matrix.batchStride, pack);
+  };
+  if (isHalf(type) && !std::ranges::all_of(std::array{*left, *right, *result}, isAligned)) return std::nullopt;
   // The library does not promise to take results that interleave.
   if (countOf(axes.batch) != 1 && !provenLessEqual(countOf(axes.rows) * result->leading, result->batchStride))
     return std::nullopt;
@@ -106,7 +113,8 @@ std::optional<LibraryMatmul> asLibraryMatmul(const loop::Nest& nest, bool allows
                                .allowsTf32 = allowsTf32 && type == DType::F32 ? 1 : 0,
                                .left = *left,
                                .right = *right,
-                               .result = *result}};
+                               .result = *result},
+ .algorithm = std::max(form.hint.algorithm - 1, 0)};
   if (!takeEpilogue(nest.stores[0], columns[0], call)) return std::nullopt;
   // With half operands and an f32 result, the library's types for a bias vary between its versions.
   if (call.sizes.hasBias == 1 && target->dtype != type) return std::nullopt;

@@ -11,6 +11,8 @@ namespace ingot::cuda {
 struct LibraryMatmul {
   std::vector<loop::BufferId> buffers;
   abi::cuda::Matmul<Sym> sizes;
+  /// The rank, among those that the library suggests, of the one to use.
+  int algorithm = 0;
 };
 
 /// Takes a bias and a residual. Activations are left out, because the library's GELU is an approximation and

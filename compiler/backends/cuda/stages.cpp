@@ -1,9 +1,8 @@
 #include "compiler/backends/cuda/stages.h"
 
 #include <algorithm>
-#include <limits>
 
-#include "compiler/backends/cuda/emitters.h"
+#include "ir/loop/work.h"
 
 namespace ingot::cuda {
 namespace {
@@ -11,17 +10,14 @@ namespace {
 using loop::Expr;
 using loop::Nest;
 
-/// With fewer rows, a product waits for its second operand, and a reduction streams that best.
-constexpr int64_t kFewestTiledRows = 4;
-/// The least that one part of a sum should be: elements for each thread, depth, and keys.
-constexpr int64_t kShortestChain = 32;
-constexpr int64_t kShortestDepth = 256;
-constexpr int64_t kFewestKeys = 64;
+/// The least elements for each thread in one part of a reduction.
+constexpr int64_t kShortestChain = 8;
 constexpr int64_t kMostParts = 256;
-constexpr int64_t kMostTiledParts = 8;
-/// The multiply-adds from which cuBLASLt is used, and from which it repays a separate epilogue.
+/// The multiply-adds from which cuBLASLt is used, if it can do the epilogue too.
 constexpr double kLibraryWork = 0x1p20;
-constexpr double kLibraryWorkWithEpilogue = 0x1p24;
+/// A sort's runs grow by this factor in each pass. The last takes all that are left.
+constexpr int64_t kMergedRuns = 16;
+constexpr int64_t kLongestRunForAnySize = int64_t{1} << 22;
 
 Expr apply(ScalarOp op, const Expr& a, const Expr& b) { return Expr::apply(op, {a, b}); }
 
@@ -30,37 +26,30 @@ Shape joined(const Sym& first, Shape rest) {
   return rest;
 }
 
-/// The stores of `nest`, with `result` in place of what it reduces to.
-Nest epilogueOf(const Nest& nest, const Expr& result) {
-  Nest epilogue{.axes = nest.axes, .stores = nest.stores};
-  epilogue.replaceReduced(result);
-  return epilogue;
-}
-
 class Planner {
  public:
-  Planner(const loop::Signature& signature, bool allowsTf32)
-      : signature_(signature), allowsTf32_(allowsTf32) {}
+  Planner(const loop::Signature& signature, bool allowsTf32, bool isGuarded)
+      : signature_(signature), allowsTf32_(allowsTf32), isGuarded_(isGuarded) {}
 
   Stages run() {
     const Nest& nest = signature_.kernel.nests.front();
     const bool alone = signature_.kernel.nests.size() == 1;
     if (alone && nest.is<loop::Reduce>()) {
       reduce(nest);
-    } else if (nest.is<loop::Contraction>()) {
+    } else if (alone && nest.is<loop::Contraction>()) {
       contract(nest);
-    } else if (nest.is<loop::Attention>()) {
-      attend(nest);
+    } else if (nest.is<loop::Sort>()) {
+      sort(nest);
     } else {
-      result_.stages.emplace_back(signature_.kernel);
+      result_.stages.push_back({signature_.kernel});
     }
     return std::move(result_);
   }
 
  private:
-  void add(Nest nest) {
+  Stage& add(Nest nest) {
     nest.renameAxes();
-    result_.stages.emplace_back(loop::Kernel{.nests = {std::move(nest)}});
+    return result_.stages.emplace_back(Stage{{.nests = {std::move(nest)}}});
   }
 
   /// The element at `axes` of a new row-major buffer.
@@ -76,24 +65,39 @@ class Planner {
     const Sym part = Sym::index("part", parts);
     const Sym within = Sym::index("within", ceilDiv(whole.extent(), parts));
     const Sym position = (part * within.extent()) + within;
-    const auto* reduction = std::get_if<loop::Reduce>(&nest.form);
-    const Combiner combiner = reduction == nullptr ? Combiner::Sum : reduction->combiner;
-    const DType dtype =
-        reduction == nullptr ? nest.as<loop::Contraction>().accumulator : reduction->element->dtype;
+    const auto& form = nest.as<loop::Reduce>();
+    const DType dtype = form.element->dtype;
     Nest first = nest;
     first.stores.clear();
     first.substitute(Shape{whole}, Shape{min(position, whole.extent() - 1)});
+    Expr& element = std::get<loop::Reduce>(first.form).element;
     if (within.extent() * parts != whole.extent()) {
       const Expr exists = apply(ScalarOp::Lt, Expr::index(position), Expr::index(whole.extent()));
-      Expr& element = std::get<loop::Reduce>(first.form).element;
-      element = Expr::apply(ScalarOp::Where, {exists, element, loop::identityOf(combiner, dtype)});
+      element = Expr::apply(ScalarOp::Where, {exists, element, loop::identityOf(form.combiner, dtype)});
     }
     first.axes = joined(part, nest.axes);
     first.serialAxes[which] = within;
     const Expr partial = temporary(dtype, first.axes);
     first.stores = {{partial, Expr::reduced(dtype)}};
-    add(std::move(first));
-    add({loop::Reduce{combiner, partial}, nest.axes, {part}, nest.stores});
+    Nest second{loop::Reduce{form.combiner, partial}, nest.axes, {part}, nest.stores};
+    if (form.findsPosition()) {
+      // Each part gives its extreme and where that is. The second launch finds the part.
+      Nest places = first;
+      const Expr place = temporary(DType::I64, first.axes);
+      places.stores = {{place, Expr::reduced(DType::I64)}};
+      std::get<loop::Reduce>(first.form).combiner = form.combiner == Combiner::ArgMax ? Combiner::Max : Combiner::Min;
+      const Expr winner = Expr::reduced(DType::I64);
+      const Sym offset = loop::substitute(place->indices[0], Shape{part}, Shape{loop::indirectIndex(0, parts)});
+      second.replaceReduced(apply(ScalarOp::Add, apply(ScalarOp::Mul, winner, Expr::index(countOf(first.serialAxes))),
+                                  Expr::load(place->buffer, DType::I64, {offset}, {winner})));
+      loop::Kernel& kernel = add(std::move(first)).kernel;
+      places.renameAxes();
+      kernel.sharedAxes = places.axes.size();
+      kernel.nests.push_back(std::move(places));
+    } else {
+      add(std::move(first));
+    }
+    add(std::move(second));
   }
 
   void reduce(const Nest& nest) {
@@ -101,12 +105,14 @@ class Planner {
     const int64_t threads = std::max<int64_t>(loop::estimatePoints(nest.axes), 1) * team;
     int64_t parts =
         std::min({kMostParts, kEnoughThreads / threads, expectedLength(nest) / team / kShortestChain});
-    if (nest.as<loop::Reduce>().findsPosition() || parts < 4) {
+    // Positions count in the order of the axes.
+    const auto longest = nest.as<loop::Reduce>().findsPosition()
+                             ? nest.serialAxes.begin()
+                             : std::ranges::max_element(nest.serialAxes, {}, [](const Sym& axis) { return bounds(axis.extent()).max; });
+    if (parts < 4) {
       add(nest);
       return;
     }
-    const auto longest = std::ranges::max_element(nest.serialAxes, {},
-                                                  [](const Sym& axis) { return bounds(axis.extent()).max; });
     parts = std::min(parts, bounds(longest->extent()).max);
     // Equal parts need no test, and whole packs keep the accesses wide.
     for (int64_t fewer = parts; 2 * fewer > parts; --fewer) {
@@ -118,101 +124,75 @@ class Planner {
   }
 
   bool callLibrary(const Nest& nest) {
-    const double work = static_cast<double>(loop::estimatePoints(nest.axes)) *
-                        static_cast<double>(loop::estimatePoints(nest.serialAxes));
-    if (work < kLibraryWork) return false;
-    if (auto whole = asLibraryMatmul(nest, allowsTf32_)) {
-      result_.stages.emplace_back(std::move(*whole));
+    const loop::PlanHint& hint = nest.as<loop::Contraction>().hint;
+    if (hint.tile != 0 || loop::estimateProducts(nest) < kLibraryWork) return false;
+    if (auto whole = isGuarded_ ? std::nullopt : asLibraryMatmul(nest, allowsTf32_)) {
+      add(nest).library = std::move(whole);
       return true;
     }
-    if (work < kLibraryWorkWithEpilogue) return false;
+    if (loop::isShortProduct(nest) && hint.algorithm == 0) return false;
+    // Where the epilogue starts by rounding the sum, the library may as well do that.
+    const Expr rounded = Expr::cast(Expr::reduced(DType::F32), nest.as<loop::Contraction>().left.format.element);
+    Nest epilogue{.axes = nest.axes, .stores = nest.stores};
+    epilogue.transform([&](const Expr& node) { return node == rounded ? Expr::constant(0, node->dtype) : node; });
+    bool needsSum = false;
+    loop::forEachNode(epilogue.expressions(), [&](const Expr& node) { needsSum = needsSum || node->kind == Expr::Kind::Reduced; });
+    const Expr result = needsSum ? Expr::reduced(DType::F32) : rounded;
+    const Expr held = temporary(result->dtype, nest.axes);
     Nest product = nest;
-    const Expr sum = temporary(DType::F32, nest.axes);
-    product.stores = {{sum, Expr::reduced(DType::F32)}};
+    product.stores = {{held, result}};
     auto bare = asLibraryMatmul(product, allowsTf32_);
     if (!bare) {
       result_.temporaries.pop_back();
       return false;
     }
-    result_.stages.emplace_back(std::move(*bare));
-    add(epilogueOf(nest, sum));
+    add(std::move(product)).library = std::move(bare);
+    epilogue.stores = nest.stores;
+    epilogue.transform([&](const Expr& node) { return node == result ? held : node; });
+    add(std::move(epilogue));
     return true;
   }
 
   void contract(Nest nest) {
-    if (loop::estimatePoints(ProductAxes(nest).rows) < kFewestTiledRows) {
+    if (!loop::hasFewRows(nest)) {
+      if (!callLibrary(nest)) add(std::move(nest));
+    } else if (isVectorProduct(nest)) {
+      add(std::move(nest));
+    } else {
       const auto& form = nest.as<loop::Contraction>();
       nest.form =
           loop::Reduce{Combiner::Sum, apply(ScalarOp::Mul, Expr::cast(form.left.value, form.accumulator),
                                             Expr::cast(form.right.value, form.accumulator))};
       reduce(nest);
-      return;
     }
-    if (callLibrary(nest)) return;
-    const int64_t most =
-        std::min({kMostTiledParts, 2 * kEnoughBlocks / std::max<int64_t>(contractionBlocks(nest), 1),
-                  loop::estimatePoints(nest.serialAxes) / kShortestDepth});
-    for (int64_t parts = most; parts > 2; --parts) {
-      for (size_t i = 0; i < nest.serialAxes.size(); ++i) {
-        if (!exactDiv(nest.serialAxes[i].extent(), i + 1 == nest.serialAxes.size() ? 8 * parts : parts))
-          continue;
-        addInParts(nest, i, parts);
-        return;
-      }
-    }
-    add(std::move(nest));
   }
 
-  /// With few queries, as in decoding, blocks share out the keys.
-  void attend(const Nest& nest) {
-    const Sym& keys = nest.serialAxes[0].extent();
-    const int64_t expected =
-        keys.isConstant() ? keys.value() : std::min(bounds(keys).max, kMostTiledParts * kFewestKeys);
-    const int64_t parts =
-        std::min({kMostTiledParts, kEnoughBlocks / std::max<int64_t>(attentionBlocks(nest), 1),
-                  expected / kFewestKeys});
-    if (parts < 4) {
+  void sort(const Nest& nest) {
+    const Sym& length = nest.serialAxes[0].extent();
+    if (expectedLength(nest) <= 2 * SortPass::kFirstRun) {
       add(nest);
       return;
     }
-    const Sym part = Sym::index("part", parts);
-    const Shape rows = joined(part, {nest.axes.begin(), nest.axes.end() - 1});
-    const Expr sums = temporary(DType::F32, joined(part, nest.axes));
-    const Expr largest = temporary(DType::F32, rows);
-    const Expr totals = temporary(DType::F32, rows);
-    Nest first = nest;
-    first.serialAxes.push_back(part);
-    first.stores.clear();
-    for (const Expr& target : {sums, largest, totals})
-      first.stores.push_back({target, Expr::reduced(DType::F32)});
-    add(std::move(first));
-
-    const auto combine = [&](ScalarOp op, const Expr& term) {
-      Expr total = substitute(term, Shape{part}, Shape{0});
-      for (int64_t i = 1; i < parts; ++i) total = apply(op, total, substitute(term, Shape{part}, Shape{i}));
-      return total;
-    };
-    const auto replace = [](const Expr& value, double from, double to) {
-      return Expr::apply(ScalarOp::Where, {apply(ScalarOp::Eq, value, Expr::constant(from, DType::F32)),
-                                           Expr::constant(to, DType::F32), value});
-    };
-    constexpr double kInfinity = std::numeric_limits<double>::infinity();
-    const Expr shift = replace(combine(ScalarOp::Max, largest), -kInfinity, 0);
-    const Expr weight = Expr::apply(ScalarOp::Exp, {apply(ScalarOp::Sub, largest, shift)});
-    const Expr total = combine(ScalarOp::Add, apply(ScalarOp::Mul, weight, totals));
-    add(epilogueOf(nest, apply(ScalarOp::Div, combine(ScalarOp::Add, apply(ScalarOp::Mul, weight, sums)),
-                               nest.as<loop::Attention>().safe ? replace(total, 0, kInfinity) : total)));
+    SortPass pass{.to = 1};
+    const int64_t longest = length.isConstant() ? length.value() : std::min(bounds(length).max, kLongestRunForAnySize);
+    while (pass.merged != 0) {
+      add(nest).sortPass = pass;
+      const bool isLast = pass.merged * kMergedRuns >= longest;
+      pass = {pass.merged, isLast ? 0 : pass.merged * kMergedRuns, pass.to, isLast ? 0 : 3 - pass.to};
+    }
+    add(nest).sortPass = pass;
   }
 
   const loop::Signature& signature_;
   bool allowsTf32_;
+  bool isGuarded_;
   Stages result_;
 };
 
 }  // namespace
 
-Stages stagesOf(const loop::Signature& signature, bool allowsTf32) {
-  return Planner(signature, allowsTf32).run();
+Stages stagesOf(const loop::Signature& signature, bool allowsTf32, bool isGuarded) {
+  return Planner(signature, allowsTf32, isGuarded).run();
 }
 
 }  // namespace ingot::cuda

@@ -1,21 +1,28 @@
 // Turns one kernel of the loop IR into the launches and library calls that compute it.
 #pragma once
 
-#include <variant>
 #include <vector>
 
+#include "compiler/backends/cuda/emitters.h"
 #include "compiler/backends/cuda/library_matmul.h"
-#include "ir/loop/signature.h"
 
 namespace ingot::cuda {
 
+/// It numbers buffers as the kernel does, and goes on with the temporaries.
+struct Stage {
+  loop::Kernel kernel;
+  /// The kernel then runs only where the library cannot.
+  std::optional<LibraryMatmul> library;
+  std::optional<SortPass> sortPass;
+};
+
 struct Stages {
-  /// They number buffers as the kernel does, and go on with the temporaries.
-  std::vector<std::variant<loop::Kernel, LibraryMatmul>> stages;
+  std::vector<Stage> stages;
   /// The bytes of each.
   Shape temporaries;
 };
 
-Stages stagesOf(const loop::Signature& signature, bool allowsTf32);
+/// With `isGuarded`, its stores must not happen after a failed check, which the library cannot see.
+Stages stagesOf(const loop::Signature& signature, bool allowsTf32, bool isGuarded);
 
 }  // namespace ingot::cuda

@@ -8,6 +8,10 @@ namespace ingot::cuda {
 /// The first argument of the prelude's `multiply`.
 std::string productType(DType staged, bool allowsTf32);
 
+/// The neighbours along `axis` that a thread should take of a product's operand, up to `most`. Encoded values
+/// lie several to a word.
+int64_t lanesOfOperand(const loop::Operand& operand, const Sym& axis, int64_t most);
+
 /// `count` points of some axes, from the row-major position `first`, which is a multiple of `count`.
 struct Span {
   Shape axes;
@@ -18,37 +22,41 @@ struct Span {
 /// An array of the prelude's `Row`, which all threads of a block work on together.
 class Tile {
  public:
-  /// `outer` has values for the other axes. `roots` decide which way neighbouring threads run.
-  Tile(Writer& writer, std::string array, Span rows, Span columns, Point outer, std::vector<loop::Expr> roots,
-       int64_t threads);
+  /// `array` is an expression. `outer` has values for the other axes. `operand` decides which way
+  /// neighbouring threads run.
+  Tile(const Site& site, std::string array, Span rows, Span columns, Point outer, loop::Operand operand);
 
-  // Filling has two halves, so that the next tile can be on its way while this one is multiplied.
+  // Filling has two halves, so that a tile can be on its way while another is multiplied. It is there after
+  // `commitCopies`, `awaitCopies` and a barrier.
   void declareRegisters();
-  /// Evaluates the one root. Points past the end of the axes give zeros.
+  /// Points past the end of the axes give zeros.
   void fetch();
   void commit();
 
-  /// Runs `body` at each point that exists, with `reduced` holding its f32 elements, and each lane's row.
-  void drain(const std::function<void(const Point&, const Shape& rows)>& body);
+  /// Runs `body` at each point that exists, with each lane's row and the elements' subscripts.
+  void drain(const std::function<void(const Point&, const Shape& rows, const Values& subscripts)>& body);
 
  private:
   /// Gives the position within the tile of each of a thread's packs.
   void forEachPack(bool unrolls,
                    const std::function<void(const Sym& trip, const Sym& row, const Sym& column)>& body);
-  void whenInside(const Sym& row, const Sym& column, const std::function<void(Point)>& body);
-  std::string element(const Sym& row, const Sym& column) const;
+  /// `otherwise` is a statement for the points that do not exist.
+  void whenInside(const Sym& row, const Sym& column, const std::function<void(Point)>& body,
+                  const std::string& otherwise = "");
+  std::string subscript(const Sym& row, const Sym& column) const;
   int64_t packs() const { return rows_.count * columns_.count / lanes_; }
-  int64_t trips() const { return (packs() + threads_ - 1) / threads_; }
+  int64_t trips() const { return (packs() + kBlockThreads - 1) / kBlockThreads; }
 
   Writer& writer_;
   std::string array_;
   Span rows_;
   Span columns_;
   Point outer_;
-  std::vector<loop::Expr> roots_;
-  int64_t threads_;
+  loop::Expr root_;
   bool alongRows_;
   int64_t lanes_;
+  /// Whether `cp.async` can take the packs from memory as they are.
+  bool isCopied_;
   std::string registers_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "ir/support/error.h"
 
@@ -54,6 +55,14 @@ void Writer::block(const std::string& head, const std::function<void()>& body, s
   body();
   --depth_;
   line("}}{}", tail);
+}
+
+std::string Writer::aside(const std::function<void()>& body) {
+  std::string before = std::exchange(text_, "");
+  ++depth_;
+  body();
+  --depth_;
+  return std::exchange(text_, std::move(before));
 }
 
 void Writer::when(const std::string& condition, const std::function<void()>& body) {

@@ -36,6 +36,10 @@ class Writer {
   /// A loop from zero whose index may select registers.
   void unrolled(std::string_view prefix, int64_t count, const std::function<void(const Sym& index)>& body);
 
+  /// What `body` writes, one level deeper, for `paste` to add once its head is known.
+  std::string aside(const std::function<void()>& body);
+  void paste(const std::string& lines) { text_ += lines; }
+
   /// A name that nothing else in the function has.
   std::string fresh(std::string_view prefix);
   /// Declares a variable whose value may overshoot `extent` by a block's worth.

@@ -21,6 +21,8 @@ std::set<size_t> findFallible(const Program& program) {
   return positions;
 }
 
+bool mayFail(const Nest& nest) { return nest.is<HostCall>() || (!nest.isPrechecked && !checksOf(nest).empty()); }
+
 bool outlivesCall(const Store& store, const Program& program) {
   const Buffer::Role role = program.buffers[store.target->buffer].role;
   return role == Buffer::Role::Input || role == Buffer::Role::State;
@@ -50,7 +52,7 @@ bool mayFailUnforeseen(const Nest& nest, size_t own, size_t position, const Uses
 
 bool mustFollowChecks(const Kernel& kernel, const Nest& nest, const Program& program) {
   return writesLastingBuffer(nest, program) &&
-         std::ranges::any_of(kernel.nests, [](const Nest& earlier) { return !checksOf(earlier).empty(); });
+         std::ranges::any_of(kernel.nests, mayFail);
 }
 
 }  // namespace ingot::loop

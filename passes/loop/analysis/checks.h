@@ -11,6 +11,9 @@ std::vector<Expr> checksOf(const Nest& nest);
 /// The positions of the nests that have checks or call the application's kernels.
 std::set<size_t> findFallible(const Program& program);
 
+/// Whether a call may end in the nest, given that it has passed those before it.
+bool mayFail(const Nest& nest);
+
 /// Whether the store is to an input or a state.
 bool outlivesCall(const Store& store, const Program& program);
 bool writesLastingBuffer(const Nest& nest, const Program& program);

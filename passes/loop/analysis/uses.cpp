@@ -7,9 +7,11 @@ Uses::Uses(Program& program)
   for (size_t position = 0; position < program.nests.size(); ++position) record(position, true);
 }
 
-bool Uses::isInternal(BufferId buffer) const {
-  const Buffer& described = program_.buffers[buffer];
-  return described.role == Buffer::Role::Temporary && !described.finalValueOf && !described.isAssertion;
+bool Uses::isInternal(BufferId buffer) const { return program_.buffers[buffer].isInternal(); }
+
+bool Uses::isWrittenBetween(BufferId buffer, size_t first, size_t last) const {
+  const auto next = writers_[buffer].upper_bound(first);
+  return next != writers_[buffer].end() && *next < last;
 }
 
 void Uses::replace(size_t position, Nest nest) {
@@ -42,6 +44,16 @@ void Uses::record(size_t position, bool present) {
   const Nest& nest = program_.nests[position];
   for (const Expr& load : nest.reads()) update(readers_[load->buffer]);
   for (const Store& store : nest.stores) update(writers_[store.target->buffer]);
+}
+
+std::vector<std::set<size_t>> findUsers(const Program& program) {
+  std::vector<std::set<size_t>> users(program.buffers.size());
+  for (size_t position = 0; position < program.kernels.size(); ++position) {
+    for (const Nest& nest : program.kernels[position].nests) {
+      for (const Expr& access : loadsOf(nest.expressions())) users[access->buffer].insert(position);
+    }
+  }
+  return users;
 }
 
 }  // namespace ingot::loop

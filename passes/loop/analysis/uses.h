@@ -17,8 +17,10 @@ class Uses {
   /// Positions in Program::nests.
   const std::set<size_t>& readers(BufferId buffer) const { return readers_[buffer]; }
   const std::set<size_t>& writers(BufferId buffer) const { return writers_[buffer]; }
-  /// Whether the buffer matters only to the nests that read it.
   bool isInternal(BufferId buffer) const;
+
+  /// Whether a nest between the two positions writes the buffer.
+  bool isWrittenBetween(BufferId buffer, size_t first, size_t last) const;
 
   void replace(size_t position, Nest nest);
   void remove(size_t position) { replace(position, {}); }
@@ -32,5 +34,8 @@ class Uses {
   std::vector<std::set<size_t>> readers_;
   std::vector<std::set<size_t>> writers_;
 };
+
+/// For each buffer, the positions of the kernels that access it.
+std::vector<std::set<size_t>> findUsers(const Program& program);
 
 }  // namespace ingot::loop

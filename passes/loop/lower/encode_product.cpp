@@ -30,7 +30,7 @@ class Encoder {
   std::optional<Lowered> run() {
     std::optional<Expr> result;
     if (weight_) result = options_.quantization == Quantization::None ? keepQuantized() : quantize();
-    if (!result && multipliesBf16(lowering_, product_.isBf16) && takesWords(kBf16Pairs)) result = inBf16();
+    if (!result && multipliesBf16(lowering_, product_.operandType() == DType::BF16) && takesWords(kBf16Pairs)) result = inBf16();
     if (!result) return std::nullopt;
     if (weight_ && options_.releasesWeights) pageOut(weight_->view.storage()->bytes);
     return addTiled(lowering_, std::move(nest_), product_.resultAt, *result);
@@ -108,11 +108,11 @@ class Encoder {
     const bool hasGroups = isMatmul() && exactDiv(depth_, kGroupLength);
     const InputPlan* calibrated =
         options_.calibration == nullptr ? nullptr : options_.calibration->find(weight_->view);
-    InputPlan atRunTime{.scaling = hasGroups ? Scaling::Groups : Scaling::Rows};
-    if (hasGroups && options_.quantization == Quantization::Int8)
-      atRunTime.smoothing = smoothingFromGains(lowering_, *product_.input.node);
     const bool fits = calibrated != nullptr && (calibrated->scaling != Scaling::Groups || hasGroups) &&
                       (calibrated->means.empty() || depth_ == calibrated->means.size());
+    InputPlan atRunTime{.scaling = hasGroups ? Scaling::Groups : Scaling::Rows};
+    if (!fits && hasGroups && options_.quantization == Quantization::Int8)
+      atRunTime.smoothing = smoothingFromGains(lowering_, *product_.input.node);
     const InputPlan& plan = fits ? *calibrated : atRunTime;
     if (plan.scaling == Scaling::None || (fits && plan.scaling == Scaling::Groups && isFasterInBf16()))
       return std::nullopt;
@@ -197,7 +197,8 @@ bool multipliesBf16(const Lowering& lowering, bool isBf16) {
 }
 
 std::optional<Lowered> lowerEncoded(Lowering& lowering, Product product) {
-  if (!lowering.options.target.readsPanels || countOf(product.nest.axes) == 0) return std::nullopt;
+  if (countOf(product.nest.axes) == 0) return std::nullopt;
+  if (!lowering.options.target.readsPanels) return lowerStaged(lowering, std::move(product));
   return Encoder(lowering, std::move(product)).run();
 }
 

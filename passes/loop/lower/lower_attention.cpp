@@ -101,12 +101,11 @@ Lowered lowerAttention(Lowering& lowering) {
   const bool tiles = computesInF32(meta.dtype) && reduced[1].isConstant() && meta.sizes[3].isConstant() &&
                      product(reduced) != 0 && estimate(meta.sizes[2]) >= target.fewestTiledQueries &&
                      std::max(reduced[1].value(), meta.sizes[3].value()) <= target.mostTiledFeatures;
-  if (!tiles) {
-    const auto decoded = target.readsPanels ? lowerDecodeAttention(lowering, in) : std::nullopt;
-    return decoded ? *decoded : plainAttention(lowering, in);
-  }
+  if (auto decoded = lowerDecodeAttention(lowering, in)) return *decoded;
+  if (!tiles) return plainAttention(lowering, in);
 
-  const bool inPairs = multipliesBf16(lowering, meta.dtype == DType::BF16);
+  const bool rounds = !target.readsPanels && lowering.options.precision == Precision::Bf16;
+  const bool inPairs = target.readsPanels && multipliesBf16(lowering, meta.dtype == DType::BF16);
   if (inPairs) reduced[1] = ceilDiv(reduced[1], 2);
   Nest nest{.axes = makeAxes("i", {meta.sizes[0], meta.sizes[2], meta.sizes[1], meta.sizes[3]}),
             .serialAxes = makeAxes("r", reduced)};
@@ -118,7 +117,7 @@ Lowered lowerAttention(Lowering& lowering) {
                     lowering,
                     {packedOrLoaded(lowering, in.query).at({at.batch, at.head, at.query, at.keyFeature}),
                      loaded(lowering, in.key).at({at.batch, group, at.key, at.keyFeature}),
-                     loaded(lowering, in.value).at({at.batch, group, at.key, at.valueFeature})});
+                     loaded(lowering, in.value).at({at.batch, group, at.key, at.valueFeature})}, rounds ? DType::BF16 : DType::F32);
   const auto mask = [&](std::string_view name) -> std::optional<Expr> {
     if (lowering.argument(name).isNone()) return std::nullopt;
     return Expr::cast(

@@ -1,7 +1,6 @@
 // Matmul and convolution: register-tiled where that pays, and as plain loops for every other case.
 #include <algorithm>
 
-#include <numeric>
 #include "ir/primitives/primitive_rules.h"
 #include "passes/loop/lower/tiled.h"
 
@@ -23,28 +22,6 @@ Lowered addProduct(Lowering& lowering, const Shape& axes, const Shape& serialAxe
   const auto [values, format] = inCommonFormat(lowering, factors);
   Nest nest{Contraction{{values[0], format}, {values[1], format}}, axes, serialAxes};
   return addTiled(lowering, std::move(nest), indices);
-}
-
-/// Whether the operand is bf16, or was widened from it.
-bool isBf16(const Node& node) {
-  const Node* source = &node;
-  while (source->meta().dtype != DType::BF16 && source->kind == Node::Kind::CallFunction) {
-    const auto primitive = primitiveFromTarget(source->target);
-    if (primitive && (isView(*primitive) ||
-                      (primitive == Primitive::Pad && argument(*source, "value").toScalar().is(0)))) {
-      source = &input(*source, "self");
-    } else if (primitive == Primitive::Map && toScalarOp(argument(*source, "function")) == ScalarOp::Cast &&
-               argument(*source, "operands").toList()[0].is<Node*>()) {
-      return argument(*source, "operands").toList()[0].toNode()->meta().dtype == DType::BF16;
-    } else {
-      break;
-    }
-  }
-  return source->meta().dtype == DType::BF16;
-}
-
-bool areBf16(const Lowering& lowering, std::string_view first, std::string_view second) {
-  return isBf16(input(*lowering.node, first)) && isBf16(input(*lowering.node, second));
 }
 
 Lowered sumOfProducts(Lowering& lowering, const Shape& reducedExtents, const Factors& factors) {
@@ -99,11 +76,8 @@ Lowered sumInPanels(Lowering& lowering, const Shape& axes, const Shape& serialAx
 Lowered withChannelsLast(Lowering& lowering, const Lowered& image) {
   const auto whole = image.wholeBuffer(lowering.program);
   if (!whole || lowering.program.buffers[*whole].role != Buffer::Role::Input) return image;
-  Dims order(image.sizes().size());
-  std::iota(order.begin(), order.end(), 0);
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
   const BufferId copy = lowering.copy(image);
-  lowering.program.buffers[copy].strides = stridesInOrder(image.sizes(), order);
+  layOutChannelsLast(lowering.program.buffers[copy]);
   return lowering.contentsOf(copy);
 }
 
@@ -158,8 +132,9 @@ Lowered lowerMatmul(Lowering& lowering) {
   row.back() = serialAxes[0];
   for (size_t dim = 0; dim + 1 < row.size(); ++dim) row[dim] = left.sizes()[dim] == 1 ? 0 : row[dim];
   const Nest nest{Contraction{.left = {left.at(row)}, .right = {second}}, axes, serialAxes};
-  const Product product{
-      nest, {&source, row.size() - 1, row.size() - 1}, row, axes, areBf16(lowering, "self", "other")};
+  Shape column = axes;
+  column[column.size() - 2] = serialAxes[0];
+  const Product product{nest, {&source, row.size() - 1, row.size() - 1}, row, axes, &input(*lowering.node, "other"), column};
   if (auto encoded = lowering.argument("exact").toBool() ? std::nullopt : lowerEncoded(lowering, product))
     return *encoded;
   left = loaded(lowering, left);
@@ -184,10 +159,12 @@ Lowered lowerConvolution(Lowering& lowering) {
       pixel.push_back(indices[d + 2] * stride[d] + reduced[d + 1] * dilation[d]);
     return pixel;
   };
+  const auto tapAt = [](const Shape& indices, Shape reduced) {
+    reduced.insert(reduced.begin(), indices[1]);
+    return reduced;
+  };
   const Factors factors = [&](const Shape& indices, const Shape& reduced) {
-    Shape tap = reduced;
-    tap.insert(tap.begin(), indices[1]);
-    return std::vector{input.at(pixelAt(indices, reduced)), weight.at(tap)};
+    return std::vector{input.at(pixelAt(indices, reduced)), weight.at(tapAt(indices, reduced))};
   };
   const bool depthwise =
       window[0] == 1 && outputsInGroup.isConstant() && outputsInGroup.value() < kFewestTiled;
@@ -220,13 +197,13 @@ Lowered lowerConvolution(Lowering& lowering) {
   std::rotate(nest.serialAxes.begin(), nest.serialAxes.begin() + 1, nest.serialAxes.end());
   const Activations image{lowering.argument("input").toNode(), 1, 1};
   if (auto encoded = lowerEncoded(lowering, {nest, image, pixelAt(indices, serialAxes), indices,
-                                             areBf16(lowering, "input", "weight")}))
+                                             lowering.argument("weight").toNode(), tapAt(indices, serialAxes)}))
     return *encoded;
   if (lowering.options.target.savesMultiplications) {
     if (auto transformed = lowerWinograd(lowering)) return *transformed;
   }
   input = loaded(lowering, input);
-  if (lowering.options.target.readsPanels && estimate(window[0]) >= kPanelWidth &&
+  if (estimate(window[0]) >= kPanelWidth &&
       product(window) != window[0])
     input = withChannelsLast(lowering, input);
   weight = packedOrLoaded(lowering, weight);

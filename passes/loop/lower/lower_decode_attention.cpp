@@ -10,6 +10,8 @@ namespace {
 
 /// Fewer keys are about one block of the tiled kernel.
 constexpr int64_t kFewestKeys = 64;
+/// With fewer, finding the range would take a GPU longer than reading them all.
+constexpr int64_t kFewestKeysForLaunch = 256;
 /// The units of work that threads should have to share, if each then still has that many keys.
 constexpr int64_t kWantedUnits = 16;
 constexpr int64_t kMostParts = 8;
@@ -57,8 +59,9 @@ Expr combined(const std::function<Expr(int64_t part, const Sym& feature)>& parti
 std::optional<KeyRange> findSeenKeys(Lowering& lowering, const AttentionInputs& in) {
   const Sym& keys = in.key.sizes()[2];
   if (!in.bias || in.kept || in.bias->sizes()[1] != 1 || in.bias->sizes()[3] != keys ||
-      estimate(keys) < kFewestKeys || !lowering.options.target.readsPanels)
+      estimate(keys) < kFewestKeys)
     return std::nullopt;
+  if (lowering.options.target.mergesLaunches && bounds(keys).max < kFewestKeysForLaunch) return std::nullopt;
   const auto [entry, isNew] = lowering.seenKeys.try_emplace(lowering.argument("bias").toNode());
   if (!isNew) return entry->second;
   const Shape sizes = {in.bias->sizes()[0], in.bias->sizes()[2]};
@@ -86,11 +89,13 @@ std::optional<Lowered> lowerDecodeAttention(Lowering& lowering, const AttentionI
   const Sym& keys = in.key.sizes()[2];
   const Sym& features = meta.sizes[3];
   const auto isFixed = [](const Sym& size) { return size.isConstant() && size != 0; };
-  if (meta.dtype != DType::F32 || meta.sizes[2] != 1 || in.causal || estimate(keys) < kFewestKeys ||
-      !std::ranges::all_of(Shape{meta.sizes[1], groups, in.key.sizes()[3], features}, isFixed))
+  const Target& target = lowering.options.target;
+  if ((target.readsPanels ? meta.dtype : mathType(meta.dtype)) != DType::F32 || meta.sizes[2] != 1 || in.causal || estimate(keys) < kFewestKeys ||
+      !std::ranges::all_of(Shape{meta.sizes[1], groups, in.key.sizes()[3], features}, isFixed) ||
+      std::max(in.key.sizes()[3].value(), features.value()) > target.mostTiledFeatures)
     return std::nullopt;
   const int64_t parts =
-      bounds(keys).max < 4 * kShortestPart
+      !target.splitsReductions || bounds(keys).max < 4 * kShortestPart
           ? 1
           : std::min(ceilDiv(kWantedUnits, std::max<int64_t>(estimate(meta.sizes[0] * groups), 1)).value(),
                      kMostParts);
@@ -105,9 +110,14 @@ std::optional<Lowered> lowerDecodeAttention(Lowering& lowering, const AttentionI
     return Expr::cast(given->at({at.batch, head, 0, at.key}), DType::F32);
   };
   const std::optional<KeyRange> seen = findSeenKeys(lowering, in);
-  Attention form{.query = in.query.at({at.batch, head, 0, at.keyFeature}),
-                 .key = loaded(lowering, in.key).at({at.batch, group, at.key, at.keyFeature}),
-                 .value = loaded(lowering, in.value).at({at.batch, group, at.key, at.valueFeature}),
+  const auto [values, format] =
+      inCommonFormat(lowering, {packedOrLoaded(lowering, in.query).at({at.batch, head, 0, at.keyFeature}),
+                                loaded(lowering, in.key).at({at.batch, group, at.key, at.keyFeature}),
+                                loaded(lowering, in.value).at({at.batch, group, at.key, at.valueFeature})});
+  Attention form{.query = values[0],
+                 .key = values[1],
+                 .value = values[2],
+                 .format = format,
                  .bias = mask(in.bias),
                  .kept = mask(in.kept),
                  .seenFrom = seen ? seen->from.at({at.batch, 0}) : Expr::index(0),

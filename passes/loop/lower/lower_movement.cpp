@@ -113,13 +113,18 @@ Lowered lowerView(Lowering& lowering, Primitive view) {
 }
 
 Lowered lowerPad(Lowering& lowering) {
-  const Lowered& source = lowering.operand("self");
+  const Lowered& given = lowering.operand("self");
   const Shape before = lowering.argument("before").toShape();
   const Shape after = lowering.argument("after").toShape();
   const Scalar fill = lowering.argument("value").toScalar();
-  Shape sizes = source.sizes();
+  Shape sizes = given.sizes();
   for (size_t dim = 0; dim < sizes.size(); ++dim) sizes[dim] += before[dim] + after[dim];
-  if (sizes == source.sizes()) return source;
+  if (sizes == given.sizes()) return given;
+  // Tensor cores multiply half values as they are stored.
+  const bool staysNarrow = !lowering.options.target.readsPanels && fill.is(0);
+  const Lowered source(given.sizes(), [&](const Shape& indices) {
+    return staysNarrow ? withoutWidening(given.at(indices)) : given.at(indices);
+  });
   const BufferId buffer = lowering.temporary(source.dtype(), sizes);
   // The interior comes first, so that it can move up into the nest that produces it.
   place(lowering, buffer, before, source);
@@ -138,7 +143,7 @@ Lowered lowerPad(Lowering& lowering) {
     fillBorder(0, before[dim], symmetric ? 2 : 1);
     if (!symmetric) fillBorder(sizes[dim] - after[dim], after[dim], 1);
   }
-  return lowering.contentsOf(buffer);
+  return {sizes, [&](const Shape& indices) { return Expr::cast(lowering.program.load(buffer, indices), given.dtype()); }};
 }
 
 Lowered lowerConcat(Lowering& lowering) {

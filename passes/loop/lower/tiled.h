@@ -10,13 +10,20 @@ inline Expr multiplied(const Expr& a, const Expr& b) {
   return Expr::apply(ScalarOp::Mul, {toMathType(a), toMathType(b)});
 }
 
+/// The half type whose values the node holds, even if it is widened, or else F32.
+DType narrowestType(const Node& node);
+
+void layOutChannelsLast(Buffer& image);
+
 /// An operand that a tiled kernel reads from memory on every target.
 Lowered loaded(Lowering& lowering, const Lowered& value);
 /// An operand that a tiled kernel either packs, whatever its expression, or stages from memory.
 Lowered packedOrLoaded(Lowering& lowering, const Lowered& value);
 
-/// The operands in the half type that they all have, if the target multiplies that as it is, or else in f32.
-std::pair<std::vector<Expr>, Format> inCommonFormat(const Lowering& lowering, std::vector<Expr> operands);
+/// The operands in the half type that they all have, if the target multiplies that as it is, or else in
+/// `otherwise`.
+std::pair<std::vector<Expr>, Format> inCommonFormat(const Lowering& lowering, std::vector<Expr> operands,
+                                                    DType otherwise = DType::F32);
 
 /// Adds a tiled nest whose result, at its axes, is the element `indices` of the node's value, or goes to
 /// the target of the store that the nest has.
@@ -31,12 +38,18 @@ struct Product {
   /// The indices of the input and of the result, at the nest's axes.
   Shape inputAt;
   Shape resultAt;
-  /// Whether the graph gives both operands in bf16.
-  bool isBf16 = false;
+  /// The second operand's node and its indices, unless each row chooses its own weight.
+  const Node* other = nullptr;
+  Shape otherAt;
+
+  /// The half type in which the graph gives both operands, or else F32.
+  DType operandType() const;
 };
 
 /// Nothing where the product stays one of plain floats.
 std::optional<Lowered> lowerEncoded(Lowering& lowering, Product product);
+/// The same for a target that stages tiles, where weights are decoded as they are read.
+std::optional<Lowered> lowerStaged(Lowering& lowering, Product product);
 
 /// Whether operands are multiplied as bf16 pairs, given whether the graph has them in bf16.
 bool multipliesBf16(const Lowering& lowering, bool isBf16);

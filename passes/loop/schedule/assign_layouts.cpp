@@ -111,7 +111,7 @@ void assignLayouts(Program& program, const Options& options) {
       Buffer& buffer = program.buffers[id];
       if (buffer.strides || writers[id] != &nest) continue;
       Dims order = dimensionOrder(store.target, axes);
-      if (options.target.readsPanels && channels.contains(id)) {
+      if (channels.contains(id)) {
         std::erase(order, channels.at(id));
         order.push_back(channels.at(id));
       }

@@ -118,12 +118,16 @@ class CheckHoister {
     }
     std::vector<std::unordered_set<Expr, ExprHash>> made(added_.size());
     for (const size_t own : findFallible(program_)) {
-      const Nest& nest = program_.nests[own];
+      Nest& nest = program_.nests[own];
+      nest.isPrechecked = !nest.is<HostCall>();
       for (const Expr& check : checksOf(nest)) {
         const auto write = std::ranges::partition_point(writes, [&](size_t position) {
           return position <= own && !canCheckBefore(check, own, position, uses_);
         });
-        if (write == writes.end() || *write > own) continue;
+        if (write == writes.end() || *write > own) {
+          nest.isPrechecked = false;
+          continue;
+        }
         Nest checker = checkerOf(check, nest);
         if (made[*write].insert(identityOf(checker)).second) add(std::move(checker), *write);
       }

@@ -13,11 +13,6 @@ constexpr int64_t kLargestCost = 700;
 
 using Produced = std::map<BufferId, std::vector<Store>>;
 
-bool anyBetween(const std::set<size_t>& positions, size_t first, size_t last) {
-  const auto next = positions.upper_bound(first);
-  return next != positions.end() && *next < last;
-}
-
 class Fuser {
  public:
   explicit Fuser(Program& program) : program_(program), uses_(program) {}
@@ -92,15 +87,16 @@ class Fuser {
 
   bool canRunAt(size_t consumer, size_t producer) const {
     return std::ranges::none_of(loadsOf(program_.nests[consumer].expressions()), [&](const Expr& access) {
-      return anyBetween(uses_.writers(access->buffer), producer, consumer);
+      return uses_.isWrittenBetween(access->buffer, producer, consumer);
     });
   }
 
   bool canWait(size_t producer, size_t consumer) const {
     return std::ranges::none_of(program_.nests[producer].stores, [&](const Store& store) {
       const BufferId buffer = store.target->buffer;
-      return anyBetween(uses_.readers(buffer), producer, consumer) ||
-             anyBetween(uses_.writers(buffer), producer, consumer);
+      const auto reader = uses_.readers(buffer).upper_bound(producer);
+      return (reader != uses_.readers(buffer).end() && *reader < consumer) ||
+             uses_.isWrittenBetween(buffer, producer, consumer);
     });
   }
 

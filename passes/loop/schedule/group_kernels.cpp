@@ -5,6 +5,8 @@
 #include "passes/loop/analysis/uses.h"
 #include "passes/loop/passes.h"
 #include "passes/loop/schedule/fuse_window.h"
+#include "ir/loop/work.h"
+#include "passes/loop/analysis/precedence.h"
 
 namespace ingot::loop {
 namespace {
@@ -29,7 +31,30 @@ std::vector<UseCount> countUses(Program& program) {
   return counts;
 }
 
+/// Whether two products share their first operand, and the second's epilogue takes the first's result, as in
+/// a gated MLP.
+bool areTwins(const Nest& first, const Nest& second) {
+  if (!first.is<Contraction>() || !second.is<Contraction>() || first.axes != second.axes ||
+      first.serialAxes != second.serialAxes || first.serialAxes.size() != 1 || first.stores.size() != 1 ||
+      first.as<Contraction>().left != second.as<Contraction>().left || !isShortProduct(first) ||
+      ProductAxes(first).batch != ProductAxes(second).batch)
+    return false;
+  const auto accesses = [](std::span<const Expr> roots, BufferId buffer) {
+    std::vector<Expr> loads = loadsOf(roots);
+    std::erase_if(loads, [&](const Expr& load) { return load->buffer != buffer; });
+    return loads;
+  };
+  const Expr& held = first.stores[0].target;
+  const auto disturbs = [&](const Store& store) {
+    return !accesses(first.expressions(), store.target->buffer).empty();
+  };
+  return held.isDirectLoad() && accesses(second.expressions(), held->buffer) == std::vector{held} &&
+         accesses(second.operands(), held->buffer).empty() && std::ranges::none_of(second.stores, disturbs);
+}
+
 bool canJoin(const Kernel& kernel, const Nest& nest, const Program& program, const Options& options) {
+  if (options.target.mergesLaunches && kernel.nests.size() == 1 && areTwins(kernel.nests.front(), nest))
+    return !mustFollowChecks(kernel, nest, program);
   const Shape& rows = kernel.nests.front().axes;
   if (kernel.nests.size() >= kMostNests || !reducesRows(kernel.nests.front(), program)) return false;
   if (!nest.is<Pointwise, Reduce>()) return false;
@@ -64,6 +89,7 @@ bool canJoin(const Kernel& kernel, const Nest& nest, const Program& program, con
 void groupKernels(Program& program, const Options& options) {
   const std::vector<UseCount> uses = countUses(program);
   std::vector<Nest> nests = std::exchange(program.nests, {});
+  Precedence precedence(program);
   for (size_t position = 0; position < nests.size(); ++position) {
     if (auto fused = options.target.cacheBytes > 0
                          ? fuseWindow(program, std::span(nests).subspan(position), uses)
@@ -74,12 +100,17 @@ void groupKernels(Program& program, const Options& options) {
     }
     Nest& nest = nests[position];
     nest.renameAxes();
-    if (program.kernels.empty() || !canJoin(program.kernels.back(), nest, program, options)) {
-      program.kernels.emplace_back();
+    // Only a kernel that the nest depends on can take it, and only the last of those.
+    size_t slot = options.target.mergesLaunches ? precedence.firstSlotFor({&nest, 1}) : program.kernels.size();
+    if (slot > 0 && canJoin(program.kernels[slot - 1], nest, program, options)) {
+      Kernel& kernel = program.kernels[--slot];
+      kernel.sharedAxes = kernel.nests.front().axes.size();
     } else {
-      program.kernels.back().sharedAxes = program.kernels.back().nests.front().axes.size();
+      slot = program.kernels.size();
+      program.kernels.emplace_back();
     }
-    program.kernels.back().nests.push_back(std::move(nest));
+    if (options.target.mergesLaunches) precedence.place({&nest, 1}, slot);
+    program.kernels[slot].nests.push_back(std::move(nest));
   }
 }
 

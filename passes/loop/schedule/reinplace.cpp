@@ -98,6 +98,7 @@ class Reinplacer {
       return;
     }
     source.finalValueOf = std::exchange(copy.finalValueOf, std::nullopt);
+    source.hasDisjointParts = false;
     merge(target->buffer, value->buffer);
   }
 
@@ -117,7 +118,9 @@ class Reinplacer {
     const auto isOther = [&](size_t reader) {
       return reader != position && !uses_.writers(source).contains(reader);
     };
-    if (std::ranges::none_of(uses_.readers(source), isOther)) merge(source, target->buffer);
+    if (std::ranges::any_of(uses_.readers(source), isOther)) return;
+    program_.buffers[target->buffer].hasDisjointParts = program_.buffers[source].hasDisjointParts;
+    merge(source, target->buffer);
   }
 
   bool canOverwrite(BufferId original, BufferId update) const {

@@ -35,10 +35,10 @@ class Packer {
 
   void run() {
     for (Nest& nest : std::exchange(program_.nests, {})) {
-      if (options_.target.readsPanels && nest.is<Contraction>() &&
-          !isEncoded(nest.as<Contraction>().right.value, program_))
-        packSecondOperand(nest);
-      if (options_.target.readsPanels && nest.is<Contraction>()) turnFirstOperand(nest);
+      if (options_.target.readsPanels && nest.is<Contraction>()) {
+        if (!isEncoded(nest.as<Contraction>().right.value, program_)) packSecondOperand(nest);
+        turnFirstOperand(nest);
+      }
       program_.nests.push_back(std::move(nest));
     }
     for (BufferId id = 0; id < std::ssize(program_.buffers); ++id) {
@@ -129,7 +129,10 @@ class Packer {
     for (const Expr& load : nest.reads()) {
       Buffer& buffer = program_.buffers[load->buffer];
       if (buffer.strides) continue;
-      const Dims order = dimensionOrder(load, axes);
+      Dims order = dimensionOrder(load, axes);
+      // What one index chooses, such as a row of an embedding, should lie together.
+      const auto chosen = std::ranges::find_if(order, [&](int64_t dim) { return isIndirect(load->indices[dim]); });
+      if (chosen != order.end()) std::rotate(order.begin(), chosen, chosen + 1);
       buffer.strides = stridesInOrder(buffer.sizes, order);
       if (buffer.data.defined()) buffer.data = contiguous(prim::permute(buffer.data, order));
     }

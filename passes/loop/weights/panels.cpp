@@ -28,14 +28,15 @@ std::optional<Tensor> viewOver(const Expr& load, const Tensor& data, const Shape
   return prim::affine(data, map);
 }
 
-/// From [batch..., columns, depth...] to [batch..., panels, depth..., kPanelWidth].
-Tensor toPanels(Tensor view, int64_t columnDim) {
+/// From [batch..., columns, depth...] to [batch..., panels, depth..., panelWidth].
+Tensor toPanels(Tensor view, const Weight& weight) {
+  const auto columnDim = static_cast<int64_t>(weight.columnDim);
   Shape after(view.rank());
-  after[columnDim] = mod(-view.size(columnDim), kPanelWidth);
+  after[columnDim] = mod(-view.size(columnDim), weight.panelWidth);
   if (after[columnDim] != 0) view = prim::pad(view, Shape(view.rank()), after, 0);
   Shape sizes = view.sizes();
-  sizes[columnDim] = floorDiv(sizes[columnDim], kPanelWidth);
-  sizes.insert(sizes.begin() + columnDim + 1, kPanelWidth);
+  sizes[columnDim] = floorDiv(sizes[columnDim], weight.panelWidth);
+  sizes.insert(sizes.begin() + columnDim + 1, weight.panelWidth);
   Dims order;
   for (int64_t dim = 0; dim < std::ssize(sizes); ++dim) {
     if (dim != columnDim + 1) order.push_back(dim);
@@ -137,18 +138,19 @@ BufferId encodeFloats(Program& program, const Weight& weight, const Format& form
   if (const auto known = findEncoded(program, weight, format)) return *known;
   Tensor values = as(weight.view, format.element);
   if (format.together > 1) values = toWords(contiguous(inWholeWords(values, format)), format);
-  return program.addWeight(weight.name, toPanels(values, static_cast<int64_t>(weight.columnDim)),
-                           Encoding{.format = format, .columnDim = weight.columnDim, .source = weight.view});
+  return program.addWeight(weight.name, toPanels(values, weight),
+                           Encoding{.format = format, .columnDim = weight.columnDim, .panelWidth = weight.panelWidth, .source = weight.view});
 }
 
 BufferId encodeLevels(Program& program, const Weight& weight, const Levels& levels, Encoding encoding) {
   encoding.columnDim = weight.columnDim;
+  encoding.panelWidth = weight.panelWidth;
   encoding.source = weight.view;
   encoding.scales = addForColumns(program, weight, "scales", levels.scales);
   Shape sizes = weight.view.sizes();
   sizes.back() += mod(-sizes.back(), encoding.format.together);
   const Tensor words = toWords(prim::reshape(levels.levels, sizes), encoding.format);
-  return program.addWeight(weight.name, toPanels(words, static_cast<int64_t>(weight.columnDim)),
+  return program.addWeight(weight.name, toPanels(words, weight),
                            std::move(encoding));
 }
 
@@ -157,7 +159,7 @@ BufferId addForColumns(Program& program, const Weight& weight, std::string_view 
   Shape sizes(weight.view.sizes().begin(), weight.view.sizes().begin() + columnDim + 1);
   sizes.push_back(values.size(1));
   return program.addWeight(fmt::format("{}.{}", weight.name, role),
-                           toPanels(prim::reshape(values, sizes), columnDim));
+                           toPanels(prim::reshape(values, sizes), weight));
 }
 
 Nest packingNest(Program& program, const Shape& axes, const Encoding& encoding, const Expr& word,

@@ -15,6 +15,7 @@ struct Weight {
   /// [batch..., columns, depth...].
   Tensor view;
   size_t columnDim = 0;
+  int64_t panelWidth = kPanelWidth;
 
   /// As contiguous f32, [batch * columns, depth], with zeros that make the last depth whole words.
   Tensor matrix(const Format& format) const;

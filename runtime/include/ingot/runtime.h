@@ -208,8 +208,11 @@ INGOT_API ingot_status ingot_context_select(ingot_context* context, const char* 
 INGOT_API ingot_status ingot_context_set_threads(ingot_context* context, int count);
 INGOT_API int ingot_context_threads(const ingot_context* context);
 /* Has a CUDA program's calls run on a CUstream or cudaStream_t, where NULL is the default stream. From then
- * on a call does not wait for the GPU unless it has tensors on the host or checks on its data. */
+ * on a call does not wait for the GPU unless it has tensors on the host. If such a call fails a check, every
+ * bit of its outputs is set, and a later call or ingot_context_wait returns the error. */
 INGOT_API ingot_status ingot_context_set_stream(ingot_context* context, void* stream);
+/* Waits for the stream of a CUDA program, and reports a call that failed on it. Does nothing on the CPU. */
+INGOT_API ingot_status ingot_context_wait(ingot_context* context);
 /* Registers the kernel of a user-defined operator, such as "mylib::clip", for all entry points. NULL removes
  * it. A name that the program does not call is ignored, so one set of kernels can serve any program. */
 INGOT_API ingot_status ingot_context_set_kernel(ingot_context* context, const char* name, ingot_kernel kernel,

@@ -113,6 +113,7 @@ class Context {
     check(ingot_context_set_kernel(get(), name.c_str(), kernel, user));
   }
   void setStream(void* stream) { check(ingot_context_set_stream(get(), stream)); }
+  void wait() { check(ingot_context_wait(get())); }
   void setPoll(ingot_poll poll, void* user = nullptr) { ingot_context_set_poll(get(), poll, user); }
   void reset() { ingot_context_reset(get()); }
   void seed(uint64_t seed) { ingot_context_seed(get(), seed); }
@@ -136,6 +137,8 @@ class Context {
   void bindInput(size_t index, const ingot_tensor& input, const int64_t* strides) {
     check(ingot_bind_input_strided(get(), index, &input, strides));
   }
+  /// `input` is a DLTensor.
+  void bindInputDlpack(size_t index, const void* input) { check(ingot_bind_input_dlpack(get(), index, input)); }
   void bindOutput(size_t index, std::span<std::byte> memory) {
     check(ingot_bind_output(get(), index, memory.data(), memory.size()));
   }

@@ -20,6 +20,7 @@ _BUILDERS: dict[str, Callable[[Size], Model]] = {
     "vit": transformer.vit,
     "whisper": transformer.whisper,
     "smollm2": decode.smollm2,
+    "llama_1b": decode.llama_1b,
     "mlp": dense.mlp,
     "mlp_dynamic": dense.mlp_dynamic,
     "matmul": dense.matmul,

@@ -6,7 +6,7 @@ import torch
 import transformers
 from torch import nn
 
-from .model import Model, Size
+from .model import SEEDED, Model, Size
 from .transformer import load
 
 CACHE_LENGTH = 256
@@ -58,7 +58,7 @@ class DecodeStep(nn.Module):
         )
 
     def forward(self, input_ids: torch.Tensor, position: torch.Tensor) -> torch.Tensor:
-        visible = torch.arange(CACHE_LENGTH) <= position[:, None]
+        visible = torch.arange(CACHE_LENGTH, device=position.device) <= position[:, None]
         # By position, because the cache parameter's name differs between versions of transformers.
         output = self.model(
             input_ids, visible[None, None], position[None], _CacheWriter(self.caches, position)
@@ -67,27 +67,45 @@ class DecodeStep(nn.Module):
         return logits
 
 
+_NARROW = {
+    "hidden_size": 96,
+    "intermediate_size": 160,
+    "num_attention_heads": 6,
+    "num_key_value_heads": 2,
+    "num_hidden_layers": 2,
+    "vocab_size": 211,
+    "tie_word_embeddings": True,
+}
+
+
 def smollm2(size: Size) -> Model:
-    full = {
+    full = _NARROW | {
         "hidden_size": 576,
         "intermediate_size": 1536,
         "num_attention_heads": 9,
         "num_key_value_heads": 3,
         "num_hidden_layers": 30,
         "vocab_size": 49152,
-        "tie_word_embeddings": True,
     }
-    narrow = full | {
-        "hidden_size": 96,
-        "intermediate_size": 160,
-        "num_attention_heads": 6,
-        "num_key_value_heads": 2,
-        "num_hidden_layers": 2,
-        "vocab_size": 211,
+    repository = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    return _after_prefix(*load(transformers.LlamaForCausalLM, repository, size, narrow=_NARROW, full=full))
+
+
+def llama_1b(size: Size) -> Model:
+    """Llama 3.2 1B's sizes, with seeded weights."""
+    full = _NARROW | {
+        "hidden_size": 2048,
+        "intermediate_size": 8192,
+        "num_attention_heads": 32,
+        "num_key_value_heads": 8,
+        "num_hidden_layers": 16,
+        "vocab_size": 128256,
     }
-    model, weights = load(
-        transformers.LlamaForCausalLM, "HuggingFaceTB/SmolLM2-135M-Instruct", size, narrow=narrow, full=full
-    )
+    config = transformers.LlamaConfig(**full if size == "full" else _NARROW)
+    return _after_prefix(transformers.LlamaForCausalLM(config).eval(), SEEDED)
+
+
+def _after_prefix(model: Any, weights: str) -> Model:
     step = DecodeStep(model)
     tokens = torch.randint(model.config.vocab_size, (1, _PREFIX_LENGTH + 1))
     step(tokens[:, :-1], torch.arange(_PREFIX_LENGTH))

@@ -9,6 +9,7 @@ from ._generate.pretrained import Pretrained, from_pretrained
 from ._native import Error
 from ._native import version as _version
 from ._serve.conversion import automatic_conversion
+from ._serve.gpu import GpuArray
 from ._serve.model import EntryPoint, Model, load
 from ._serve.ports import Port
 
@@ -16,6 +17,7 @@ __version__: str = _version
 __all__ = [
     "EntryPoint",
     "Error",
+    "GpuArray",
     "Graph",
     "Model",
     "Operator",

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from ._capture.keywords import may_take, refusing_ambiguous_keywords
 from ._fx.graph import Graph, Notes
+from ._fx.placement import architecture_of, gpu_of, loading_on
 from ._native import Error
 from ._serve.digests import digest_of_data
 from ._serve.extras import require, require_compiler
@@ -89,18 +90,23 @@ def compile(
     With `compile_cache=False` the on-disk cache is neither read nor written. `precision`, `quantize`, `tune`,
     `external_weights` and `cpus` are the command's flags of those names. `calibrate` gives calls of the first
     entry point, each a tuple of arguments or a dict of keywords. `gpus`, such as `["sm_90"]`, compiles for
-    CUDA and loads the result on the GPU; `tf32` is then `--tf32`. The artifact keeps `metadata`.
+    CUDA and loads the result on the GPU; `tf32` is then `--tf32`. A model that is on a GPU is compiled for
+    that one, unless `cpus` is given. The artifact keeps `metadata`.
     """
-    given = locals()
+    given = dict(locals())
     require_compiler()
     from ._compiler import Options
     from ._fx.compiling import build
 
     check_threads(threads)
+    gpu = None if cpus else gpu_of([model, args, kwargs])
+    if gpu is not None and not gpus:
+        given["gpus"] = architecture_of(gpu)
     options = Options(**{name: given[name] for name in Options.names})
     models = model if isinstance(model, Mapping) else {"forward": model}
     graphs = {name: _capture(each, args, kwargs, dynamic_shapes) for name, each in models.items()}
-    return build(graphs, options, threads)
+    with loading_on(gpu):
+        return build(graphs, options, threads)
 
 
 @refusing_ambiguous_keywords

@@ -44,6 +44,17 @@ class Program:
     def with_weights(self, weights: list[tuple[str, NDArray[Any] | None, str]], /) -> Program:
         """Each weight has its name, its dense array if Ingot can compute with it, and its dtype."""
 
+class GpuMemory:
+    """A block on the GPU that a program is loaded on."""
+
+    def __init__(self, program: Program, size: int, /) -> None: ...
+    @property
+    def address(self) -> int: ...
+    @property
+    def ordinal(self) -> int: ...
+    def copy(self, host: NDArray[Any], /, uploads: bool) -> None: ...
+    def to_dlpack(self, shape: tuple[int, ...], code: int, bits: int, /) -> Any: ...
+
 class Runner:
     """One entry point of a loaded artifact. A subclass supplies `_call` and `_nest`."""
 
@@ -93,3 +104,21 @@ class Runner:
 
     def _run(self, inputs: tuple[Any, ...], as_torch: bool, /) -> tuple[Any, ...] | None:
         """Returns the outputs, or None without running unless every input can be used where it lies."""
+
+    def _run_on_gpu(
+        self,
+        inputs: tuple[Any, ...],
+        stream: int,
+        allocate: Callable[[tuple[int, ...], str], tuple[Any, int]] | None,
+        waits: bool,
+        /,
+    ) -> tuple[Any, ...] | None:
+        """Takes DLPack capsules and arrays. `allocate` gives an output and its address.
+
+        Without it, and where their sizes depend on data, outputs are arrays on the host.
+        """
+
+    @property
+    def _is_on_gpu(self) -> bool: ...
+    def synchronize(self) -> None:
+        """Waits for the calls that are still on the GPU, and raises the error of one that failed."""

@@ -21,14 +21,6 @@ nb::object checked(PyObject* result) {
 
 nb::object intern(const char* name) { return checked(PyUnicode_InternFromString(name)); }
 
-nb::object shapeOf(const ingot_tensor& tensor) {
-  nb::object shape = checked(PyTuple_New(static_cast<Py_ssize_t>(tensor.rank)));
-  for (size_t i = 0; i < tensor.rank; ++i) {
-    PyTuple_SetItem(shape.ptr(), i, checked(PyLong_FromLongLong(tensor.sizes[i])).release().ptr());
-  }
-  return shape;
-}
-
 bool isAligned(const View& view) {
   return reinterpret_cast<uintptr_t>(view.data) % ingot_dtype_size(view.dtype) == 0;
 }
@@ -56,6 +48,14 @@ std::optional<ingot_dtype> dtypeOfFormat(std::string_view format, ingot_dtype wa
 }
 
 }  // namespace
+
+nb::object shapeOf(const ingot_tensor& tensor) {
+  nb::object shape = checked(PyTuple_New(static_cast<Py_ssize_t>(tensor.rank)));
+  for (size_t i = 0; i < tensor.rank; ++i) {
+    PyTuple_SetItem(shape.ptr(), i, checked(PyLong_FromLongLong(tensor.sizes[i])).release().ptr());
+  }
+  return shape;
+}
 
 NumPy::NumPy() {
   const nb::module_ numpy = nb::module_::import_("numpy");

@@ -31,6 +31,8 @@ struct NewArray {
   std::span<std::byte> bytes;
 };
 
+nb::object shapeOf(const ingot_tensor& tensor);
+
 /// NumPy has no bfloat16, so its bits travel as uint16.
 class NumPy {
  public:

@@ -3,6 +3,8 @@
 #include <nanobind/nanobind.h>
 #include <pthread.h>
 
+#include <deque>
+
 #include "tools/python/native/signals.h"
 
 namespace ingot::python {
@@ -21,7 +23,7 @@ int runSignalHandlers(void* /*user*/) {
 
 }  // namespace
 
-Contexts::Contexts(runtime::Program program, int threads) : program_(std::move(program)), threads_(threads) {
+Contexts::Contexts(runtime::Program program, int threads) : program_(std::move(program)), threads_(threads), isOnGpu_(std::string_view(program_.info().device) == "cuda") {
   std::unique_ptr<runtime::Context> first = create();
   idle_.push_back(std::move(first));
 }
@@ -41,9 +43,20 @@ void Contexts::reset() {
   for (const std::unique_ptr<runtime::Context>& other : idle_) other->reset();
 }
 
+void Contexts::wait() {
+  std::deque<Lease> leases;
+  do {
+    leases.emplace_back(*this);
+  } while (!idle_.empty());
+  const nanobind::gil_scoped_release release;
+  for (const Lease& context : leases) context->wait();
+}
+
 /// After a burst of concurrent calls, the contexts at the bottom would hold their memory for ever.
 void Contexts::dropUnneeded() {
   constexpr size_t kLeasesBetweenDrops = 256;
+  // One on a GPU may hold a failure to report, or the memory of a graph that the application captured.
+  if (isOnGpu_) return;
   fewestIdle_ = std::min(fewestIdle_, idle_.size());
   if (++leases_ < kLeasesBetweenDrops) return;
   idle_.erase(idle_.begin(), idle_.begin() + static_cast<ptrdiff_t>(fewestIdle_));

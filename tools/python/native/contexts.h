@@ -32,7 +32,9 @@ class Contexts {
   Contexts(runtime::Program program, int threads);
 
   const runtime::Program& program() const { return program_; }
+  bool isOnGpu() const { return isOnGpu_; }
   void reset();
+  void wait();
 
  private:
   std::unique_ptr<runtime::Context> create();
@@ -40,6 +42,7 @@ class Contexts {
 
   runtime::Program program_;
   int threads_;
+  bool isOnGpu_;
   std::mutex stateMutex_;
   /// The thread whose turn it is.
   std::thread::id holder_;

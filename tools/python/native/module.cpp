@@ -23,6 +23,7 @@
 #include "tools/python/native/artifact_bytes.h"
 #include "tools/python/native/contexts.h"
 #include "tools/python/native/errors.h"
+#include "tools/python/native/gpu_array.h"
 #include "tools/python/native/kernels.h"
 
 namespace ingot::python {
@@ -182,16 +183,52 @@ class Runner {
   nb::object run(const nb::tuple& inputs, bool asTorch) {
     if (inputs.size() != entry_.input_count) return nb::none();
     const Contexts::Lease context(*contexts_);
-    if (contexts_->program().entries().size() > 1) context->select(entry_.name);
+    prepare(*context, 0);
     if (!bindInputs(*context, inputs, asTorch)) return nb::none();
-    nb::object outputs = bindOutputs(*context, asTorch ? torch() : nullptr);
+    const Torch* library = asTorch ? torch() : nullptr;
+    nb::object outputs = bindOutputs(*context, [&](const ingot_tensor& like) {
+      return library != nullptr ? library->allocate(like) : numpy_.allocate(like);
+    });
     for (size_t i = 0; asTorch && i < entry_.input_count; ++i) {
       if (entry_.inputs[i]->written != 0 && !numpy_.owns(inputs[i])) torch()->markWritten(inputs[i]);
     }
     runWithKernels(*context, numpy_);
-    takeLateOutputs(*context, asTorch ? torch() : nullptr, outputs);
+    takeLateOutputs(*context, library, outputs);
     return outputs;
   }
+
+  nb::object runOnGpu(const nb::tuple& inputs, uintptr_t stream, nb::handle allocate, bool waits) {
+    const Contexts::Lease context(*contexts_);
+    prepare(*context, stream);
+    View view;
+    for (size_t i = 0; i < entry_.input_count; ++i) {
+      if (!numpy_.owns(inputs[i])) {
+        const void* tensor = PyCapsule_GetPointer(inputs[i].ptr(), "dltensor");
+        if (tensor == nullptr) nb::raise_python_error();
+        context->bindInputDlpack(i, tensor);
+      } else if (NumPy::view(inputs[i], *entry_.inputs[i], view)) {
+        context->bindInput(i, view.tensor());
+      } else {
+        return nb::none();
+      }
+    }
+    nb::object outputs = bindOutputs(*context, [&](const ingot_tensor& like) -> NewArray {
+      if (allocate.is_none()) return numpy_.allocate(like);
+      const nb::object made = allocate(shapeOf(like), ingot_dtype_name(like.dtype));
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): libraries give addresses as integers.
+      return {made[0], {reinterpret_cast<std::byte*>(nb::cast<uintptr_t>(made[1])), runtime::byteSize(like)}};
+    });
+    runWithKernels(*context, numpy_);
+    if (waits) {
+      const nb::gil_scoped_release release;
+      context->wait();
+    }
+    takeLateOutputs(*context, nullptr, outputs);
+    return outputs;
+  }
+
+  bool isOnGpu() const { return contexts_->isOnGpu(); }
+  void synchronize() { contexts_->wait(); }
 
   const runtime::Program& program() const { return contexts_->program(); }
 
@@ -233,6 +270,12 @@ class Runner {
   int threads() { return Contexts::Lease(*contexts_)->threads(); }
 
  private:
+  void prepare(runtime::Context& context, uintptr_t stream) const {
+    if (contexts_->program().entries().size() > 1) context.select(entry_.name);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): libraries give streams as integers.
+    if (isOnGpu()) context.setStream(reinterpret_cast<void*>(stream));
+  }
+
   /// Null until the application has imported PyTorch.
   const Torch* torch() {
     if (!torch_) {
@@ -260,13 +303,13 @@ class Runner {
     return true;
   }
 
-  nb::object bindOutputs(runtime::Context& context, const Torch* torch) const {
+  template <typename Allocate>
+  nb::object bindOutputs(runtime::Context& context, Allocate allocate) const {
     nb::object outputs = nb::steal(PyTuple_New(static_cast<Py_ssize_t>(entry_.output_count)));
     if (!outputs.is_valid()) nb::raise_python_error();
     for (size_t i = 0; i < entry_.output_count; ++i) {
       if (entry_.outputs[i]->depends_on_data != 0) continue;
-      const ingot_tensor like = context.output(i);
-      NewArray array = torch != nullptr ? torch->allocate(like) : numpy_.allocate(like);
+      NewArray array = allocate(context.output(i));
       context.bindOutput(i, array.bytes);
       PyTuple_SetItem(outputs.ptr(), i, array.object.release().ptr());
     }
@@ -315,6 +358,7 @@ void define(nb::module_& module) {
       .def("notes", notesOf)
       .def("recover_weights", recoverWeights)
       .def("with_weights", withWeights);
+  defineGpuArray(module);
   nb::class_<Runner>(module, "Runner")
       .def(nb::init<const runtime::Program&, int>())
       .def(nb::init<const Runner&, size_t>())
@@ -326,6 +370,10 @@ void define(nb::module_& module) {
            "Restarts the model's random numbers from a seed, as every later reset does too.")
       .def("_allow_shortcuts", &Runner::allowShortcuts)
       .def("_run", &Runner::run)
+      .def("_run_on_gpu", &Runner::runOnGpu, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def_prop_ro("_is_on_gpu", &Runner::isOnGpu)
+      .def("synchronize", &Runner::synchronize,
+           "Waits for the calls that are still on the GPU, and raises the error of one that failed.")
       .def_prop_ro("_program", &Runner::program, nb::rv_policy::copy)
       .def("_take_state_of", &Runner::takeStateOf)
       .def("_to_artifact", &Runner::toArtifact)

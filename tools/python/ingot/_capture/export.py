@@ -35,7 +35,7 @@ _WEIGHT_KINDS = {
 
 def _unusual_settings() -> str:
     """Names what makes PyTorch choose other dtypes than a graph's operators imply, and the way forward."""
-    if torch.is_autocast_enabled("cpu"):
+    if any(map(torch.is_autocast_enabled, ("cpu", "cuda"))):
         return "torch.autocast, which a graph does not record; capture outside it, and cast the model instead"
     if (dtype := torch.get_default_dtype()) != torch.float32:
         return f"the default dtype {dtype}; if a dtype above is at fault, state it in the model"

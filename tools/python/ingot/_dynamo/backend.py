@@ -18,6 +18,7 @@ from .. import _compiler
 from .._fx.compiling import options_for_running
 from .._fx.decompositions import decompositions
 from .._fx.memory import overlapping
+from .._fx.placement import architecture_of
 from .._native import Error
 from .packing import Packer
 from .partition import Partition
@@ -36,8 +37,16 @@ def backend(
 ) -> Callable[..., Any]:
     if settings:
         raise Error(f'the backend "ingot" takes no {" or ".join(settings)}')
+    options = dict(options or {})
+    if (gpu := _first_gpu(module.graph.nodes, "example_value")) is not None:
+        if options.get("quantize"):
+            raise Error(
+                "on a GPU, torch.compile reads the weights where they lie, so it cannot quantize them; "
+                "use ingot.compile"
+            )
+        options.setdefault("gpus", architecture_of(gpu))
     # Now, because a segment that fails to compile only falls back on PyTorch.
-    if options_for_running(options := dict(options or {})).calls is not None:
+    if options_for_running(options).calls is not None:
         raise Error(
             "calibrate needs the whole model's inputs, but torch.compile hands over parts of it; "
             "use ingot.compile, or leave calibrate out to find scales at run time"
@@ -55,6 +64,9 @@ def backend(
         return module.forward
     # Not buffers, which calls often change.
     parameters = {i for i, example in enumerate(example_inputs) if isinstance(example, torch.nn.Parameter)}
+    if gpu is not None:
+        # Its kernels take any layout, and to see whether a copy is stale the host would have to wait.
+        parameters.clear()
     compiled: Callable[..., Any] = aot_autograd(
         inference_compiler=functools.partial(_compile, parameters, options),
         # Weights that are being trained change in every step, so none is packed.
@@ -67,6 +79,11 @@ def backend(
 
 # `torch.compiler.reset` calls this.
 vars(backend)["reset"] = _warned.clear
+
+
+def _first_gpu(nodes: Iterable[Node], key: str) -> torch.device | None:
+    values = (node.meta.get(key) for node in nodes)
+    return next((each.device for each in values if isinstance(each, torch.Tensor) and each.is_cuda), None)
 
 
 def _warn(message: str, nodes: Iterable[Node]) -> None:
@@ -131,8 +148,9 @@ def _compile(parameters: Collection[int], options: dict[str, Any], module: Graph
     environment = context.fake_mode.shape_env
     # Looking at sizes must not make Dynamo compile again for others.
     with environment.suppress_guards() if environment else contextlib.nullcontext():
-        partition = Partition(module.graph)
-        graph = partition.rewrite(functools.partial(_make_runner, weights, options))
+        gpu = _first_gpu(module.graph.nodes, "val")
+        partition = Partition(module.graph, gpu or torch.device("cpu"))
+        graph = partition.rewrite(functools.partial(_make_runner, weights, options, gpu))
     if lacking := [node for node in partition.lacking if not _is_collective(node)]:
         names = ", ".join(sorted({str(node.target) for node in lacking}))
         message = f"Ingot lacks these operators, or these uses of them, so they run in PyTorch: {names}"
@@ -140,15 +158,15 @@ def _compile(parameters: Collection[int], options: dict[str, Any], module: Graph
     return make_boxed_func(GraphModule(module, graph).forward)
 
 
-def _make_runner(weights: Collection[Node], options: dict[str, Any], segment: Segment) -> Callable[..., Any]:
+def _make_runner(weights: Collection[Node], options: dict[str, Any], gpu: torch.device | None, segment: Segment) -> Callable[..., Any]:
     packed = [index for index, node in enumerate(segment.inputs) if node in weights and is_tensor(node)]
-    packer = Packer(segment, packed, options)
+    packer = Packer(segment, packed, options, gpu)
     sizes = [index for index, node in enumerate(segment.inputs) if not is_tensor(node)]
 
     def run_segment(*args: Any) -> Any:
         values = list(args)
         for index in sizes:
-            values[index] = torch.empty((values[index], 0), dtype=torch.uint8, device="cpu")
+            values[index] = torch.empty((values[index], 0), dtype=torch.uint8, device=gpu or "cpu")
         return packer.run(values)
 
     return run_segment

@@ -14,6 +14,7 @@ from .. import _compiler
 from .._fx.compiling import build
 from .._fx.graph import Graph
 from .._fx.memory import span
+from .._fx.placement import loading_on
 from .._native import Error
 from .._serve.model import MOST_THREADS, Model
 from .segment import Segment
@@ -47,8 +48,8 @@ class Packer:
     processes and collectives all write without PyTorch counting it.
     """
 
-    def __init__(self, segment: Segment, weights: Sequence[int], options: dict[str, Any]) -> None:
-        self._segment, self._options = segment, options
+    def __init__(self, segment: Segment, weights: Sequence[int], options: dict[str, Any], gpu: Any) -> None:
+        self._segment, self._options, self._gpu = segment, options, gpu
         self._weights = list(weights)
         self._models: dict[tuple[tuple[int, int], ...], _Packed] = {}
         self._wasted: Counter[int] = Counter()
@@ -61,7 +62,9 @@ class Packer:
         if packed is None:
             assert self._substitute
             return [result.contiguous() for result in self._substitute(*values)]
-        return packed.model._run_flat(tuple([values[index] for index in packed.ordinary]), as_torch=True)
+        results = packed.model._run_flat(tuple([values[index] for index in packed.ordinary]), as_torch=True)
+        # A segment that only makes tensors has no input to say where they belong.
+        return results if self._gpu is None else [each if each.is_cuda else each.to(self._gpu) for each in results]
 
     def _find(self, values: Sequence[torch.Tensor]) -> _Packed | None:
         weights = self._weights
@@ -86,7 +89,8 @@ class Packer:
         # An entry in the cache would put the user's weights on disk.
         options = _compiler.Options(**self._options | ({"compile_cache": False} if weights else {}))
         try:
-            model = build({"forward": Graph(self._segment.program(weights).read)}, options, self._threads)
+            with loading_on(self._gpu):
+                model = build({"forward": Graph(self._segment.program(weights).read)}, options, self._threads)
         except Error as error:
             warnings.warn(
                 f"part of the graph runs in PyTorch, because Ingot refused it: {error}", stacklevel=1

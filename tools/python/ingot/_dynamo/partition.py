@@ -44,7 +44,7 @@ def _is_random(node: Node, target: Any) -> bool:
     return torch.Tag.nondeterministic_seeded in target.tags
 
 
-def _is_candidate(node: Node) -> bool:
+def _is_candidate(node: Node, device: torch.device) -> bool:
     target: Any = node.target
     if not isinstance(target, torch._ops.OpOverload) or target._schema.is_mutable:
         return False
@@ -55,7 +55,11 @@ def _is_candidate(node: Node) -> bool:
         return False
     values = [*results, *map(value, node.all_input_nodes)]
     tensors = [each for each in values if isinstance(each, torch.Tensor)]
-    return all(tensor.is_cpu and tensor.layout == torch.strided for tensor in tensors)
+    return all(tensor.layout == torch.strided for tensor in tensors) and all(
+        # PyTorch lets a number on the host meet tensors on a GPU, but its results stay where they are.
+        tensor.device == device or (tensor.is_cpu and tensor.ndim == 0 and not any(tensor is each for each in results))
+        for tensor in tensors
+    )
 
 
 @dataclass
@@ -73,7 +77,9 @@ class Partition:
     As a result, outputs alias as they do in eager PyTorch, and a transposed weight is still packed.
     """
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, device: torch.device) -> None:
+        """Calls on other devices stay in PyTorch."""
+        self._device = device
         self.lacking: list[Node] = []
         """The calls that are left to PyTorch, other than those that draw its random numbers."""
         self._steps: list[Node | _Stretch] = []
@@ -125,7 +131,7 @@ class Partition:
 
     def _is_supported(self, node: Node) -> bool:
         """Asks the compiler, because it may know an operator but refuse these arguments or results."""
-        if not _is_candidate(node):
+        if not _is_candidate(node, self._device):
             return False
         items = [user for user in node.users if user.target is operator.getitem and user.users]
         key = repr(

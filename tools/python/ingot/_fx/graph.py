@@ -45,7 +45,7 @@ class Graph:
         self._settings = settings
         # Whether the weights are the module's own tensors, and not copies from a file.
         self._is_live = is_live
-        # The weights whose values the compiler is not given, such as sparse ones or those on a GPU.
+        # The weights whose values the compiler is not given, such as sparse ones.
         self._unreadable = tuple(unreadable)
         self._notes = notes or Notes()
 

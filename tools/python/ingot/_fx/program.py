@@ -113,8 +113,8 @@ def _why_unreadable(tensor: torch.Tensor) -> str | None:
         return f"it is a {type(tensor).__name__}; give the model to ingot.compile, which unwraps subclasses"
     if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         return f"it is a {type(tensor).__name__}, which is neither plain nor a traceable wrapper"
-    if not tensor.is_cpu:
-        return f"it is on the {tensor.device} device; move the model to the cpu"
+    if not tensor.is_cpu and not tensor.is_cuda:
+        return f"it is on the {tensor.device} device; move the model to the cpu or a CUDA GPU"
     return None if tensor.layout == torch.strided else "it is sparse, but must be dense"
 
 
@@ -129,7 +129,9 @@ def lend(tensor: torch.Tensor, storages: dict[int, _compiler.Storage]) -> _compi
     tensor = tensor.resolve_conj().resolve_neg()
     storage = tensor.untyped_storage()
     if storage._cdata not in storages:
-        storages[storage._cdata] = _compiler.Storage(storage.data_ptr(), storage.nbytes(), storage)
+        held = storage.cpu() if tensor.is_cuda else storage
+        # The original stays too, so that no other storage takes its place among the keys.
+        storages[storage._cdata] = _compiler.Storage(held.data_ptr(), held.nbytes(), (held, storage))
     dtype = str(tensor.dtype).removeprefix("torch.")
     return storages[storage._cdata].view(dtype, tensor.shape, tensor.stride(), int(tensor.storage_offset()))
 

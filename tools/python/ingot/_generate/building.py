@@ -18,9 +18,10 @@ from .._fx.program import lend
 from .._native import Error, digest_fields
 from .._serve.digests import digest_of_data
 from .._serve.model import Model
-from .checkpoints import load_module, tokenizer_files
+from .checkpoints import copy_module, load_module, tokenizer_files
 from .description import END_TOKENS_KEY, KEY, Description
 from .runner import Runner
+from .session import FIRST_CACHE_INPUT
 from .settings import Settings
 from .tracing import encoder_inputs, trace
 
@@ -85,7 +86,7 @@ def _own_samples(runner: Runner) -> list[list[_compiler.Tensor]]:
     settings = Settings(max_length=length, do_sample=True, top_k=0, suppress_tokens=ends)
     runs = torch.from_numpy(runner.generate({"input_ids": first}, settings, 0, None, is_asked=True))
     places = torch.arange(length)
-    cache = [torch.zeros(1, int(port.shape[1]), length + 1, int(port.shape[3])) for port in read.inputs[4:]]
+    cache = [torch.zeros(1, int(port.shape[1]), length + 1, int(port.shape[3])) for port in read.inputs[FIRST_CACHE_INPUT:]]
     samples: Any = [
         [lend(each, {}) for each in (run[None], places[None], torch.ones_like(run[None]), places, *cache)]
         for run in runs
@@ -110,22 +111,28 @@ def _compile(
 
 
 def build_pretrained(
-    name: str, context: int | None, threads: int | None, hub: Mapping[str, Any], **given: Any
+    source: Any, context: int | None, threads: int | None, hub: Mapping[str, Any], **given: Any
 ) -> Model:
+    """`source` is a name, a folder or a loaded model."""
+    is_named = isinstance(source, str)
+    if not is_named and not isinstance(source, transformers.PreTrainedModel):
+        raise Error(f"the model is a {type(source).__name__}, but must be a name, a path or a model of transformers")
+    name = source if is_named else source.name_or_path or type(source).__name__
+
     def say(stage: str) -> None:
         if transformers.utils.logging.is_progress_bar_enabled():
             print(f"{name}: {stage}", file=sys.stderr, flush=True)
 
     options = _compiler.Options(**given)
     options.releases_weights = True
-    module = load_module(name, hub)
+    module = load_module(name, hub) if is_named else copy_module(source)
     try:
         description = _describe(module, context)
         ends = Settings.resolve(description, {})[0].eos_token_id
         own = {KEY: description.dumps(), END_TOKENS_KEY: " ".join(map(str, ends))}
-        options.metadata = options.metadata | tokenizer_files(name, hub) | own
-        # Remote code can change while its version does not.
-        if type(module).__module__.startswith("transformers.models."):
+        options.metadata = options.metadata | (tokenizer_files(name, hub) if is_named or source.name_or_path else {}) | own
+        # Remote code can change while its version does not, and a loaded model may have been changed.
+        if is_named and type(module).__module__.startswith("transformers.models."):
             options.source_key = _source_key(module)
         if (artifact := _compiler.find_artifact(options)) is not None:
             return Model(artifact, threads, {})

@@ -1,5 +1,6 @@
 """Loads a checkpoint as a module that computes in f32 but keeps its weights as they are stored."""
 
+import copy
 import json
 import tempfile
 from collections.abc import Mapping
@@ -63,6 +64,17 @@ def load_module(name: str, hub: Mapping[str, Any]) -> Any:
     except (OSError, ValueError, RuntimeError, ImportError) as error:
         raise Error(f"{name}: transformers could not load the model: {error}") from error
     module.eval().requires_grad_(False)
+    _compute_in_f32(module)
+    return module
+
+
+def copy_module(given: Any) -> Any:
+    """Returns a model like `load_module`'s, and leaves the given one as it is. Weights on the host are shared."""
+    copies: dict[int, Any] = {
+        id(weight): nn.Parameter(weight.detach().cpu(), requires_grad=False) for weight in given.parameters()
+    }
+    copies |= {id(buffer): buffer.to("cpu", copy=True) for buffer in given.buffers()}
+    module = copy.deepcopy(given, copies).eval()
     _compute_in_f32(module)
     return module
 

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from .._fx.placement import architecture_of, gpu_of, loading_on
 from .._native import Error
 from .._serve.arrays import is_tensor
 from .._serve.extras import require, require_compiler
@@ -21,8 +22,15 @@ from .runner import Runner
 from .settings import Settings
 
 
-def _as_tensor(value: Any) -> Any:
-    return sys.modules["torch"].from_numpy(np.array(value)) if isinstance(value, np.ndarray) else value
+def _as_tensor(value: Any, device: Any = "cpu") -> Any:
+    if not isinstance(value, np.ndarray):
+        return value
+    return sys.modules["torch"].from_numpy(np.array(value)).to(device)
+
+
+def _device_of(given: Mapping[str, Any]) -> Any:
+    """Results go where the first tensor is. None if there is no tensor."""
+    return next((value.device for value in given.values() if is_tensor(value)), None)
 
 
 class Pretrained:
@@ -97,9 +105,9 @@ class Pretrained:
     def __call__(self, inputs: Any = None, /, attention_mask: Any = None, **kwargs: Any) -> Record:
         """The model's forward pass. A generating model gives `logits`, and any other all its results."""
         given = self._named(inputs, kwargs | {"attention_mask": attention_mask})
-        is_torch = any(map(is_tensor, given.values()))
+        device = _device_of(given)
         results = Record(logits=self._runner.logits(given)) if self.context else self._runner.encode(given)
-        return Record({name: _as_tensor(value) for name, value in results.items()}) if is_torch else results
+        return Record({name: _as_tensor(value, device) for name, value in results.items()}) if device else results
 
     def generate(
         self, inputs: Any = None, *, seed: int | None = None, streamer: Any = None, **kwargs: Any
@@ -112,17 +120,17 @@ class Pretrained:
         if not self.context:
             raise Error(f"a {description.architecture} does not generate; call the model instead")
         given = self._named(inputs, kwargs)
-        is_torch = any(map(is_tensor, given.values()))
+        device = _device_of(given)
         names = [*description.inputs, "decoder_input_ids"] if description.inputs else ["input_ids"]
         tensors = {name: given.pop(name) for name in {*names, "attention_mask"} if name in given}
         settings, others = Settings.resolve(description, given)
         if others or description.has_own_generate:
             job = others[0] if others else f"the own generate of {description.architecture}"
-            return self._generate_in_transformers(job, tensors, given, seed, streamer, is_torch)
+            return self._generate_in_transformers(job, tensors, given, seed, streamer, device)
         put = (
             None
             if streamer is None
-            else lambda ids: streamer.put(_as_tensor(ids) if is_torch else ids.copy())
+            else lambda ids: streamer.put(_as_tensor(ids) if device else ids.copy())
         )
         is_asked = any(given.get(name) is not None for name in ("max_new_tokens", "max_length"))
         try:
@@ -131,7 +139,7 @@ class Pretrained:
             # A reader in another thread would otherwise wait for ever.
             if streamer is not None:
                 streamer.end()
-        return _as_tensor(ids) if is_torch else ids
+        return _as_tensor(ids, device) if device else ids
 
     def _generate_in_transformers(
         self,
@@ -140,22 +148,24 @@ class Pretrained:
         given: dict[str, Any],
         seed: int | None,
         streamer: Any,
-        is_torch: bool,
+        device: Any,
     ) -> Any:
         require("generate", job, "torch", "transformers")
         import torch
 
-        given |= {name: torch.as_tensor(value) for name, value in tensors.items() if value is not None}
+        given |= {name: torch.as_tensor(value).cpu() for name, value in tensors.items() if value is not None}
         given |= {} if streamer is None else {"streamer": streamer}
         with contextlib.nullcontext() if seed is None else torch.random.fork_rng(devices=[]):
             if seed is not None:
                 torch.default_generator.manual_seed(seed)
             result = self._module.generate(**given)
-        return result.numpy() if is_tensor(result) and not is_torch else result
+        if not is_tensor(result):
+            return result
+        return result.to(device) if device else result.numpy()
 
 
 def from_pretrained(
-    name: str | os.PathLike[str],
+    name: Any,
     /,
     quantize: Literal["int8", "int4"] | None = None,
     precision: Literal["f32", "bf16"] | None = None,
@@ -164,6 +174,8 @@ def from_pretrained(
     threads: int | None = None,
     compile_cache: bool = True,
     cpus: Sequence[str] = (),
+    gpus: Sequence[str] = (),
+    tf32: bool = False,
     metadata: Mapping[str, str] | None = None,
     trust_remote_code: bool = False,
     revision: str = "main",
@@ -174,13 +186,15 @@ def from_pretrained(
 ) -> Pretrained:
     """Compiles a model of the transformers library, from the hub or a folder, or loads a saved artifact.
 
+    It also takes a model that is loaded already, and compiles that for the GPU if it is on one.
     `context` limits the tokens of a prompt and what follows it; the default is all of the model's positions.
     The options up to `metadata` are those of `compile`, and the rest are transformers'.
     """
     check_threads(threads)
-    name = os.fspath(name)
-    options = {"quantize": quantize, "precision": precision, "cpus": cpus, "metadata": metadata}
-    if Path(name).is_file() or (name.endswith(".ingot") and not Path(name).is_dir()):
+    options = {"quantize": quantize, "precision": precision, "cpus": cpus, "gpus": gpus, "tf32": tf32}
+    options |= {"metadata": metadata}
+    name = os.fspath(name) if isinstance(name, os.PathLike) else name
+    if isinstance(name, str) and (Path(name).is_file() or (name.endswith(".ingot") and not Path(name).is_dir())):
         if fixed := [key for key, value in (options | {"context": context}).items() if value]:
             raise Error(f"{name}: an artifact is compiled already, so it takes no {fixed[0]}")
         return Pretrained(load(name, threads))
@@ -190,4 +204,8 @@ def from_pretrained(
 
     hub = {"revision": revision, "subfolder": subfolder, "token": token, "cache_dir": cache_dir}
     hub |= {"trust_remote_code": bool(trust_remote_code), "local_files_only": local_files_only}
-    return Pretrained(build_pretrained(name, context, threads, hub, compile_cache=compile_cache, **options))
+    gpu = None if cpus else gpu_of([name])
+    if gpu is not None and not gpus:
+        options["gpus"] = architecture_of(gpu)
+    with loading_on(gpu):
+        return Pretrained(build_pretrained(name, context, threads, hub, compile_cache=compile_cache, **options))

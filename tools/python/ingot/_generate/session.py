@@ -7,11 +7,13 @@ import numpy as np
 
 from .._native import Error
 from .._serve.conversion import Array
+from .._serve.gpu import GpuArray
 from .._serve.model import Model
+from .._serve.ports import Port
 
 # Enough rows for a matmul to run at full speed, and few enough for its activations to stay in cache.
 _CHUNK = 256
-_FIRST_CACHE_INPUT = 4
+FIRST_CACHE_INPUT = 4
 _FIRST = np.zeros(1, np.int64)
 
 
@@ -21,16 +23,20 @@ def encoded_source(model: Model, source: Array, mask: Array | None) -> list[Arra
     return [source, mask, *model.entries["cross"]._run_flat((source,))]
 
 
+def _on_host(array: Array | GpuArray) -> Array:
+    return array.to_numpy() if isinstance(array, GpuArray) else array
+
+
 class Session:
     def __init__(self, model: Model, context: int, rows: int, source: Sequence[Array] = ()) -> None:
-        self._entries, self._context = model.entries, context
-        self._source = tuple(source)
+        self._model, self._entries, self._context = model, model.entries, context
         ports = self._entries["read"].inputs
         self._shapes = [
             (int(port.shape[1]), int(port.shape[3]))
-            for port in ports[_FIRST_CACHE_INPUT : len(ports) - len(source)]
+            for port in ports[FIRST_CACHE_INPUT : len(ports) - len(source)]
         ]
-        self._cache: tuple[Array, ...] = ()
+        self._source = self._placed(source, ports[len(ports) - len(source) :])
+        self._cache: tuple[Any, ...] = ()
         self._held = np.zeros((3, rows, 0), np.int64)
         """The tokens, their positions and their mask."""
         self.length = 0
@@ -38,6 +44,13 @@ class Session:
     @property
     def rows(self) -> int:
         return int(self._held.shape[1])
+
+    def _placed(self, arrays: Sequence[Array], ports: Sequence[Port]) -> tuple[Any, ...]:
+        """What many calls take stays on the GPU, if the model is there."""
+        if not self._model._is_on_gpu:
+            return tuple(arrays)
+        pairs = zip(arrays, ports, strict=False)
+        return tuple(GpuArray._of(self._model._program, array, port.dtype) for array, port in pairs)
 
     def _reallocate(self, capacity: int, rows: Array | slice) -> None:
         held = self._held[:, rows, : self.length]
@@ -51,8 +64,8 @@ class Session:
             for piece, (heads, features) in zip(pieces, self._shapes, strict=True)
         )
         for new, old in zip(cache, self._cache, strict=False):
-            new[:, :, : self.length] = old[rows, :, : self.length]
-        self._held, self._cache = grown, cache
+            new[:, :, : self.length] = _on_host(old)[rows, :, : self.length]
+        self._held, self._cache = grown, self._placed(cache, self._entries["read"].inputs[FIRST_CACHE_INPUT:])
 
     def reserve(self, length: int) -> None:
         if length > self._context:
@@ -63,13 +76,14 @@ class Session:
 
     def select(self, rows: Array) -> None:
         """Keeps these rows, in this order, as beam search does."""
-        if len(rows) != self.rows:
+        if len(rows) != self.rows or self._model._is_on_gpu:
             self._reallocate(self._held.shape[2], rows)
         else:
             for each in self._cache:
                 each[:, :, : self.length] = each[rows, :, : self.length]
             self._held = self._held[:, rows]
-        self._source = tuple(each[rows] for each in self._source)
+        ports = self._entries["read"].inputs[FIRST_CACHE_INPUT + len(self._shapes) :]
+        self._source = self._placed([_on_host(each)[rows] for each in self._source], ports)
 
     def rewind_to_prefix(self, prompt: Array) -> None:
         """Forgets all but the start that it shares with `prompt`, and at least that one's last token."""
@@ -83,7 +97,7 @@ class Session:
         tokens, positions = np.ascontiguousarray(self._held[:2, :, self.length : end])
         mask = np.ascontiguousarray(self._held[2, :, :end])
         logits: Array = self._entries[name]._run_flat(
-            (tokens, positions, mask, wanted, *self._cache, *self._source)
+            (tokens, positions, mask, wanted, *self._cache, *self._source), to_host=True
         )[0]
         self.length = end
         return logits

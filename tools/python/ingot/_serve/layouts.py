@@ -8,6 +8,7 @@ import numpy as np
 from .._native import Error
 from .arrays import is_tensor
 from .dlpack import from_dlpack
+from .gpu import is_on_gpu
 
 
 def _dense_strides(shape: Sequence[int], order: Sequence[int]) -> list[int]:
@@ -19,8 +20,10 @@ def _dense_strides(shape: Sequence[int], order: Sequence[int]) -> list[int]:
 
 def check_layout(name: str, value: Any, layout: Mapping[str, Any]) -> None:
     """`layout` is from the input tree (docs/formats.md). Lists and the like have no strides to get wrong."""
-    value = from_dlpack(value, f"input '{name}'")
-    if isinstance(value, np.ndarray):
+    if is_on_gpu(value) and not is_tensor(value):
+        # The runtime takes such an array only if it is row-major.
+        strides, offset = _dense_strides(value.shape, range(len(value.shape))), 0
+    elif isinstance(value := from_dlpack(value, f"input '{name}'"), np.ndarray):
         strides, offset = [stride // value.itemsize for stride in value.strides], 0
     elif is_tensor(value) and str(value.layout) == "torch.strided" and not value.is_nested:
         strides, offset = list(value.stride()), value.storage_offset()

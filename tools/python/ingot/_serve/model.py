@@ -15,6 +15,7 @@ from .arguments import Signature
 from .arrays import holds_tensor, refuse_torch_function, staged, widen_bf16
 from .conversion import Array
 from .engines import ray_cpu_share, teach_pydra
+from .gpu import is_on_gpu, run_on_gpu
 from .ports import Port
 from .results import make_builder, tree_from_names
 from .subclasses import Wrappers
@@ -64,12 +65,14 @@ class EntryPoint(Runner):
         """The general form of `__call__`, which falls back on it."""
         return self._nest(self._run_flat(self._signature.flatten(args, kwargs)))
 
-    def _run_flat(self, values: tuple[Any, ...], *, as_torch: bool = False) -> tuple[Any, ...]:
+    def _run_flat(self, values: tuple[Any, ...], *, as_torch: bool = False, to_host: bool = False) -> tuple[Any, ...]:
         outputs = self._run(values, as_torch)
         if outputs is None:
             # Under `torch.compile`, Dynamo has applied the subclass's rules already.
             for value, port in () if as_torch else zip(values, self.inputs, strict=True):
                 refuse_torch_function(value, f"input '{port.name}'")
+            if self._is_on_gpu and any(map(is_on_gpu, values)):
+                return run_on_gpu(self, values, self.inputs, self.outputs, to_host=to_host)
             with staged(values, self.inputs) as arrays:
                 outputs = self._run(arrays, as_torch or any(map(holds_tensor, values)))
         assert outputs is not None

@@ -20,7 +20,7 @@ def _view(name: str, value: Any) -> tuple[str, Array | None, str]:
     if not hasattr(value, "dtype"):
         return name, None, ""
     if is_tensor(value):
-        array, dtype = view_any_tensor(value, name), short_name(value.dtype)
+        array, dtype = view_any_tensor(value.cpu() if value.is_cuda else value, name), short_name(value.dtype)
     else:
         array = np.asarray(value)
         dtype = short_name(array.dtype.name)
