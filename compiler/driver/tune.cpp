@@ -41,7 +41,8 @@ void timeKernels(Trial& trial, const NamedTensors& inputs, Times& totals) {
     trial.run(inputs);
     Times now;
     for (const ingot_step_info& step : trial.context.profile())
-      if (const auto kernel = KernelTable::positionInName(step.kernel)) now[*kernel] += static_cast<double>(step.nanoseconds);
+      if (const auto kernel = KernelTable::positionInName(step.kernel))
+        now[*kernel] += static_cast<double>(step.nanoseconds);
     for (const auto& [kernel, time] : now) least[kernel] = call == 0 ? time : std::min(least[kernel], time);
     trial.context.setProfiling(false);
   }

@@ -35,6 +35,19 @@ artifact::KernelStep generatedStep(const KernelUse& use, const Sym& tiles, const
   return step;
 }
 
+/// Products that run side by side count for the innermost module that holds them all.
+std::string moduleOf(const loop::Kernel& kernel) {
+  std::string module = kernel.leader().from.module;
+  for (const loop::Nest& nest : kernel.nests) {
+    while (nest.is<loop::Contraction>() && !module.empty() &&
+           !(nest.from.module + '.').starts_with(module + '.')) {
+      const size_t dot = module.rfind('.');
+      module.resize(dot == std::string::npos ? 0 : dot);
+    }
+  }
+  return module;
+}
+
 }  // namespace
 
 std::vector<artifact::KernelStep> kernelSteps(const ScheduledProgram& scheduled, std::span<const Sym> tiles,
@@ -47,7 +60,7 @@ std::vector<artifact::KernelStep> kernelSteps(const ScheduledProgram& scheduled,
                         ? hostCallStep(nest, program, placement)
                         : generatedStep(uses[i], tiles[uses[i].kernel], program, placement));
     const loop::Work work = loop::workOf(program, program.kernels[i]);
-    steps.back().module = nest.from.module;
+    steps.back().module = moduleOf(program.kernels[i]);
     steps.back().flops = work.flops;
     steps.back().bytes = work.bytes;
   }

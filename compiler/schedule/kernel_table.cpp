@@ -20,7 +20,8 @@ std::vector<KernelUse> KernelTable::add(const loop::Program& program) {
 
 std::optional<size_t> KernelTable::positionInName(const std::string& function) {
   const size_t digit = function.find_first_of("0123456789");
-  return digit == std::string::npos ? std::nullopt : std::optional(std::strtoul(&function[digit], nullptr, 10));
+  return digit == std::string::npos ? std::nullopt
+                                    : std::optional(std::strtoul(&function[digit], nullptr, 10));
 }
 
 void KernelTable::setHint(size_t kernel, const loop::PlanHint& hint) {

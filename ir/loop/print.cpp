@@ -140,7 +140,8 @@ std::string arithmeticOf(const Nest& nest) {
 
 std::string toString(const Kernel& kernel) {
   std::string text;
-  for (const auto& [buffer, elements] : kernel.locals) text += fmt::format("  local b{}[{}]\n", buffer, elements);
+  for (const auto& [buffer, elements] : kernel.locals)
+    text += fmt::format("  local b{}[{}]\n", buffer, elements);
   const std::vector<Kernel> pieces = kernel.pieces();
   for (size_t i = 0; i < pieces.size(); ++i) {
     if (!kernel.parts.empty()) text += kernel.parts[i].isPrologue ? "  prologue\n" : "  part\n";

@@ -33,7 +33,8 @@ std::vector<Kernel> Kernel::pieces() const {
   std::vector<Kernel> all;
   auto next = nests.begin();
   for (const Part& part : parts) {
-    all.push_back({.nests = {next, next + static_cast<ptrdiff_t>(part.length)}, .sharedAxes = part.sharedAxes});
+    all.push_back(
+        {.nests = {next, next + static_cast<ptrdiff_t>(part.length)}, .sharedAxes = part.sharedAxes});
     next += static_cast<ptrdiff_t>(part.length);
   }
   for (const auto& local : locals) {

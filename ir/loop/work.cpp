@@ -61,7 +61,8 @@ bool hasFewRows(const Nest& nest) {
 }
 
 double estimateProducts(const Nest& nest) {
-  return static_cast<double>(estimatePoints(nest.axes)) * static_cast<double>(estimatePoints(nest.serialAxes));
+  return static_cast<double>(estimatePoints(nest.axes)) *
+         static_cast<double>(estimatePoints(nest.serialAxes));
 }
 
 bool isShortProduct(const Nest& nest) {

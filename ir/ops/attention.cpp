@@ -148,7 +148,15 @@ Args attendFlash(const Tensor& query, const Tensor& key, const Tensor& value, do
   // This kernel aligns the mask with the last key, and the others with the first.
   if (causal && query.size(-2) != key.size(-2)) fail("a causal mask needs as many queries as keys");
   const Tensors fused = attendFused(query, key, value, dropout, causal, {}, scale);
-  return {withStrides(fused[0], stridesLike(query)), inFormat(convert(fused[1], DType::F32)), Arg(), Arg(), query.size(2), key.size(2), Arg(), Arg(), Arg()};
+  return {withStrides(fused[0], stridesLike(query)),
+          inFormat(convert(fused[1], DType::F32)),
+          Arg(),
+          Arg(),
+          query.size(2),
+          key.size(2),
+          Arg(),
+          Arg(),
+          Arg()};
 }
 
 }  // namespace
@@ -180,7 +188,8 @@ void addAttentionOperators(OperatorTable& table) {
       "max_q, SymInt max_k, Tensor philox_seed, Tensor philox_offset, Tensor debug_attn_mask)",
       attendCudnn);
   table.add(
-      "aten::_scaled_dot_product_flash_attention(Tensor query, Tensor key, Tensor value, float dropout_p=0.0, "
+      "aten::_scaled_dot_product_flash_attention(Tensor query, Tensor key, Tensor value, float "
+      "dropout_p=0.0, "
       "bool is_causal=False, bool return_debug_mask=False, *, float? scale=None) -> (Tensor output, Tensor "
       "logsumexp, Tensor cum_seq_q, Tensor cum_seq_k, SymInt max_q, SymInt max_k, Tensor rng_state, Tensor "
       "unused, Tensor debug_attn_mask)",

@@ -221,14 +221,15 @@ void addChannelNorms(OperatorTable& table) {
       });
   table.add(
       "aten::cudnn_batch_norm(Tensor input, Tensor weight, Tensor? bias, Tensor? running_mean, Tensor? "
-      "running_var, bool training, float exponential_average_factor, float epsilon) -> (Tensor, Tensor, Tensor, "
+      "running_var, bool training, float exponential_average_factor, float epsilon) -> (Tensor, Tensor, "
+      "Tensor, "
       "Tensor)",
       [](const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& center,
          const Tensor& variance, bool training, double momentum, double epsilon) {
         if (training) fail("only evaluation mode is supported");
         const Tensor unused = prim::full({0}, 0, weight.dtype(), x.device());
-        return Tensors{normalizeBatch(x, weight, bias, center, variance, false, momentum, epsilon)[0], unused, unused,
-                       prim::full({0}, 0, DType::U8, x.device())};
+        return Tensors{normalizeBatch(x, weight, bias, center, variance, false, momentum, epsilon)[0], unused,
+                       unused, prim::full({0}, 0, DType::U8, x.device())};
       });
   table.add(
       "aten::instance_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? "

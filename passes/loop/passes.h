@@ -14,7 +14,8 @@ Program schedule(const Graph& graph, const Options& options = {});
 Program lower(const Graph& graph, const Options& options);
 /// Computes pointwise values where they are read, unless that would repeat real work.
 void inlineProducers(Program& program);
-/// Fills both halves of a concatenation in one nest where they come from one source, as in a rotary embedding.
+/// Fills both halves of a concatenation in one nest where they come from one source, as in a rotary
+/// embedding.
 void joinHalves(Program& program);
 /// Splits an axis that is divided by a factor of its extent, which makes accesses through reshapes affine.
 void splitAxes(Program& program);
@@ -42,6 +43,8 @@ void groupKernels(Program& program, const Options& options);
 void flattenAccesses(Program& program);
 /// Makes locals of the temporaries that pass between the nests of one kernel.
 void keepRowsLocal(Program& program);
+/// Runs the products that share their first operand as one kernel, so that threads wait for each other once.
+void mergeProjections(Program& program);
 /// Runs short independent kernels side by side, and repeats a tiny one in each block of the next.
 void mergeLaunches(Program& program);
 

@@ -53,7 +53,10 @@ Program schedule(const Graph& graph, const Options& options) {
     // Compares indices dimension by dimension, which flattening ends.
     run("grouping", groupKernels, *part, options);
     run("flattening", flattenAccesses, *part);
-    if (!options.target.mergesLaunches) continue;
+    if (!options.target.mergesLaunches) {
+      run("merging projections", mergeProjections, *part);
+      continue;
+    }
     run("keeping rows local", keepRowsLocal, *part);
     // Last, because the other passes take a kernel's nests to share their axes.
     run("merging launches", mergeLaunches, *part);

@@ -13,7 +13,9 @@
 namespace ingot {
 namespace {
 
-bool isFlashAttention(const Node& node) { return node.target == "aten._scaled_dot_product_flash_attention.default"; }
+bool isFlashAttention(const Node& node) {
+  return node.target == "aten._scaled_dot_product_flash_attention.default";
+}
 
 /// The operator leaves these out, because their sizes and values follow PyTorch's choice of kernel.
 bool isBackwardOnlyResult(const Node& node) {

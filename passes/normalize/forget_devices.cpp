@@ -36,7 +36,8 @@ Graph forgetDevices(const Graph& graph) {
     for (Arg& arg : node->args) forget(arg);
     for (auto& [name, arg] : node->keywords) forget(arg);
   }
-  for (auto& [name, subgraph] : result.subgraphs) subgraph = std::make_shared<const Graph>(forgetDevices(*subgraph));
+  for (auto& [name, subgraph] : result.subgraphs)
+    subgraph = std::make_shared<const Graph>(forgetDevices(*subgraph));
   return result;
 }
 

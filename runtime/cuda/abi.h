@@ -42,9 +42,9 @@ struct Fault {
 };
 
 /// From version 4 on, a program with checks has a last kernel of this name, which one block runs after a call
-/// that the host does not wait for. If a step failed, it fills outputs with 0xff and fills in an empty Notice.
-/// It takes the address and the bytes of each of kReportedOutputs, the first step's Fault, the shared word,
-/// and the Notice or null.
+/// that the host does not wait for. If a step failed, it fills outputs with 0xff and fills in an empty
+/// Notice. It takes the address and the bytes of each of kReportedOutputs, the first step's Fault, the shared
+/// word, and the Notice or null.
 inline constexpr const char* kFailureReport = "report_failure";
 inline constexpr uint64_t kReportedOutputs = 8;
 

@@ -20,9 +20,9 @@
   X(cuModuleLoadData, int(void**, const void*))                          \
   X(cuModuleUnload, int(void*))                                          \
   X(cuModuleGetFunction, int(void**, void*, const char*))                \
-  X(cuFuncSetAttribute, int(void*, int, int)) \
-  X(cuMemHostAlloc, int(void**, size_t, unsigned)) \
-  X(cuMemFreeHost, int(void*)) \
+  X(cuFuncSetAttribute, int(void*, int, int))                            \
+  X(cuMemHostAlloc, int(void**, size_t, unsigned))                       \
+  X(cuMemFreeHost, int(void*))                                           \
   X(cuMemAlloc_v2, int(void**, size_t))                                  \
   X(cuMemFree_v2, int(void*))                                            \
   X(cuMemcpyAsync, int(void*, const void*, size_t, void*))               \
@@ -31,16 +31,16 @@
   X(cuStreamCreate, int(void**, unsigned))                               \
   X(cuStreamDestroy_v2, int(void*))                                      \
   X(cuStreamSynchronize, int(void*))                                     \
-  X(cuStreamWaitEvent, int(void*, void*, unsigned)) \
-  X(cuStreamIsCapturing, int(void*, int*)) \
-  X(cuThreadExchangeStreamCaptureMode, int(int*)) \
+  X(cuStreamWaitEvent, int(void*, void*, unsigned))                      \
+  X(cuStreamIsCapturing, int(void*, int*))                               \
+  X(cuThreadExchangeStreamCaptureMode, int(int*))                        \
   X(cuStreamBeginCapture_v2, int(void*, int))                            \
   X(cuStreamEndCapture, int(void*, void**))                              \
   X(cuEventCreate, int(void**, unsigned))                                \
   X(cuEventDestroy_v2, int(void*))                                       \
   X(cuEventRecord, int(void*, void*))                                    \
   X(cuEventSynchronize, int(void*))                                      \
-  X(cuEventElapsedTime_v2, int(void*, void*, void*)) \
+  X(cuEventElapsedTime_v2, int(void*, void*, void*))                     \
   X(cuGraphInstantiateWithFlags, int(void**, void*, unsigned long long)) \
   X(cuGraphLaunch, int(void*, void*))                                    \
   X(cuGraphDestroy, int(void*))                                          \

@@ -33,7 +33,8 @@ Graphs::Entry& Graphs::entryFor(uint64_t key) {
   if (++calls_ % kCallsBetweenHalvings == 0) {
     for (Entry& entry : entries_) entry.uses /= 2;
   }
-  if (const auto found = std::ranges::find(entries_, key, &Entry::key); found != entries_.end()) return *found;
+  if (const auto found = std::ranges::find(entries_, key, &Entry::key); found != entries_.end())
+    return *found;
   if (entries_.size() == kMostEntries) {
     entries_.erase(std::ranges::min_element(
         entries_, {}, [](const Entry& entry) { return entry.graph ? UINT64_MAX : entry.uses; }));
@@ -43,8 +44,10 @@ Graphs::Entry& Graphs::entryFor(uint64_t key) {
 
 /// A capture costs several launches, so a graph gives way only to arguments that are clearly more common.
 bool Graphs::makeRoomFor(const Entry& entry) {
-  if (std::ranges::count_if(entries_, [](const Entry& each) { return each.graph != nullptr; }) < kMostGraphs) return true;
-  Entry& rarest = *std::ranges::min_element(entries_, {}, [](const Entry& each) { return each.graph ? each.uses : UINT64_MAX; });
+  if (std::ranges::count_if(entries_, [](const Entry& each) { return each.graph != nullptr; }) < kMostGraphs)
+    return true;
+  Entry& rarest = *std::ranges::min_element(
+      entries_, {}, [](const Entry& each) { return each.graph ? each.uses : UINT64_MAX; });
   if (entry.uses <= (2 * rarest.uses) + 2) return false;
   rarest = {.key = rarest.key, .uses = rarest.uses};
   return true;

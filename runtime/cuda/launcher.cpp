@@ -24,8 +24,8 @@ Launcher::Launcher(const Loaded& loaded, const Manifest& manifest, const format:
       matmuls_(steps_.size()),
       faults_(std::ranges::count_if(steps_, [](const format::Step& step) { return step.faults.count != 0; })),
       runsUnattended_(std::ranges::none_of(steps_, [&](const format::Step& step) {
-                   return step.kind == Kind::HostCall || mustAwaitChecks(step);
-                 })) {
+        return step.kind == Kind::HostCall || mustAwaitChecks(step);
+      })) {
   if (!faults_.empty())
     deviceFaults_.reserve(std::span(faults_).size_bytes() + sizeof(uint64_t), "the results of checks");
   if (!resources.blas && std::ranges::count(steps_, Kind::LibraryCall, &format::Step::kind) > 0 && hasBlas())
@@ -105,7 +105,8 @@ void Launcher::enqueueSteps(void* stream, const Sizes* timed) {
     check(driver().cuMemsetD8Async(fault, 0, deviceFaults_.bytes().size(), stream), "clear memory");
   std::vector<Handle> events;
   const auto mark = [&] {
-    if (timed != nullptr) check(driver().cuEventRecord(events.emplace_back(createEvent(0)).get(), stream), "record an event");
+    if (timed != nullptr)
+      check(driver().cuEventRecord(events.emplace_back(createEvent(0)).get(), stream), "record an event");
   };
   mark();
   for (size_t index = 0; index < steps_.size(); ++index) {
@@ -130,7 +131,8 @@ void Launcher::enqueueSteps(void* stream, const Sizes* timed) {
   wait(stream);
   for (size_t index = 0; index < steps_.size(); ++index) {
     float milliseconds = 0;
-    check(driver().cuEventElapsedTime_v2(&milliseconds, events[index].get(), events[index + 1].get()), "time a step");
+    check(driver().cuEventElapsedTime_v2(&milliseconds, events[index].get(), events[index + 1].get()),
+          "time a step");
     schedule_.record(index, *timed, std::chrono::nanoseconds(static_cast<int64_t>(milliseconds * 1e6F)));
   }
 }
@@ -148,7 +150,8 @@ void Launcher::launchKernel(size_t index, std::span<void* const> buffers, std::s
   if (fault != nullptr) parameters_.push_back(&fault);
   // Reading the word delays a kernel's start, and made-up values in the arena do no harm.
   bool mustStop = fault != nullptr;
-  for (uint32_t i = 0; i < step.buffers.count; ++i) mustStop = mustStop || schedule_.outlivesCall(step.buffers.first + i);
+  for (uint32_t i = 0; i < step.buffers.count; ++i)
+    mustStop = mustStop || schedule_.outlivesCall(step.buffers.first + i);
   const std::byte* failed = mustStop && !faults_.empty() ? failedWord() : nullptr;
   const std::byte* counters = resources_.counters.data();
   // The driver reads only as many as the kernel has.
@@ -157,12 +160,13 @@ void Launcher::launchKernel(size_t index, std::span<void* const> buffers, std::s
 }
 
 void Launcher::launch(const Function& function, unsigned blocks, void* stream) {
-  check(driver().cuLaunchKernel(function.handle, blocks, 1, 1, function.threads, 1, 1, function.sharedBytes, stream,
-                                const_cast<void**>(parameters_.data()), nullptr),
+  check(driver().cuLaunchKernel(function.handle, blocks, 1, 1, function.threads, 1, 1, function.sharedBytes,
+                                stream, const_cast<void**>(parameters_.data()), nullptr),
         "launch a kernel");
 }
 
-void Launcher::callLibrary(size_t index, std::span<void* const> buffers, std::span<const int64_t> sizes, void* stream) {
+void Launcher::callLibrary(size_t index, std::span<void* const> buffers, std::span<const int64_t> sizes,
+                           void* stream) {
   const LibraryStep step(sizes, buffers, manifest_.header.kernelAbi);
   if (resources_.blas) {
     Prepared& prepared = matmuls_[index];
@@ -171,7 +175,8 @@ void Launcher::callLibrary(size_t index, std::span<void* const> buffers, std::sp
     if (prepared.matmul->launch(step.buffers, stream)) return;
   }
   if (loaded_.function(steps_[index].kernel).threads == 0)
-    fail(INGOT_ERROR_DEVICE, "cuBLASLt has no algorithm for one of the program's matrix products; compile it again");
+    fail(INGOT_ERROR_DEVICE,
+         "cuBLASLt has no algorithm for one of the program's matrix products; compile it again");
   launchKernel(index, buffers.subspan(step.buffers.size()), sizes.subspan(step.kernelSizes), nullptr, stream);
 }
 
@@ -221,12 +226,14 @@ void Launcher::raiseFault() const {
   if (failed != faults_.end()) cuda::raiseFault(manifest_, entry_, failed - faults_.begin(), *failed);
 }
 
-void raiseFault(const Manifest& manifest, const format::Entry& entry, uint64_t ordinal, const abi::cuda::Fault& fault) {
+void raiseFault(const Manifest& manifest, const format::Entry& entry, uint64_t ordinal,
+                const abi::cuda::Fault& fault) {
   Faults faults;
   faults.report(static_cast<int64_t>(fault.check) - 1, fault.value, fault.limit);
-  faults.raise(manifest, *std::ranges::find_if(format::part(manifest.steps, entry.steps), [&](const format::Step& step) {
-                 return step.faults.count != 0 && ordinal-- == 0;
-               }));
+  faults.raise(manifest, *std::ranges::find_if(format::part(manifest.steps, entry.steps),
+                                               [&](const format::Step& step) {
+                                                 return step.faults.count != 0 && ordinal-- == 0;
+                                               }));
 }
 
 }  // namespace ingot::rt::cuda

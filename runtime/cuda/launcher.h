@@ -13,7 +13,8 @@ namespace ingot::rt::cuda {
 
 /// What a context's entry points share.
 struct Resources {
-  /// Whether the application captures the calls in graphs of its own, which may be launched at any later time.
+  /// Whether the application captures the calls in graphs of its own, which may be launched at any later
+  /// time.
   bool isCaptured = false;
   DeviceMemory arena;
   DeviceMemory counters;
@@ -61,7 +62,8 @@ class Launcher {
   void launchKernel(size_t index, std::span<void* const> buffers, std::span<const int64_t> sizes,
                     abi::cuda::Fault* fault, void* stream);
   void launch(const Function& function, unsigned blocks, void* stream);
-  void callLibrary(size_t index, std::span<void* const> buffers, std::span<const int64_t> sizes, void* stream);
+  void callLibrary(size_t index, std::span<void* const> buffers, std::span<const int64_t> sizes,
+                   void* stream);
   void reportFailure(abi::cuda::Notice* notice);
   /// The word that says which step failed.
   const std::byte* failedWord() const { return deviceFaults_.data() + std::span(faults_).size_bytes(); }

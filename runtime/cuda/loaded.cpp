@@ -63,11 +63,14 @@ void Loaded::loadModules(std::span<const std::byte> image) {
   std::optional<uint64_t> latest;
   for (const uint64_t offset : format::part(manifest_.kernelOffsets, variant_->kernelOffsets)) {
     abi::cuda::Kernel kernel;
-    const size_t recordBytes = manifest_.header.kernelAbi < 4 ? offsetof(abi::cuda::Kernel, sharedBytes) : sizeof kernel;
+    const size_t recordBytes =
+        manifest_.header.kernelAbi < 4 ? offsetof(abi::cuda::Kernel, sharedBytes) : sizeof kernel;
     requireRoom(offset, recordBytes);
     std::memcpy(static_cast<void*>(&kernel), &image[offset], recordBytes);
     const char* name = manifest_.text(manifest_.kernels[functions_.size()].name);
-    Function& function = functions_.emplace_back(Function{.threads = static_cast<unsigned>(kernel.threads), .sharedBytes = static_cast<unsigned>(kernel.sharedBytes)});
+    Function& function =
+        functions_.emplace_back(Function{.threads = static_cast<unsigned>(kernel.threads),
+                                         .sharedBytes = static_cast<unsigned>(kernel.sharedBytes)});
     if (kernel.threads == 0) continue;
     // The kernels of a module are neighbours.
     if (latest != kernel.module) {
@@ -80,15 +83,17 @@ void Loaded::loadModules(std::span<const std::byte> image) {
     }
     check(driver().cuModuleGetFunction(&function.handle, modules_.back().get(), name), "find a kernel");
     if (function.sharedBytes != 0) {
-      check(driver().cuFuncSetAttribute(function.handle, kMostDynamicShared, static_cast<int>(function.sharedBytes)),
+      check(driver().cuFuncSetAttribute(function.handle, kMostDynamicShared,
+                                        static_cast<int>(function.sharedBytes)),
             "give a kernel its shared memory");
     }
   }
 }
 
 const Function* Loaded::failureReport() const {
-  const bool hasOne = !functions_.empty() &&
-      std::strcmp(manifest_.text(manifest_.kernels[functions_.size() - 1].name), abi::cuda::kFailureReport) == 0;
+  const bool hasOne =
+      !functions_.empty() && std::strcmp(manifest_.text(manifest_.kernels[functions_.size() - 1].name),
+                                         abi::cuda::kFailureReport) == 0;
   return hasOne ? &functions_.back() : nullptr;
 }
 

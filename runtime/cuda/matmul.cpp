@@ -50,7 +50,9 @@ uint32_t alignmentOf(const Matrix& matrix, int64_t type) {
 }  // namespace
 
 LibraryStep::LibraryStep(std::span<const int64_t> arguments, std::span<void* const> all, uint32_t version) {
-  const auto take = [&](int64_t& size) { size = kernelSizes++ < arguments.size() ? arguments[kernelSizes - 1] : 0; };
+  const auto take = [&](int64_t& size) {
+    size = kernelSizes++ < arguments.size() ? arguments[kernelSizes - 1] : 0;
+  };
   sizes.forEach(take);
   if (version >= 4) take(algorithm);
   const size_t count = 3U + (sizes.hasBias != 0 ? 1 : 0) + (sizes.hasAddend != 0 ? 1 : 0);
@@ -127,8 +129,9 @@ void Matmul::chooseAlgorithm(int64_t rank) {
   std::array<Heuristic, kMostAlgorithms> suggested{};
   int found = 0;
   const int status = blas().cublasLtMatmulAlgoGetHeuristic(
-      library_.handle.get(), operation_.get(), right_.get(), left_.get(), result_.get(), result_.get(), preference.get(),
-      static_cast<int>(std::clamp<int64_t>(rank + 1, 1, kMostAlgorithms)), suggested.data(), &found);
+      library_.handle.get(), operation_.get(), right_.get(), left_.get(), result_.get(), result_.get(),
+      preference.get(), static_cast<int>(std::clamp<int64_t>(rank + 1, 1, kMostAlgorithms)), suggested.data(),
+      &found);
   if (status == kNotSupported) return;
   checkBlas(status);
   if (found > 0) chosen_ = suggested[found - 1];
@@ -140,13 +143,13 @@ bool Matmul::launch(std::span<void* const> buffers, void* stream) const {
   const float alpha = 1;
   const float beta = sizes_.hasAddend != 0 ? 1 : 0;
   void* addend = sizes_.hasAddend != 0 ? buffers.back() : buffers[2];
-  const int status = blas().cublasLtMatmul(library_.handle.get(), operation_.get(), &alpha,
-                                  firstElement(buffers[1], sizes_.right, sizes_.operandType), right_.get(),
-                                  firstElement(buffers[0], sizes_.left, sizes_.operandType), left_.get(),
-                                  &beta, firstElement(addend, sizes_.result, sizes_.resultType),
-                                  result_.get(), firstElement(buffers[2], sizes_.result, sizes_.resultType),
-                                  result_.get(), chosen_->algorithm.data(), library_.workspace.data(),
-                                  kWorkspaceBytes, stream);
+  const int status =
+      blas().cublasLtMatmul(library_.handle.get(), operation_.get(), &alpha,
+                            firstElement(buffers[1], sizes_.right, sizes_.operandType), right_.get(),
+                            firstElement(buffers[0], sizes_.left, sizes_.operandType), left_.get(), &beta,
+                            firstElement(addend, sizes_.result, sizes_.resultType), result_.get(),
+                            firstElement(buffers[2], sizes_.result, sizes_.resultType), result_.get(),
+                            chosen_->algorithm.data(), library_.workspace.data(), kWorkspaceBytes, stream);
   if (status != kNotSupported) checkBlas(status);
   return status == 0;
 }

@@ -106,7 +106,8 @@ void Session::setStream(void* stream) {
   if (finished_) return;
   const Device::Scope scope(loaded_.device());
   void* notices = nullptr;
-  check(driver().cuMemHostAlloc(&notices, manifest_.entries.size() * sizeof(Notice), kMappedForDevice), "allocate memory");
+  check(driver().cuMemHostAlloc(&notices, manifest_.entries.size() * sizeof(Notice), kMappedForDevice),
+        "allocate memory");
   notices_ = Handle(notices, driver().cuMemFreeHost);
   std::fill_n(static_cast<Notice*>(notices), manifest_.entries.size(), Notice());
   finished_ = createEvent(kUntimedEvent);
@@ -135,7 +136,9 @@ void Session::run(const format::Entry& entry, Schedule& schedule, Bindings& bind
   std::unique_ptr<Launcher>& launcher = launchers[index];
   if (!launcher) launcher = std::make_unique<Launcher>(loaded_, manifest_, entry, schedule, resources);
   // What follows one part of a program with control flow depends on whether it failed.
-  Notice* notice = finished_ && entry.kind == format::Entry::Kind::Public ? static_cast<Notice*>(notices_.get()) + index : nullptr;
+  Notice* notice = finished_ && entry.kind == format::Entry::Kind::Public
+                       ? static_cast<Notice*>(notices_.get()) + index
+                       : nullptr;
   if (resources.isCaptured) {
     uploadStateAside();
     launcher->enqueue(bindings, timed, notice);

@@ -61,7 +61,8 @@ static_assert(kMappedForDevice == CU_MEMHOSTALLOC_DEVICEMAP && CU_EVENT_DEFAULT 
 static_assert(sizeof(Heuristic) == sizeof(cublasLtMatmulHeuristicResult_t));
 static_assert(sizeof(Heuristic::algorithm) == sizeof(cublasLtMatmulAlgo_t) &&
               offsetof(cublasLtMatmulHeuristicResult_t, algo) == 0);
-static_assert(kAllocationFailed == CUBLAS_STATUS_ALLOC_FAILED && kNotSupported == CUBLAS_STATUS_NOT_SUPPORTED);
+static_assert(kAllocationFailed == CUBLAS_STATUS_ALLOC_FAILED &&
+              kNotSupported == CUBLAS_STATUS_NOT_SUPPORTED);
 static_assert(kRealF32 == CUDA_R_32F && kRealF16 == CUDA_R_16F && kRealBf16 == CUDA_R_16BF);
 static_assert(kComputeF32 == CUBLAS_COMPUTE_32F && kComputeTf32 == CUBLAS_COMPUTE_32F_FAST_TF32);
 static_assert(CUBLAS_OP_N == 0 && CUBLAS_OP_T == 1);

@@ -405,7 +405,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned gridY, un
   count("kernels");
   streamOf(stream).queued.emplace_back([=] {
     for (size_t i = 0; i < letters.size(); ++i)
-      require(letters[i] != 'p' || arguments[i] == 0 || isOnDevice(pointerOf(arguments[i]), 0) || isMapped(pointerOf(arguments[i])),
+      require(letters[i] != 'p' || arguments[i] == 0 || isOnDevice(pointerOf(arguments[i]), 0) ||
+                  isMapped(pointerOf(arguments[i])),
               "a kernel was given memory that is not the device's");
     std::ranges::fill(kernel.sharedMemory, '\xff');
     runGrid(*kernel.machine, *kernel.entry, arguments.data(), blocks, threads, sharedBytes);

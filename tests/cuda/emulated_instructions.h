@@ -76,7 +76,8 @@ void copyAsync(void* to, const void* from) {
   require(isShared(to, Bytes) && !isShared(from, 1), "cp.async copies from global to shared memory");
   require((u64(to) | u64(from)) % Bytes == 0, "both sides of cp.async must be aligned to its size");
   Copies& copies = copiesOfThreads[threadIdx.x];
-  require(copies.count < sizeof copies.pending / sizeof *copies.pending, "too many copies are pending to emulate");
+  require(copies.count < sizeof copies.pending / sizeof *copies.pending,
+          "too many copies are pending to emulate");
   copies.pending[copies.count++] = {to, from, Bytes, copies.committed};
   __builtin_memset(to, 0xff, Bytes);
 }
@@ -100,8 +101,8 @@ void awaitCopies() {
   copies.count = kept;
 }
 
-/// `ldmatrix.m8n8.x4`. Lane `8 * i + r` names row `r` of matrix `i`. Lane `4 * g + t` gets elements `2 * t` and
-/// `2 * t + 1` of row `g` of each matrix, or with `.trans` of column `g`.
+/// `ldmatrix.m8n8.x4`. Lane `8 * i + r` names row `r` of matrix `i`. Lane `4 * g + t` gets elements `2 * t`
+/// and `2 * t + 1` of row `g` of each matrix, or with `.trans` of column `g`.
 template <bool Transposes>
 __attribute__((noinline)) void loadMatrices(u32 (&x)[4], const void* row) {
   using namespace ingot::emulation;

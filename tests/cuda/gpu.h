@@ -53,5 +53,6 @@ void count(const char* event, long long change = 1);
 
 }  // namespace ingot::emulation
 
-/// For tests: "kernels", "matmuls", "copies", "captures", "graphs" and "waits" so far, and the "blocks" now allocated.
+/// For tests: "kernels", "matmuls", "copies", "captures", "graphs" and "waits" so far, and the "blocks" now
+/// allocated.
 extern "C" long long emulatedCount(const char* event);

@@ -118,7 +118,12 @@ def test_the_widest_attention_fits_shared_memory(tmp_path):
 
 
 def on_tensor_cores(x, w, bias, a, b, *rest):
-    return F.conv2d(x, w, bias, padding=1), F.conv_transpose2d(x[:, :40], w, stride=2), F.linear(a, b[0].t(), b[1, 0]), attention(*rest)
+    return (
+        F.conv2d(x, w, bias, padding=1),
+        F.conv_transpose2d(x[:, :40], w, stride=2),
+        F.linear(a, b[0].t(), b[1, 0]),
+        attention(*rest),
+    )
 
 
 @pytest.mark.parametrize(
@@ -181,15 +186,24 @@ def assert_errs_only_by_rounding(function, inputs, folder, **options):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_operands_may_lie_either_way(dtype, tmp_path):
     def products(a, b, tall, wide, row):
-        return [(x @ y).relu() for x in (a, a.t()) for y in (b, b.t())], (tall @ wide).relu(), row @ b.t(), row @ b
+        return (
+            [(x @ y).relu() for x in (a, a.t()) for y in (b, b.t())],
+            (tall @ wide).relu(),
+            row @ b.t(),
+            row @ b,
+        )
 
     sizes = (72, 72), (72, 72), (1000, 40), (40, 2048), (3, 72)
-    source = assert_errs_only_by_rounding(products, [floats(*each, dtype=dtype) for each in sizes], tmp_path, sanitize=True)
+    source = assert_errs_only_by_rounding(
+        products, [floats(*each, dtype=dtype) for each in sizes], tmp_path, sanitize=True
+    )
     assert "turned(tiles" in source
     assert ("float sums[1][4][8][4]" in source) == (dtype == torch.bfloat16)
 
 
-@pytest.mark.parametrize(("dtype", "features"), [(torch.bfloat16, 256), (torch.float16, 80), (torch.float32, 256)])
+@pytest.mark.parametrize(
+    ("dtype", "features"), [(torch.bfloat16, 256), (torch.float16, 80), (torch.float32, 256)]
+)
 def test_attention_reads_only_the_filled_part_of_a_cache(dtype, features, tmp_path):
     def attend(q, cache, mask):
         # The poison is beyond every tile that has a key to see.

@@ -22,7 +22,12 @@ SIZES = {"hidden_size": 128, "intermediate_size": 192, "num_attention_heads": 4,
 
 def decoder(family, layers):
     config = getattr(transformers, f"{family}Config")(
-        **SIZES, num_hidden_layers=layers, num_key_value_heads=2, head_dim=32, initializer_range=0.1, pad_token_id=0
+        **SIZES,
+        num_hidden_layers=layers,
+        num_key_value_heads=2,
+        head_dim=32,
+        initializer_range=0.1,
+        pad_token_id=0,
     )
     return getattr(transformers, f"{family}ForCausalLM")(config).eval().requires_grad_(False)
 
@@ -42,7 +47,9 @@ class Logits(nn.Module):
 
 def steps_of(model, folder):
     model.save(folder / "model.ingot")
-    return json.loads(harness.ingot("inspect", folder / "model.ingot", "--json").stdout)["entries"][0]["steps"]
+    return json.loads(harness.ingot("inspect", folder / "model.ingot", "--json").stdout)["entries"][0][
+        "steps"
+    ]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -62,7 +69,9 @@ def test_a_decode_step_takes_few_launches(family, in_layer, dtype, tmp_path, mon
 @pytest.mark.parametrize(("family", "in_layer"), [("Bert", 7), ("Llama", 7), ("Qwen3", 8)])
 def test_a_prompt_takes_few_launches(family, in_layer, tmp_path):
     if family == "Bert":
-        model = Logits(transformers.BertForMaskedLM(transformers.BertConfig(**SIZES, num_hidden_layers=3)).eval())
+        model = Logits(
+            transformers.BertForMaskedLM(transformers.BertConfig(**SIZES, num_hidden_layers=3)).eval()
+        )
     else:
         model = Logits(decoder(family, 3))
     model.requires_grad_(False)
@@ -83,7 +92,11 @@ class Mixed(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.square, self.odd, self.conv = nn.Linear(256, 200), nn.Linear(50, 9), nn.Conv2d(16, 8, 3, padding=1)
+        self.square, self.odd, self.conv = (
+            nn.Linear(256, 200),
+            nn.Linear(50, 9),
+            nn.Conv2d(16, 8, 3, padding=1),
+        )
 
     def forward(self, x, image):
         return self.square(x[:1]), self.square(x), self.odd(x[:2, :50]), self.odd(x[:, :50]), self.conv(image)
@@ -100,7 +113,10 @@ class Mixed(nn.Module):
     ],
 )
 def test_weights_are_decoded_inside_the_product(options, dtype, limit, arithmetic, tmp_path):
-    model, inputs = Mixed().to(dtype).requires_grad_(False), (floats(37, 256, dtype=dtype), floats(1, 16, 6, 5, dtype=dtype))
+    model, inputs = (
+        Mixed().to(dtype).requires_grad_(False),
+        (floats(37, 256, dtype=dtype), floats(1, 16, 6, 5, dtype=dtype)),
+    )
     compiled = ingot.compile(model, *inputs, gpus="sm_90", **options)
     for actual, expected in zip(compiled(*inputs), model(*inputs), strict=True):
         assert actual.dtype == dtype

@@ -97,7 +97,9 @@ class Placed(nn.Module):
 
     def forward(self, x):
         steps = torch.arange(4.0, device="cpu")
-        moved = steps.to("meta" if torch.compiler.is_exporting() else "cpu", copy=not torch.compiler.is_exporting())
+        moved = steps.to(
+            "meta" if torch.compiler.is_exporting() else "cpu", copy=not torch.compiler.is_exporting()
+        )
         moved.add_(1)
         return self.layer(x) + torch.ones(4, device=x.device), moved, steps
 
@@ -145,7 +147,12 @@ def test_torch_compile_takes_the_operators_that_pytorch_chooses_on_a_gpu():
     segments = []
     partition.rewrite(lambda segment: segments.append(segment) or print)
     model = ingot.compile(ingot.Graph(segments[0].program({}).read), gpus="sm_90")
-    q, x, vector, number = floats(1, 2, 8, 16, dtype=torch.float16), floats(1, 3, 4, 4), torch.rand(3), torch.tensor(2.0)
+    q, x, vector, number = (
+        floats(1, 2, 8, 16, dtype=torch.float16),
+        floats(1, 3, 4, 4),
+        torch.rand(3),
+        torch.tensor(2.0),
+    )
     normalized, attended = model(q, x, vector, number)
     expected = F.scaled_dot_product_attention(*[q.float()] * 3, is_causal=True) * 2
     torch.testing.assert_close(attended.float(), expected, rtol=2e-3, atol=2e-3)

@@ -256,8 +256,12 @@ extern "C" __global__ void __launch_bounds__(64, 1) rotate(float* out) {
     ids=lambda value: "" if value in (ROTATE, STAGE) else None,
 )
 def test_the_emulator_shows_a_missing_wait(kernel, barrier, suffices, driver, monkeypatch):
-    parts = (harness.ROOT / f"compiler/backends/cuda/prelude/{name}.cuh" for name in ("instructions", "scalars"))
-    source = ("".join(part.read_text() for part in parts) + kernel.replace("BARRIER", barrier)).encode() + b"\0"
+    parts = (
+        harness.ROOT / f"compiler/backends/cuda/prelude/{name}.cuh" for name in ("instructions", "scalars")
+    )
+    source = (
+        "".join(part.read_text() for part in parts) + kernel.replace("BARRIER", barrier)
+    ).encode() + b"\0"
     image = ctypes.create_string_buffer(
         source + b"INGOT.cu" + len(source).to_bytes(8, "little") + b".target sm_80 rotate"
     )
@@ -371,7 +375,9 @@ class Lookup(nn.Module):
 
 def test_index_checks_do_not_make_the_host_wait(driver, tmp_path):
     model, good, out = Lookup(), torch.arange(64) % 9, torch.zeros(128)
-    context = runtime.Context(LIBRARY, emulation.compile_program(harness.export(model, good), tmp_path).read_bytes())
+    context = runtime.Context(
+        LIBRARY, emulation.compile_program(harness.export(model, good), tmp_path).read_bytes()
+    )
     addresses, result = [driver.upload(good), driver.upload(good + 1)], driver.upload(out)
     context.call("ingot_context_set_stream", driver.stream)
     context.call("ingot_bind_output_dlpack", Size(0), dlpack(out, result))
@@ -392,7 +398,10 @@ def test_index_checks_do_not_make_the_host_wait(driver, tmp_path):
     state = runtime.Tensor()
     context.call("ingot_context_state", Size(0), ctypes.byref(state))
     model(good)
-    assert_close(torch.frombuffer((ctypes.c_float * 8192).from_address(state.data), dtype=torch.float32), model.latest.flatten())
+    assert_close(
+        torch.frombuffer((ctypes.c_float * 8192).from_address(state.data), dtype=torch.float32),
+        model.latest.flatten(),
+    )
     run(0)
     context.call("ingot_context_wait")
     assert_close(driver.download(result, out), model(good))
@@ -410,7 +419,9 @@ def test_calls_join_the_applications_own_capture(context, model, driver):
             context.call("ingot_bind_input_dlpack", Size(0), dlpack(x, address))
             context.run()
         context.call("ingot_bind_input_dlpack", Size(0), dlpack(small, small.data_ptr(), device_type=1))
-        with pytest.raises(runtime.Error, match="being captured, so all inputs and outputs must be on the GPU"):
+        with pytest.raises(
+            runtime.Error, match="being captured, so all inputs and outputs must be on the GPU"
+        ):
             context.run()
     for resets in (False, False, True):
         if resets:

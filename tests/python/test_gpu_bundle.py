@@ -48,7 +48,9 @@ def test_the_bundle_builds_checks_and_times_by_itself(tmp_path):
         ["build", "operators", *each], True
     )
     assert report["speedup_over_torch_compile"]["bf16"]["models"] == 1
-    again = subprocess.check_output([sys.executable, folder / "run", "--emulated"], env=environment, text=True)
+    again = subprocess.check_output(
+        [sys.executable, folder / "run", "--emulated"], env=environment, text=True
+    )
     assert "check/" not in again
 
     (folder / "operators/writing_inputs.expected").write_bytes(b"")

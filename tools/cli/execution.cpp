@@ -14,8 +14,8 @@
 #include "ir/reference/interpreter.h"
 #include "ir/support/error_context.h"
 #include "ir/support/suggestion.h"
-#include "tools/cli/command_line.h"
 #include "passes/normalize/passes.h"
+#include "tools/cli/command_line.h"
 
 namespace ingot::cli {
 namespace {

@@ -77,7 +77,9 @@ def _load_model(host: Host, name: str, dtype: str) -> tuple[zoo.Model, contextli
 
 
 def _worst_error(actual: Tensors, expected: Tensors) -> float:
-    return max(relative_error(actual[key].double().cpu(), tensor.double().cpu()) for key, tensor in expected.items())
+    return max(
+        relative_error(actual[key].double().cpu(), tensor.double().cpu()) for key, tensor in expected.items()
+    )
 
 
 def check_model(host: Host, name: str, dtype: str) -> dict[str, Any]:

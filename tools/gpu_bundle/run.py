@@ -22,7 +22,12 @@ _SANITIZER_TOOLS = ("memcheck", "racecheck")
 
 
 def _all_parts(contents: dict[str, Any], emulated: bool) -> list[str]:
-    each = [f"{name}/{dtype}" for dtype in ("bf16", "f32") for name in contents["models"] if dtype in dtypes_of(name)]
+    each = [
+        f"{name}/{dtype}"
+        for dtype in ("bf16", "f32")
+        for name in contents["models"]
+        if dtype in dtypes_of(name)
+    ]
     on_hardware = ["capture", *(f"sanitize/{tool}" for tool in _SANITIZER_TOOLS)]
     checks = ["build", "operators", *(f"check/{model}" for model in each), *([] if emulated else on_hardware)]
     return [*checks, *(f"{verb}/{model}" for verb in ("time", "rival") for model in each)]
@@ -31,10 +36,24 @@ def _all_parts(contents: dict[str, Any], emulated: bool) -> list[str]:
 def _sanitize(tool: str, contents: dict[str, Any]) -> dict[str, Any]:
     """Of Ingot's kernels alone, whose names start with their form."""
     forms = ("pointwise", "reduce", "scan", "sort", "update", "contraction", "attention", "report_failure")
-    parts = ["operators", *(f"check/{name}/bf16" for name in ("minilm", "smollm2") if name in contents["models"])]
-    command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", "--kernel-name", f"regex=^({'|'.join(forms)})"]
+    parts = [
+        "operators",
+        *(f"check/{name}/bf16" for name in ("minilm", "smollm2") if name in contents["models"]),
+    ]
+    command = [
+        "compute-sanitizer",
+        "--tool",
+        tool,
+        "--error-exitcode",
+        "1",
+        "--kernel-name",
+        f"regex=^({'|'.join(forms)})",
+    ]
     finished = subprocess.run(
-        [*command, sys.executable, str(FOLDER / "run"), "--in-process", *parts], capture_output=True, text=True, check=False
+        [*command, sys.executable, str(FOLDER / "run"), "--in-process", *parts],
+        capture_output=True,
+        text=True,
+        check=False,
     )
     return {"passed": finished.returncode == 0, "output": finished.stdout[-4000:]}
 
@@ -146,7 +165,9 @@ def main() -> None:
         parser.error(f"there is no part {unknown[0]}; the parts are: {', '.join(known)}")
     passed = True
     done = {part for part, entry in _read_parts().items() if entry["passed"] and part != "build"}
-    for part in [part for parts in chosen.values() for part in parts] or [part for part in known if part not in done]:
+    for part in [part for parts in chosen.values() for part in parts] or [
+        part for part in known if part not in done
+    ]:
         entry = (
             _attempt(part, contents, options.emulated)
             if options.in_process or options.emulated

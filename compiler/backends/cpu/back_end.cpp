@@ -27,7 +27,8 @@ class CpuBackEnd : public BackEnd {
   }
 
   std::vector<loop::PlanHint> candidatePlans() const override {
-    return {{.panels = 1}, {.panels = 2}, {.panels = 3}, {.panels = 4}, {.swapsOrder = true}, {.blockShare = 0.125}, {.blockShare = 4}};
+    return {{.panels = 1},        {.panels = 2},         {.panels = 3},    {.panels = 4},
+            {.swapsOrder = true}, {.blockShare = 0.125}, {.blockShare = 4}};
   }
 
   void generate(const KernelTable& table, std::span<const ScheduledEntry> entries,

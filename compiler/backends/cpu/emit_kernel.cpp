@@ -37,13 +37,30 @@ Sym emitPieces(Evaluator& evaluator, const loop::Kernel& kernel, Value tile) {
   });
 }
 
+namespace {
+
+/// Each product takes the tiles after those of the one before it.
+Sym emitSideBySide(Evaluator& evaluator, const loop::Kernel& kernel, Value tile) {
+  Builder& builder = evaluator.builder();
+  Sym tiles = 0;
+  for (const loop::Nest& nest : kernel.nests) {
+    const Value own = tile - evaluator.index(tiles);
+    builder.when(builder.integer(0) <= own, [&] { tiles += emitContraction(evaluator, nest, own); });
+  }
+  return tiles;
+}
+
+}  // namespace
+
 Launch emitKernel(Builder& builder, const Target& target, const loop::Signature& signature,
                   const std::string& name) {
   Launch launch;
   builder.function(name, [&](Value call, Value tile, Value scratch) {
     Evaluator evaluator(builder, target, signature, call, scratch);
     const loop::Nest& nest = signature.kernel.nests.front();
-    if (nest.is<loop::Contraction>()) {
+    if (!signature.kernel.parts.empty()) {
+      launch.tiles = emitSideBySide(evaluator, signature.kernel, tile);
+    } else if (nest.is<loop::Contraction>()) {
       launch.tiles = signature.kernel.nests.size() > 1 ? emitPieces(evaluator, signature.kernel, tile)
                                                        : emitContraction(evaluator, nest, tile);
     } else {

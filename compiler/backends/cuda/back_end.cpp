@@ -8,10 +8,10 @@
 #include "compiler/backends/cuda/image.h"
 #include "compiler/backends/cuda/nvrtc.h"
 #include "compiler/backends/cuda/stages.h"
-#include "ir/support/error.h"
-#include "runtime/kernel_abi.h"
 #include "ir/loop/print.h"
+#include "ir/support/error.h"
 #include "passes/loop/analysis/checks.h"
+#include "runtime/kernel_abi.h"
 
 namespace ingot::cuda {
 namespace {
@@ -41,7 +41,9 @@ std::set<size_t> findGuarded(std::span<const ScheduledEntry> entries) {
   std::set<size_t> guarded;
   for (const ScheduledEntry& entry : entries) {
     for (const auto& [program, uses] : entry.programs) {
-      const auto writesLasting = [&](const loop::Nest& nest) { return loop::writesLastingBuffer(nest, program); };
+      const auto writesLasting = [&](const loop::Nest& nest) {
+        return loop::writesLastingBuffer(nest, program);
+      };
       for (size_t i = 0; i < uses.size() && !program.faults.empty(); ++i) {
         if (std::ranges::any_of(program.kernels[i].nests, writesLasting)) guarded.insert(uses[i].kernel);
       }
@@ -64,7 +66,8 @@ class Code {
           name += &stage == &plan.stages.back() ? "_finish" : fmt::format("_pass{}", expansion.calls.size());
         Call call = add(stage, name);
         if (const int64_t bytes = functions.back().workspaceBytes; bytes != 0) {
-          call.buffers.push_back(static_cast<loop::BufferId>(kernels[i].buffers.size() + expansion.temporaries.size()));
+          call.buffers.push_back(
+              static_cast<loop::BufferId>(kernels[i].buffers.size() + expansion.temporaries.size()));
           expansion.temporaries.emplace_back(bytes);
         }
         expansion.calls.push_back(std::move(call));
@@ -105,9 +108,10 @@ class Code {
     Call call{.function = functions.size() - 1, .blocks = function.launch.blocks, .faults = signature.faults};
     if (stage.library) {
       abi::cuda::Matmul<Sym>& sizes = stage.library->sizes;
-      function.source.insert(0, fmt::format("\n// {} is a call of cuBLASLt: batch {}, rows {}, columns {}, depth {}. "
-                                            "Where that cannot be made, this runs.",
-                                            name, sizes.batch.str(), sizes.rows.str(), sizes.columns.str(), sizes.depth.str()));
+      function.source.insert(
+          0, fmt::format("\n// {} is a call of cuBLASLt: batch {}, rows {}, columns {}, depth {}. "
+                         "Where that cannot be made, this runs.",
+                         name, sizes.batch.str(), sizes.rows.str(), sizes.columns.str(), sizes.depth.str()));
       call.callsLibrary = true;
       call.buffers = stage.library->buffers;
       sizes.forEach([&](const Sym& size) { call.sizes.push_back(size); });
@@ -187,7 +191,8 @@ class CudaBackEnd : public BackEnd {
     std::ranges::sort(numbers, std::greater<>());
     numbers.erase(std::ranges::unique(numbers).begin(), numbers.end());
     Code code(table.kernels(), table.names(), options_.allowsTf32, findGuarded(entries));
-    if (std::ranges::any_of(table.kernels(), [](const loop::Signature& each) { return !each.faults.empty(); }))
+    if (std::ranges::any_of(table.kernels(),
+                            [](const loop::Signature& each) { return !each.faults.empty(); }))
       code.addFailureReport();
     options_.announce(fmt::format("generating {} kernels for CUDA", code.functions.size()));
     contents.device = "cuda";

@@ -1,5 +1,5 @@
-// Tiled attention with an online softmax. Each warp takes 16 queries and some of a tile's keys, while the next
-// tile is on its way. With few queries, as in decoding, warps and then blocks share out the keys.
+// Tiled attention with an online softmax. Each warp takes 16 queries and some of a tile's keys, while the
+// next tile is on its way. With few queries, as in decoding, warps and then blocks share out the keys.
 #include <algorithm>
 
 #include "compiler/backends/cuda/arithmetic.h"
@@ -24,7 +24,8 @@ struct Shapes {
         valueFeatures(ceilDiv(nest.axes[3].extent(), 16).value() * 16) {
     const int64_t heads = loop::estimate(nest.axes[0].extent() * nest.axes[2].extent());
     const int64_t all = loop::estimate(nest.axes[1].extent());
-    while (queryWarps > 1 && (queries() / 2 >= all || heads * all / queries() < kEnoughBlocks / 2)) queryWarps /= 2;
+    while (queryWarps > 1 && (queries() / 2 >= all || heads * all / queries() < kEnoughBlocks / 2))
+      queryWarps /= 2;
     keyWarps = kWarps / queryWarps;
     warpKeys = std::max<int64_t>((isHalf(type) && valueFeatures <= 128 ? 64 : 32) / keyWarps, 16);
     while (bytes() > kMostSharedBytes) (warpKeys > 16 ? warpKeys : keyWarps > 1 ? keyWarps : queryWarps) /= 2;
@@ -59,22 +60,28 @@ class AttentionEmitter {
         product_(productType(shapes_.type, site.allowsTf32)),
         form_(nest.as<loop::Attention>()),
         at_(nest),
-        works_(shapes_.queryWarps * shapes_.keyWarps < kWarps ? fmt::format("warpKey < {}", shapes_.keys()) : "") {}
+        works_(shapes_.queryWarps * shapes_.keyWarps < kWarps ? fmt::format("warpKey < {}", shapes_.keys())
+                                                              : "") {}
 
   Launch run() {
-    const Shape grid = {at_.batch.extent(), at_.head.extent(), ceilDiv(at_.query.extent(), shapes_.queries())};
+    const Shape grid = {at_.batch.extent(), at_.head.extent(),
+                        ceilDiv(at_.query.extent(), shapes_.queries())};
     const Sym tiles = product(grid);
     if (tiles * shapes_.valueFeatures == 0) return {0, kBlockThreads};
     rounds_ = ceilDiv(at_.key.extent(), shapes_.keys());
     // With more than one part there are at most kEnoughBlocks tiles, whatever the sizes.
-    parts_ = max(min(min(ceilDiv(rounds_, kFewestRoundsInPart), kMostParts), floorDiv(2 * kEnoughBlocks, max(tiles, 1))), 1);
-    const Shape shares = writer_.split(writer_.define("block", "block", tiles * parts_), loop::makeAxes("g", {tiles, parts_}));
+    parts_ = max(min(min(ceilDiv(rounds_, kFewestRoundsInPart), kMostParts),
+                     floorDiv(2 * kEnoughBlocks, max(tiles, 1))),
+                 1);
+    const Shape shares =
+        writer_.split(writer_.define("block", "block", tiles * parts_), loop::makeAxes("g", {tiles, parts_}));
     const Shape place = writer_.split(shares[0], loop::makeAxes("g", grid));
     head_ = Point().with(at_.batch, place[0]).with(at_.head, place[1]);
     queries_ = {{at_.query}, place[2] * shapes_.queries(), shapes_.queries()};
     writer_.line("const int warpRow = threadIdx.x / 32 % {0} * {1}, warpKey = threadIdx.x / 32 / {0} * {2};",
                  shapes_.queryWarps, kWarpQueries, shapes_.warpKeys);
-    writer_.line("const int queryCount = lesser({}, {});", writer_.index(at_.query.extent() - queries_.first), shapes_.queries());
+    writer_.line("const int queryCount = lesser({}, {});", writer_.index(at_.query.extent() - queries_.first),
+                 shapes_.queries());
     findRounds(shares[1]);
     const int64_t mark = site_.storage.mark();
     sum();
@@ -93,7 +100,8 @@ class AttentionEmitter {
   /// The least or the greatest that a bound on the keys is for any of the block's queries.
   std::string extremeOf(const Expr& bound, std::string_view combiner) {
     if (!dependsOn(bound, at_.query)) return Evaluator(writer_, head_).evaluate(bound)[0];
-    const Sym query = writer_.define("query", writer_.index(queries_.first) + " + threadIdx.x % queryCount", at_.query.extent());
+    const Sym query = writer_.define("query", writer_.index(queries_.first) + " + threadIdx.x % queryCount",
+                                     at_.query.extent());
     const std::string scratch = writer_.fresh("scratch");
     writer_.line("__shared__ i64 {}[{}];", scratch, kWarps);
     return fmt::format("reduceTeam<{}, {}>({}, {})", kBlockThreads, combiner,
@@ -109,7 +117,8 @@ class AttentionEmitter {
       writer_.line("to = lesser(greater({}, 0), to);", extremeOf(*form_.seenTo, "Max"));
     }
     if (form_.keyEnd) writer_.line("to = lesser(to, {});", keyEndOf(queries_.first + shapes_.queries() - 1));
-    writer_.line("const int start = from / {0}, end = (to + {0} - 1) / {0}, first = start + {1};", shapes_.keys(), writer_.index(part));
+    writer_.line("const int start = from / {0}, end = (to + {0} - 1) / {0}, first = start + {1};",
+                 shapes_.keys(), writer_.index(part));
     // A cache that is mostly empty leaves some blocks nothing to do.
     writer_.line("const int parts = greater(lesser({}, (end - start + {}) / {}), 1);", writer_.index(parts_),
                  kFewestRoundsInPart - 1, kFewestRoundsInPart);
@@ -119,21 +128,27 @@ class AttentionEmitter {
   void sum() {
     Storage& storage = site_.storage;
     const DType type = shapes_.type;
-    const std::string queries = storage.shared("queries", Element::row(type, shapes_.keyFeatures), shapes_.queries());
-    const std::string keys = storage.shared("keys", Element::row(type, shapes_.keyFeatures), 2 * shapes_.keys());
-    const std::string values = storage.shared("values", Element::row(type, shapes_.valueFeatures), 2 * shapes_.keys());
+    const std::string queries =
+        storage.shared("queries", Element::row(type, shapes_.keyFeatures), shapes_.queries());
+    const std::string keys =
+        storage.shared("keys", Element::row(type, shapes_.keyFeatures), 2 * shapes_.keys());
+    const std::string values =
+        storage.shared("values", Element::row(type, shapes_.valueFeatures), 2 * shapes_.keys());
     const std::string weights =
-        isHalf(type) ? "" : storage.shared("weights", Element::row(type, shapes_.warpKeys), shapes_.warpRows());
+        isHalf(type) ? ""
+                     : storage.shared("weights", Element::row(type, shapes_.warpKeys), shapes_.warpRows());
     Tile queryTile(site_, queries, queries_, keyFeatures(), head_, {form_.query});
     queryTile.declareRegisters();
     queryTile.fetch();
     queryTile.commit();
     writer_.line("float sums[1][{}][4] = {{}};", shapes_.valueFeatures / 8);
-    writer_.line("Softmax<decltype({})> softmax = {{{{-infinity(), -infinity()}}, {{0.0f, 0.0f}}}};", product_);
+    writer_.line("Softmax<decltype({})> softmax = {{{{-infinity(), -infinity()}}, {{0.0f, 0.0f}}}};",
+                 product_);
 
     const Span next{{at_.key}, Sym::index("next", rounds_) * shapes_.keys(), shapes_.keys()};
-    std::vector<Tile> tiles = {{site_, "(" + keys + " + newest)", next, keyFeatures(), head_, {form_.key}},
-                               {site_, "(" + values + " + newest)", next, valueFeatures(), head_, {form_.value}}};
+    std::vector<Tile> tiles = {
+        {site_, "(" + keys + " + newest)", next, keyFeatures(), head_, {form_.key}},
+        {site_, "(" + values + " + newest)", next, valueFeatures(), head_, {form_.value}}};
     writer_.block("ROLLED for (int next = first, newest = 0; next < end + parts; next += parts)", [&] {
       writer_.line("const int oldest = {} - newest;", shapes_.keys());
       writer_.when("next != first", [&] {
@@ -164,7 +179,8 @@ class AttentionEmitter {
   void weigh(const std::string& queries, const std::string& keys) {
     writer_.line("float scores[1][{}][4] = {{}};", shapes_.warpKeys / 8);
     writer_.line("multiply({}, scores, {} + warpRow, {}, {});", product_, queries, keys, shapes_.keyFeatures);
-    writer_.unrolled("e", shapes_.warpKeys / 2, [&](const Sym& element) { adjustScore(writer_.index(element)); });
+    writer_.unrolled("e", shapes_.warpKeys / 2,
+                     [&](const Sym& element) { adjustScore(writer_.index(element)); });
     writer_.line("softmax.update(scores, sums);");
   }
 
@@ -186,7 +202,9 @@ class AttentionEmitter {
         "query", fmt::format("{} + warpRow + fragmentRow({} % 4)", writer_.index(queries_.first), element),
         at_.query.extent());
     const Sym key = writer_.define(
-        "key", fmt::format("i64(next - parts) * {0} + warpKey + {1} / 4 * 8 + fragmentColumn({1} % 4)", shapes_.keys(), element),
+        "key",
+        fmt::format("i64(next - parts) * {0} + warpKey + {1} / 4 * 8 + fragmentColumn({1} % 4)",
+                    shapes_.keys(), element),
         at_.key.extent());
     const std::string visible =
         both(both(writer_.inRange(query, shapes_.queries()), writer_.inRange(key, shapes_.keys())),
@@ -224,7 +242,8 @@ class AttentionEmitter {
       const std::string weights = storage.workspace("ofBlocks", weight, rows);
       const std::string counters = storage.counters(kEnoughBlocks);
       const auto partial = [&](const Sym& part) {
-        return fmt::format("{0} + {2}, {1} + {2}", sums, weights, writer_.index(((shares[0] * parts_) + part) * queries));
+        return fmt::format("{0} + {2}, {1} + {2}", sums, weights,
+                           writer_.index(((shares[0] * parts_) + part) * queries));
       };
       writer_.when("parts > 1", [&] {
         merge(partial(shares[1]), result + ", " + ofWarps, warps);

@@ -16,7 +16,8 @@ struct Sides {
   int64_t rows = 0;
   int64_t columns = 0;
 };
-constexpr std::array<Sides, kTileShapes> kSides = {{{128, 128}, {128, 64}, {64, 64}, {64, 32}, {32, 64}, {32, 32}}};
+constexpr std::array<Sides, kTileShapes> kSides = {
+    {{128, 128}, {128, 64}, {64, 64}, {64, 32}, {32, 64}, {32, 32}}};
 
 /// An f32 sum of more slices than this moves to f64 totals at each interval, which bounds its rounding error.
 constexpr int64_t kLongestF32Slices = 256;
@@ -34,7 +35,8 @@ struct Side {
         isTurned(!axes.empty() && operand.format.together == 1 &&
                  prefers(axes.back(), depth.back(), {&operand.value, 1})),
         hasWidePacks(lanesOfOperand(operand, isTurned ? axes.back() : depth.back(), 8) *
-                         byteSize(operand.value->dtype) >= kPackBytes) {}
+                         byteSize(operand.value->dtype) >=
+                     kPackBytes) {}
 
   loop::Operand operand;
   Shape axes;
@@ -64,8 +66,10 @@ class ContractionEmitter {
     if (tiles == 0) return {0, kBlockThreads};
     // With more than one part there are at most kEnoughBlocks tiles, whatever the sizes.
     const Sym parts = max(min(min(floorDiv(slices_, kFewestSlicesInPart), kMostParts),
-                              floorDiv(2 * kEnoughBlocks, max(tiles, 1))), 1);
-    const Shape shares = writer_.split(writer_.define("block", "block", tiles * parts), loop::makeAxes("g", {tiles, parts}));
+                              floorDiv(2 * kEnoughBlocks, max(tiles, 1))),
+                          1);
+    const Shape shares =
+        writer_.split(writer_.define("block", "block", tiles * parts), loop::makeAxes("g", {tiles, parts}));
     const Shape place = writer_.split(shares[0], loop::makeAxes("g", grid));
     batch_ = Point().with(axes_.batch, writer_.split(place[0], axes_.batch));
     rows_ = {axes_.rows, place[1] * tile_.rows, tile_.rows};
@@ -82,13 +86,15 @@ class ContractionEmitter {
 
  private:
   Shape gridOf(const Sides& tile) const {
-    return {countOf(axes_.batch), ceilDiv(countOf(axes_.rows), tile.rows), ceilDiv(axes_.column.extent(), tile.columns)};
+    return {countOf(axes_.batch), ceilDiv(countOf(axes_.rows), tile.rows),
+            ceilDiv(axes_.column.extent(), tile.columns)};
   }
 
   /// The largest tile that is not half empty and leaves enough blocks.
   void plan() {
     const bool hasWidePacks = std::ranges::all_of(sides_, &Side::hasWidePacks);
-    const bool isCopied = std::ranges::all_of(sides_, [](const Side& side) { return side.operand.value.isLoad(); });
+    const bool isCopied =
+        std::ranges::all_of(sides_, [](const Side& side) { return side.operand.value.isLoad(); });
     const Sym depth = countOf(nest_.serialAxes);
     isLong_ = !isHalf(type_) && bounds(depth).max > kLongestF32Slices * 32;
     // Narrow packs, values in registers and f64 totals each take registers that the sums would.
@@ -96,12 +102,15 @@ class ContractionEmitter {
     if (!hasWidePacks || isLong_) mostSums = 64 * 64;
     const auto fits = [&](const Sides& tile) { return products_ * tile.rows * tile.columns <= mostSums; };
     const int hint = nest_.as<Contraction>().hint.tile;
-    tile_ = *std::ranges::find_if(kSides.begin() + std::max(hint - 1, 0), kSides.end() - 1, [&](const Sides& tile) {
-      return fits(tile) && (hint != 0 || (loop::estimatePoints(axes_.rows) > tile.rows / 2 &&
-                                          loop::estimate(axes_.column.extent()) > tile.columns / 2 &&
-                                          loop::estimate(product(gridOf(tile))) >= kEnoughBlocks));
-    });
-    const auto stageBytes = [&] { return (tile_.rows + (products_ * tile_.columns)) * Element::row(type_, depth_).bytes; };
+    tile_ = *std::ranges::find_if(
+        kSides.begin() + std::max(hint - 1, 0), kSides.end() - 1, [&](const Sides& tile) {
+          return fits(tile) && (hint != 0 || (loop::estimatePoints(axes_.rows) > tile.rows / 2 &&
+                                              loop::estimate(axes_.column.extent()) > tile.columns / 2 &&
+                                              loop::estimate(product(gridOf(tile))) >= kEnoughBlocks));
+        });
+    const auto stageBytes = [&] {
+      return (tile_.rows + (products_ * tile_.columns)) * Element::row(type_, depth_).bytes;
+    };
     depth_ = isHalf(type_) && hasWidePacks && loop::estimate(depth) > 32 ? 64 : 32;
     if (3 * stageBytes() > kMostStagedBytes) depth_ /= 2;
     slices_ = ceilDiv(depth, depth_);
@@ -110,7 +119,8 @@ class ContractionEmitter {
 
   /// Each round starts to fetch one slice of the depth, and multiplies the oldest.
   void sum(const Sym& part, const Sym& parts) {
-    const std::string sums = fmt::format("[{}][{}][{}][4] = {{}}", products_, tile_.rows / 32, tile_.columns / 16);
+    const std::string sums =
+        fmt::format("[{}][{}][{}][4] = {{}}", products_, tile_.rows / 32, tile_.columns / 16);
     writer_.line("float sums{};", sums);
     if (isLong_) writer_.line("double totals{};", sums);
     const Span depth{nest_.serialAxes, Sym::index("next", slices_) * depth_, depth_};
@@ -120,43 +130,49 @@ class ContractionEmitter {
       const Span& own = tiles.empty() ? rows_ : columns_;
       const Span& lines = side.isTurned ? depth : own;
       const Span& along = side.isTurned ? own : depth;
-      const std::string array = site_.storage.shared("tiles", Element::row(type_, along.count), stages_ * lines.count);
-      operands.push_back(fmt::format(fmt::runtime(side.isTurned ? "turned({} + oldest * {}, {})" : "{} + oldest * {} + {}"),
-                                     array, lines.count, tiles.empty() ? "warpRow" : "warpColumn"));
-      tiles.emplace_back(site_, fmt::format("({} + newest * {})", array, lines.count), lines, along, batch_, side.operand);
+      const std::string array =
+          site_.storage.shared("tiles", Element::row(type_, along.count), stages_ * lines.count);
+      operands.push_back(
+          fmt::format(fmt::runtime(side.isTurned ? "turned({} + oldest * {}, {})" : "{} + oldest * {} + {}"),
+                      array, lines.count, tiles.empty() ? "warpRow" : "warpColumn"));
+      tiles.emplace_back(site_, fmt::format("({} + newest * {})", array, lines.count), lines, along, batch_,
+                         side.operand);
     }
     const std::string_view counter = bounds(slices_).max < INT32_MAX / 2 ? "int" : "i64";
     writer_.line("const {} first = {}, end = {};", counter, writer_.index(floorDiv(part * slices_, parts)),
                  writer_.index(floorDiv((part + 1) * slices_, parts)));
     writer_.line("int newest = 0;");
-    writer_.block(fmt::format("ROLLED for ({} next = first; next < end + {}; ++next)", counter, stages_ - 1), [&] {
-      writer_.line("const int oldest = newest == {} ? 0 : newest + 1;", stages_ - 1);
-      writer_.line("const bool isReady = next >= first + {};", stages_ - 1);
-      writer_.when("isReady", [&] {
-        writer_.line("awaitCopies<{}>();", stages_ - 2);
-        writer_.line("__syncthreads();");
-      });
-      for (Tile& tile : tiles) tile.declareRegisters();
-      writer_.when("next < end", [&] { std::ranges::for_each(tiles, &Tile::fetch); });
-      writer_.line("commitCopies();");
-      for (int64_t i = 0; i < products_; ++i) {
-        writer_.line("if (isReady) multiply({}, sums[{}], {}, {}, {});", productType(type_, site_.allowsTf32), i,
-                     operands[0], operands[i + 1], depth_);
-        if (isLong_) writer_.line("if (next % {1} == 0) moveSums(totals[{0}], sums[{0}]);", i, kFlushInterval);
-      }
-      writer_.when("next < end", [&] { std::ranges::for_each(tiles, &Tile::commit); });
-      writer_.line("newest = oldest;");
-    });
+    writer_.block(
+        fmt::format("ROLLED for ({} next = first; next < end + {}; ++next)", counter, stages_ - 1), [&] {
+          writer_.line("const int oldest = newest == {} ? 0 : newest + 1;", stages_ - 1);
+          writer_.line("const bool isReady = next >= first + {};", stages_ - 1);
+          writer_.when("isReady", [&] {
+            writer_.line("awaitCopies<{}>();", stages_ - 2);
+            writer_.line("__syncthreads();");
+          });
+          for (Tile& tile : tiles) tile.declareRegisters();
+          writer_.when("next < end", [&] { std::ranges::for_each(tiles, &Tile::fetch); });
+          writer_.line("commitCopies();");
+          for (int64_t i = 0; i < products_; ++i) {
+            writer_.line("if (isReady) multiply({}, sums[{}], {}, {}, {});",
+                         productType(type_, site_.allowsTf32), i, operands[0], operands[i + 1], depth_);
+            if (isLong_)
+              writer_.line("if (next % {1} == 0) moveSums(totals[{0}], sums[{0}]);", i, kFlushInterval);
+          }
+          writer_.when("next < end", [&] { std::ranges::for_each(tiles, &Tile::commit); });
+          writer_.line("newest = oldest;");
+        });
     for (int64_t i = 0; isLong_ && i < products_; ++i) writer_.line("moveSums(sums[{0}], totals[{0}]);", i);
   }
 
   void gather(const Shape& shares, const Sym& tiles, const Sym& parts) {
     const int64_t packs = products_ * tile_.rows * tile_.columns / 4;
-    const std::string partials = site_.storage.workspace(
-        "partials", {"Pack<float, 4>", kPackBytes}, std::min(bounds(tiles * parts).max, 2 * kEnoughBlocks) * packs);
-    writer_.line("if ({0} > 1 && !gatherSums(sums, {1} + {2}, {3} + {4}, {5}, {0})) return;", writer_.index(parts),
-                 partials, writer_.index(shares[0] * parts * packs), site_.storage.counters(kEnoughBlocks),
-                 writer_.index(shares[0]), writer_.index(shares[1]));
+    const std::string partials =
+        site_.storage.workspace("partials", {"Pack<float, 4>", kPackBytes},
+                                std::min(bounds(tiles * parts).max, 2 * kEnoughBlocks) * packs);
+    writer_.line("if ({0} > 1 && !gatherSums(sums, {1} + {2}, {3} + {4}, {5}, {0})) return;",
+                 writer_.index(parts), partials, writer_.index(shares[0] * parts * packs),
+                 site_.storage.counters(kEnoughBlocks), writer_.index(shares[0]), writer_.index(shares[1]));
   }
 
   /// The sums pass through shared memory, so that the stores can run along the result's own layout.

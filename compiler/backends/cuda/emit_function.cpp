@@ -53,7 +53,8 @@ Launch emitParts(const Site& site, const loop::Kernel& kernel) {
   const std::vector<DType> types = typesOf(kernel);
   for (const auto& local : kernel.locals) {
     const auto owns = [&](const loop::Kernel& piece) { return std::ranges::count(piece.locals, local) > 0; };
-    if (std::ranges::none_of(pieces, owns)) site.storage.makeLocal(local.first, types[local.first], local.second);
+    if (std::ranges::none_of(pieces, owns))
+      site.storage.makeLocal(local.first, types[local.first], local.second);
   }
   const int64_t mark = site.storage.mark();
   Sym total = 0;

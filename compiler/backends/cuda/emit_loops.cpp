@@ -40,7 +40,8 @@ std::string_view combinerName(Combiner combiner) {
 
 class RowEmitter {
  public:
-  RowEmitter(const Site& site, const loop::Kernel& kernel) : site_(site), writer_(site.writer), kernel_(kernel) {}
+  RowEmitter(const Site& site, const loop::Kernel& kernel)
+      : site_(site), writer_(site.writer), kernel_(kernel) {}
 
   Launch run() {
     const Nest& first = kernel_.nests.front();
@@ -60,8 +61,10 @@ class RowEmitter {
 
     const std::string own = team_ == 1 ? "threadIdx.x" : fmt::format("threadIdx.x / {}", team_);
     const std::vector<DType> types = typesOf(kernel_);
-    for (const auto& [buffer, count] : kernel_.locals) site_.storage.makeLocal(buffer, types[buffer], count, teams, own);
-    const Sym row = writer_.define("row", teams == 1 ? "block" : fmt::format("i64(block) * {} + {}", teams, own), rows);
+    for (const auto& [buffer, count] : kernel_.locals)
+      site_.storage.makeLocal(buffer, types[buffer], count, teams, own);
+    const Sym row =
+        writer_.define("row", teams == 1 ? "block" : fmt::format("i64(block) * {} + {}", teams, own), rows);
     active_ = writer_.inRange(row, teams);
     if (team_ > 1) writer_.line("const int member = threadIdx.x % {};", team_);
     // Where there are teams, threads past the last row stay, because shuffles and barriers wait for them.

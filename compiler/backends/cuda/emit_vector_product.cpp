@@ -54,7 +54,8 @@ class VectorProductEmitter {
     writer_.line("const int member = threadIdx.x % {};", team_);
     if (team_ > kWarp) writer_.line("__shared__ float scratch[{}];", team_ / kWarp);
     writer_.loop("group", "block", groups, kMostBlocks, [&](const Sym& group) {
-      const Sym wanted = writer_.define("column", fmt::format("{} + threadIdx.x / {}", writer_.index(group * teams), team_), columns);
+      const Sym wanted = writer_.define(
+          "column", fmt::format("{} + threadIdx.x / {}", writer_.index(group * teams), team_), columns);
       const std::string exists = writer_.inRange(wanted, teams);
       const Point column = Point().with(outer, writer_.split(clamped(wanted, exists), outer));
       sum(column);
@@ -71,7 +72,8 @@ class VectorProductEmitter {
   }
 
   Point atRow(const Point& point, int64_t row) const {
-    return point.with(axes_.rows, loop::unflatten(min(row, countOf(axes_.rows) - 1), loop::extentsOf(axes_.rows)));
+    return point.with(axes_.rows,
+                      loop::unflatten(min(row, countOf(axes_.rows) - 1), loop::extentsOf(axes_.rows)));
   }
 
   void sum(const Point& column) {
@@ -80,9 +82,12 @@ class VectorProductEmitter {
     const int64_t trips = ceilDiv(all, ceilDiv(all, kMostTrips)).value();
     writer_.loop("round", "0", ceilDiv(packs_, trips * team_), 1, [&](const Sym& round) {
       writer_.unrolled("trip", trips, [&](const Sym& trip) {
-        const Sym pack = writer_.define("pack", writer_.index(((round * trips) + trip) * team_) + " + member", packs_);
+        const Sym pack =
+            writer_.define("pack", writer_.index(((round * trips) + trip) * team_) + " + member", packs_);
         const std::string exists = writer_.inRange(pack, trips * team_);
-        multiply(column.with(nest_.serialAxes, writer_.split(clamped(pack, exists), nest_.serialAxes, lanes_), lanes_), exists);
+        multiply(column.with(nest_.serialAxes, writer_.split(clamped(pack, exists), nest_.serialAxes, lanes_),
+                             lanes_),
+                 exists);
       });
     });
   }
@@ -90,11 +95,14 @@ class VectorProductEmitter {
   void multiply(const Point& step, const std::string& exists) {
     const auto widened = [&](const Point& point, const Expr& value) {
       // A weight that was decoded need not be rounded to the activations' type.
-      const bool isDecoded = !value.isLoad() && isHalf(value->dtype) && value->operands[0]->dtype == DType::F32;
-      return Evaluator(writer_, point).evaluate(isDecoded ? value->operands[0] : Expr::cast(value, DType::F32));
+      const bool isDecoded =
+          !value.isLoad() && isHalf(value->dtype) && value->operands[0]->dtype == DType::F32;
+      return Evaluator(writer_, point)
+          .evaluate(isDecoded ? value->operands[0] : Expr::cast(value, DType::F32));
     };
     std::vector<Values> weights;
-    for (const Nest& nest : kernel_.nests) weights.push_back(widened(step, nest.as<Contraction>().right.value));
+    for (const Nest& nest : kernel_.nests)
+      weights.push_back(widened(step, nest.as<Contraction>().right.value));
     for (int64_t row = 0; row < rows_; ++row) {
       const Values values = widened(atRow(step, row), nest_.as<Contraction>().left.value);
       for (size_t i = 0; i < weights.size(); ++i) {
@@ -102,7 +110,8 @@ class VectorProductEmitter {
         writer_.line("float {} = sums[{}][{}];", total, row, i);
         for (int64_t lane = 0; lane < lanes_; ++lane)
           writer_.line("{0} = fmaf({1}, {2}, {0});", total, values[lane], weights[i][lane]);
-        writer_.line("sums[{0}][{1}] = {2} ? {3} : sums[{0}][{1}];", row, i, exists.empty() ? "true" : exists, total);
+        writer_.line("sums[{0}][{1}] = {2} ? {3} : sums[{0}][{1}];", row, i, exists.empty() ? "true" : exists,
+                     total);
       }
     }
   }
@@ -111,7 +120,8 @@ class VectorProductEmitter {
     std::vector<Values> sums;
     for (size_t i = 0; i < kernel_.nests.size(); ++i) {
       sums.push_back({fmt::format("sums[{}][{}]", row, i)});
-      writer_.line("{0} = reduceTeam<{1}, Sum>({0}{2});", sums.back()[0], team_, team_ > kWarp ? ", scratch" : "");
+      writer_.line("{0} = reduceTeam<{1}, Sum>({0}{2});", sums.back()[0], team_,
+                   team_ > kWarp ? ", scratch" : "");
     }
     const Sym hasRow = isLess(row, countOf(axes_.rows));
     writer_.when(both(both(exists, hasRow == 1 ? "" : writer_.index(hasRow)), "member == 0"),

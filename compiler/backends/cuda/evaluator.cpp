@@ -149,7 +149,8 @@ Values Evaluator::load(const Expr& load) {
     }
   }
   Values values;
-  for (const Sym& offset : ofLanes) values.push_back(distinct[std::ranges::find(offsets, offset) - offsets.begin()]);
+  for (const Sym& offset : ofLanes)
+    values.push_back(distinct[std::ranges::find(offsets, offset) - offsets.begin()]);
   return values;
 }
 

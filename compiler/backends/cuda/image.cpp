@@ -45,7 +45,7 @@ artifact::CodeVariant layOut(std::string name, std::span<const Function> functio
     variant.kernelOffsets.push_back(image.size());
     const abi::cuda::Kernel record{.module = starts[i / kFunctionsInModule],
                                    .threads = static_cast<uint64_t>(functions[i].launch.threads),
- .sharedBytes = static_cast<uint64_t>(functions[i].sharedBytes)};
+                                   .sharedBytes = static_cast<uint64_t>(functions[i].sharedBytes)};
     append(image, std::as_bytes(std::span(&record, 1)));
   }
   return variant;

@@ -97,9 +97,11 @@ std::optional<LibraryMatmul> asLibraryMatmul(const loop::Nest& nest, bool allows
   // Its kernels for tensor cores move whole packs. A generated one pads its tiles instead.
   const auto isAligned = [&](const abi::cuda::Matrix<Sym>& matrix) {
     const int64_t pack = kPackBytes / byteSize(type);
-    return exactDiv(matrix.offset, pack) && exactDiv(matrix.leading, pack) && exactDiv(matrix.batchStride, pack);
+    return exactDiv(matrix.offset, pack) && exactDiv(matrix.leading, pack) &&
+           exactDiv(matrix.batchStride, pack);
   };
-  if (isHalf(type) && !std::ranges::all_of(std::array{*left, *right, *result}, isAligned)) return std::nullopt;
+  if (isHalf(type) && !std::ranges::all_of(std::array{*left, *right, *result}, isAligned))
+    return std::nullopt;
   // The library does not promise to take results that interleave.
   if (countOf(axes.batch) != 1 && !provenLessEqual(countOf(axes.rows) * result->leading, result->batchStride))
     return std::nullopt;
@@ -114,7 +116,7 @@ std::optional<LibraryMatmul> asLibraryMatmul(const loop::Nest& nest, bool allows
                                .left = *left,
                                .right = *right,
                                .result = *result},
- .algorithm = std::max(form.hint.algorithm - 1, 0)};
+                     .algorithm = std::max(form.hint.algorithm - 1, 0)};
   if (!takeEpilogue(nest.stores[0], columns[0], call)) return std::nullopt;
   // With half operands and an f32 result, the library's types for a bias vary between its versions.
   if (call.sizes.hasBias == 1 && target->dtype != type) return std::nullopt;

@@ -85,10 +85,13 @@ class Planner {
       Nest places = first;
       const Expr place = temporary(DType::I64, first.axes);
       places.stores = {{place, Expr::reduced(DType::I64)}};
-      std::get<loop::Reduce>(first.form).combiner = form.combiner == Combiner::ArgMax ? Combiner::Max : Combiner::Min;
+      std::get<loop::Reduce>(first.form).combiner =
+          form.combiner == Combiner::ArgMax ? Combiner::Max : Combiner::Min;
       const Expr winner = Expr::reduced(DType::I64);
-      const Sym offset = loop::substitute(place->indices[0], Shape{part}, Shape{loop::indirectIndex(0, parts)});
-      second.replaceReduced(apply(ScalarOp::Add, apply(ScalarOp::Mul, winner, Expr::index(countOf(first.serialAxes))),
+      const Sym offset =
+          loop::substitute(place->indices[0], Shape{part}, Shape{loop::indirectIndex(0, parts)});
+      second.replaceReduced(apply(ScalarOp::Add,
+                                  apply(ScalarOp::Mul, winner, Expr::index(countOf(first.serialAxes))),
                                   Expr::load(place->buffer, DType::I64, {offset}, {winner})));
       loop::Kernel& kernel = add(std::move(first)).kernel;
       places.renameAxes();
@@ -108,7 +111,9 @@ class Planner {
     // Positions count in the order of the axes.
     const auto longest = nest.as<loop::Reduce>().findsPosition()
                              ? nest.serialAxes.begin()
-                             : std::ranges::max_element(nest.serialAxes, {}, [](const Sym& axis) { return bounds(axis.extent()).max; });
+                             : std::ranges::max_element(nest.serialAxes, {}, [](const Sym& axis) {
+                                 return bounds(axis.extent()).max;
+                               });
     if (parts < 4) {
       add(nest);
       return;
@@ -132,11 +137,14 @@ class Planner {
     }
     if (loop::isShortProduct(nest) && hint.algorithm == 0) return false;
     // Where the epilogue starts by rounding the sum, the library may as well do that.
-    const Expr rounded = Expr::cast(Expr::reduced(DType::F32), nest.as<loop::Contraction>().left.format.element);
+    const Expr rounded =
+        Expr::cast(Expr::reduced(DType::F32), nest.as<loop::Contraction>().left.format.element);
     Nest epilogue{.axes = nest.axes, .stores = nest.stores};
-    epilogue.transform([&](const Expr& node) { return node == rounded ? Expr::constant(0, node->dtype) : node; });
+    epilogue.transform(
+        [&](const Expr& node) { return node == rounded ? Expr::constant(0, node->dtype) : node; });
     bool needsSum = false;
-    loop::forEachNode(epilogue.expressions(), [&](const Expr& node) { needsSum = needsSum || node->kind == Expr::Kind::Reduced; });
+    loop::forEachNode(epilogue.expressions(),
+                      [&](const Expr& node) { needsSum = needsSum || node->kind == Expr::Kind::Reduced; });
     const Expr result = needsSum ? Expr::reduced(DType::F32) : rounded;
     const Expr held = temporary(result->dtype, nest.axes);
     Nest product = nest;
@@ -174,7 +182,8 @@ class Planner {
       return;
     }
     SortPass pass{.to = 1};
-    const int64_t longest = length.isConstant() ? length.value() : std::min(bounds(length).max, kLongestRunForAnySize);
+    const int64_t longest =
+        length.isConstant() ? length.value() : std::min(bounds(length).max, kLongestRunForAnySize);
     while (pass.merged != 0) {
       add(nest).sortPass = pass;
       const bool isLast = pass.merged * kMergedRuns >= longest;

@@ -34,14 +34,15 @@ std::string Storage::shared(std::string_view prefix, const Element& element, int
 void Storage::makeLocal(loop::BufferId buffer, DType dtype, int64_t count, int64_t copies,
                         const std::string& team) {
   const int64_t bytes = inWholePacks(count * byteSize(dtype));
-  writer_.line("auto* const b{} = sharedAt<{}>({}{});", buffer, storedTypeName(dtype), takeShared(bytes * copies),
-               copies == 1 ? "" : fmt::format(" + {} * {}", team, bytes));
+  writer_.line("auto* const b{} = sharedAt<{}>({}{});", buffer, storedTypeName(dtype),
+               takeShared(bytes * copies), copies == 1 ? "" : fmt::format(" + {} * {}", team, bytes));
   locals_.insert(buffer);
 }
 
 std::string Storage::workspace(std::string_view prefix, const Element& element, int64_t count) {
   std::string name = writer_.fresh(prefix);
-  writer_.line("auto* const {} = reinterpret_cast<{}*>(workspace + {});", name, element.name, workspaceBytes_);
+  writer_.line("auto* const {} = reinterpret_cast<{}*>(workspace + {});", name, element.name,
+               workspaceBytes_);
   workspaceBytes_ += inWholePacks(element.bytes * count);
   return name;
 }

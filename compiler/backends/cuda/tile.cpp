@@ -27,7 +27,8 @@ Tile::Tile(const Site& site, std::string array, Span rows, Span columns, Point o
       root_(operand.value),
       alongRows_(!rows_.axes.empty() && operand.format.together == 1 &&
                  prefers(rows_.axes.back(), columns_.axes.back(), {&root_, 1})),
-      lanes_(lanesOfOperand(operand, (alongRows_ ? rows_ : columns_).axes.back(), isHalf(root_->dtype) ? 8 : 4)),
+      lanes_(
+          lanesOfOperand(operand, (alongRows_ ? rows_ : columns_).axes.back(), isHalf(root_->dtype) ? 8 : 4)),
       isCopied_(root_.isDirectLoad() && !alongRows_ && !site.storage.isLocal(root_->buffer) &&
                 lanes_ * byteSize(root_->dtype) >= 4) {}
 
@@ -48,7 +49,8 @@ void Tile::forEachPack(bool unrolls, const std::function<void(const Sym&, const 
   unrolls ? writer_.unrolled("trip", trips(), onePack) : writer_.loop("trip", "0", trips(), 1, onePack);
 }
 
-void Tile::whenInside(const Sym& row, const Sym& column, const std::function<void(Point)>& body, const std::string& otherwise) {
+void Tile::whenInside(const Sym& row, const Sym& column, const std::function<void(Point)>& body,
+                      const std::string& otherwise) {
   const Span& slow = alongRows_ ? columns_ : rows_;
   const Span& fast = alongRows_ ? rows_ : columns_;
   const Sym line =
@@ -56,7 +58,8 @@ void Tile::whenInside(const Sym& row, const Sym& column, const std::function<voi
   const Sym item =
       writer_.define("item", writer_.index(*exactDiv(fast.first + (alongRows_ ? row : column), lanes_)),
                      *exactDiv(countOf(fast.axes), lanes_));
-  const std::string inside = both(writer_.inRange(line, slow.count), writer_.inRange(item, fast.count / lanes_));
+  const std::string inside =
+      both(writer_.inRange(line, slow.count), writer_.inRange(item, fast.count / lanes_));
   writer_.when(inside, [&] {
     const Point point = outer_.with(slow.axes, writer_.split(line, slow.axes));
     body(point.with(fast.axes, writer_.split(item, fast.axes, lanes_), lanes_));
@@ -77,12 +80,14 @@ void Tile::fetch() {
     const auto take = [&](const Point& point) {
       Evaluator evaluator(writer_, point);
       if (isCopied_) {
-        writer_.line("copyAsync<{}>(&{}, {});", lanes_ * byteSize(root_->dtype), place, evaluator.addressOf(root_));
+        writer_.line("copyAsync<{}>(&{}, {});", lanes_ * byteSize(root_->dtype), place,
+                     evaluator.addressOf(root_));
       } else {
         writer_.line("{} = {{{{{}}}}};", pack, fmt::join(evaluator.evaluate(root_), ", "));
       }
     };
-    whenInside(row, column, take, isCopied_ ? fmt::format("storePack<{}>(&{}, {{}});", lanes_, place) : pack + " = {};");
+    whenInside(row, column, take,
+               isCopied_ ? fmt::format("storePack<{}>(&{}, {{}});", lanes_, place) : pack + " = {};");
   });
 }
 

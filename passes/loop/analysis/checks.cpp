@@ -21,7 +21,9 @@ std::set<size_t> findFallible(const Program& program) {
   return positions;
 }
 
-bool mayFail(const Nest& nest) { return nest.is<HostCall>() || (!nest.isPrechecked && !checksOf(nest).empty()); }
+bool mayFail(const Nest& nest) {
+  return nest.is<HostCall>() || (!nest.isPrechecked && !checksOf(nest).empty());
+}
 
 bool outlivesCall(const Store& store, const Program& program) {
   const Buffer::Role role = program.buffers[store.target->buffer].role;
@@ -51,8 +53,7 @@ bool mayFailUnforeseen(const Nest& nest, size_t own, size_t position, const Uses
 }
 
 bool mustFollowChecks(const Kernel& kernel, const Nest& nest, const Program& program) {
-  return writesLastingBuffer(nest, program) &&
-         std::ranges::any_of(kernel.nests, mayFail);
+  return writesLastingBuffer(nest, program) && std::ranges::any_of(kernel.nests, mayFail);
 }
 
 }  // namespace ingot::loop

@@ -16,7 +16,8 @@ std::set<BufferId> buffersRead(const Nest& nest) {
 }
 
 bool isCheapPart(const Nest& nest) {
-  return nest.is<Pointwise>() && nest.stores.size() == 1 && costOf({&nest.stores[0].value, 1}) <= kLargestCost;
+  return nest.is<Pointwise>() && nest.stores.size() == 1 &&
+         costOf({&nest.stores[0].value, 1}) <= kLargestCost;
 }
 
 /// One nest that fills the buffer, if the two fill its halves along one dimension.
@@ -39,9 +40,11 @@ std::optional<Nest> joined(const Nest& first, const Nest& second, const Buffer& 
   std::ranges::replace_if(indices, [](const Sym& axis) { return axis.extent() == 1; }, Sym(0));
   Shape within = indices;
   within[dim] = mod(indices[dim], *half);
-  const auto valueOf = [&](const Nest& part) { return substitute(part.stores[0].value, low->indices, within); };
-  const Expr isHigh =
-      Expr::exactly({.kind = Expr::Kind::Integer, .dtype = DType::Bool, .integer = floorDiv(indices[dim], *half)});
+  const auto valueOf = [&](const Nest& part) {
+    return substitute(part.stores[0].value, low->indices, within);
+  };
+  const Expr isHigh = Expr::exactly(
+      {.kind = Expr::Kind::Integer, .dtype = DType::Bool, .integer = floorDiv(indices[dim], *half)});
   Nest nest{.axes = indices,
             .stores = {{Expr::load(low->buffer, low->dtype, indices),
                         Expr::apply(ScalarOp::Where, {isHigh, valueOf(second), valueOf(first)})}},

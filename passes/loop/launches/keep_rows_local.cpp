@@ -27,7 +27,8 @@ std::optional<int64_t> rowLength(const Kernel& kernel, BufferId buffer) {
       const Sym own = access->indices[0] - within;
       bool isStart = access.isDirectLoad() && start.value_or(own) == own;
       forEachLeaf(own, [&](const Sym& leaf) {
-        isStart = isStart && (leaf.asAtom()->kind == Atom::Kind::Symbol || std::ranges::count(rowAxes, leaf) > 0);
+        isStart =
+            isStart && (leaf.asAtom()->kind == Atom::Kind::Symbol || std::ranges::count(rowAxes, leaf) > 0);
       });
       if (!isStart || bounds(within).min < 0 || bounds(within).max >= kMostBytes) return std::nullopt;
       start = own;

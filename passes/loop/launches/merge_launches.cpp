@@ -36,8 +36,23 @@ bool isShort(const Kernel& kernel, int64_t mostPoints) {
 bool canShare(const Launch& launch, const Kernel& kernel) {
   const int64_t mostPoints =
       isProduct(kernel) || std::ranges::any_of(launch, isProduct) ? kMostPointsBesideProduct : kMostPoints;
-  return launch.size() < kMostParts && isShort(kernel, mostPoints) &&
+  return isShort(kernel, mostPoints) &&
          std::ranges::all_of(launch, [&](const Kernel& other) { return isShort(other, mostPoints); });
+}
+
+/// With more rows, each thread keeps its own from step to step, and a merged product would deal them out
+/// anew.
+bool isLedByWeights(const Kernel& kernel) {
+  if (kernel.nests.size() > 1 || !isProduct(kernel)) return false;
+  const Nest& nest = kernel.leader();
+  return estimatePoints(ProductAxes(nest).rows) <= estimatePoints(nest.serialAxes);
+}
+
+bool projectsSameInput(const Launch& launch, const Kernel& kernel) {
+  if (!isLedByWeights(launch.front()) || !isLedByWeights(kernel)) return false;
+  const auto& first = launch.front().leader().as<Contraction>();
+  const auto& second = kernel.leader().as<Contraction>();
+  return first.left == second.left && first.right.format == second.right.format;
 }
 
 Kernel sideBySide(Launch launch) {
@@ -54,14 +69,32 @@ Kernel sideBySide(Launch launch) {
   return merged;
 }
 
+/// Moves each kernel up to the first launch that it need not follow and may share.
+void runSideBySide(Program& program, bool (*shares)(const Launch&, const Kernel&)) {
+  Precedence precedence(program);
+  std::vector<Launch> launches;
+  for (Kernel& kernel : std::exchange(program.kernels, {})) {
+    size_t slot = std::max(precedence.firstSlotFor(kernel.nests),
+                           launches.size() - std::min(launches.size(), kMostLaunchesPassed));
+    while (slot < launches.size() && (launches[slot].size() == kMostParts || !shares(launches[slot], kernel)))
+      ++slot;
+    if (slot == launches.size()) launches.emplace_back();
+    precedence.place(kernel.nests, slot);
+    launches[slot].push_back(std::move(kernel));
+  }
+  for (Launch& launch : launches) program.kernels.push_back(sideBySide(std::move(launch)));
+}
+
 /// Whether `next` changes something that `nest` reads, or must not start unless `nest` passes its checks.
 bool mustFinishBefore(const Nest& nest, const Kernel& next, const Program& program) {
   const std::vector<Expr> reads = nest.reads();
   return std::ranges::any_of(next.nests, [&](const Nest& later) {
     const auto isRead = [&](const Store& store) {
-      return std::ranges::any_of(reads, [&](const Expr& load) { return load->buffer == store.target->buffer; });
+      return std::ranges::any_of(reads,
+                                 [&](const Expr& load) { return load->buffer == store.target->buffer; });
     };
-    return std::ranges::any_of(later.stores, isRead) || (mayFail(nest) && writesLastingBuffer(later, program));
+    return std::ranges::any_of(later.stores, isRead) ||
+           (mayFail(nest) && writesLastingBuffer(later, program));
   });
 }
 
@@ -96,7 +129,8 @@ std::optional<Kernel> withPrologue(const Program& program, size_t position,
     }
   }
   if (bytes > kMostPrologueBytes) return std::nullopt;
-  merged.parts = next.parts.empty() ? std::vector<Kernel::Part>{{next.nests.size(), next.sharedAxes}} : next.parts;
+  merged.parts =
+      next.parts.empty() ? std::vector<Kernel::Part>{{next.nests.size(), next.sharedAxes}} : next.parts;
   merged.parts.insert(merged.parts.begin(), {first.nests.size(), std::exchange(merged.sharedAxes, 0), true});
   merged.nests.insert(merged.nests.end(), next.nests.begin(), next.nests.end());
   merged.locals.insert(merged.locals.end(), next.locals.begin(), next.locals.end());
@@ -105,23 +139,15 @@ std::optional<Kernel> withPrologue(const Program& program, size_t position,
 
 }  // namespace
 
-void mergeLaunches(Program& program) {
-  Precedence precedence(program);
-  std::vector<Launch> launches;
-  for (Kernel& kernel : std::exchange(program.kernels, {})) {
-    size_t slot = std::max(precedence.firstSlotFor(kernel.nests),
-                           launches.size() - std::min(launches.size(), kMostLaunchesPassed));
-    while (slot < launches.size() && !canShare(launches[slot], kernel)) ++slot;
-    if (slot == launches.size()) launches.emplace_back();
-    precedence.place(kernel.nests, slot);
-    launches[slot].push_back(std::move(kernel));
-  }
-  for (Launch& launch : launches) program.kernels.push_back(sideBySide(std::move(launch)));
+void mergeProjections(Program& program) { runSideBySide(program, projectsSameInput); }
 
+void mergeLaunches(Program& program) {
+  runSideBySide(program, canShare);
   const std::vector<std::set<size_t>> users = findUsers(program);
   std::vector<Kernel> kernels;
   for (size_t position = 0; position < program.kernels.size(); ++position) {
-    auto merged = position + 1 < program.kernels.size() ? withPrologue(program, position, users) : std::nullopt;
+    auto merged =
+        position + 1 < program.kernels.size() ? withPrologue(program, position, users) : std::nullopt;
     kernels.push_back(merged ? std::move(*merged) : std::move(program.kernels[position]));
     if (merged) ++position;
   }

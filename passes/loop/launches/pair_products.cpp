@@ -80,7 +80,9 @@ class Pairer {
         uses_.readers(target->buffer).size() != 1)
       return std::nullopt;
     const size_t reader = *uses_.readers(target->buffer).begin();
-    const auto changes = [&](const Expr& load) { return uses_.isWrittenBetween(load->buffer, position, reader + 1); };
+    const auto changes = [&](const Expr& load) {
+      return uses_.isWrittenBetween(load->buffer, position, reader + 1);
+    };
     return std::ranges::any_of(nest.reads(), changes) ? std::nullopt : std::optional(reader);
   }
 
@@ -100,7 +102,8 @@ class Pairer {
     if (left != halves[1].as<Contraction>().left.value || dependsOn(left, consumer->axes.back())) return;
 
     const Expr held = program_.load(
-        program_.add({.name = producer.from.label, .dtype = whole->dtype, .sizes = extentsOf(consumer->axes)}),
+        program_.add(
+            {.name = producer.from.label, .dtype = whole->dtype, .sizes = extentsOf(consumer->axes)}),
         consumer->axes);
     halves[0].stores[0].target = held;
     consumer->transform([&](const Expr& node) {

@@ -30,7 +30,8 @@ class Encoder {
   std::optional<Lowered> run() {
     std::optional<Expr> result;
     if (weight_) result = options_.quantization == Quantization::None ? keepQuantized() : quantize();
-    if (!result && multipliesBf16(lowering_, product_.operandType() == DType::BF16) && takesWords(kBf16Pairs)) result = inBf16();
+    if (!result && multipliesBf16(lowering_, product_.operandType() == DType::BF16) && takesWords(kBf16Pairs))
+      result = inBf16();
     if (!result) return std::nullopt;
     if (weight_ && options_.releasesWeights) pageOut(weight_->view.storage()->bytes);
     return addTiled(lowering_, std::move(nest_), product_.resultAt, *result);

@@ -117,7 +117,8 @@ Lowered lowerAttention(Lowering& lowering) {
                     lowering,
                     {packedOrLoaded(lowering, in.query).at({at.batch, at.head, at.query, at.keyFeature}),
                      loaded(lowering, in.key).at({at.batch, group, at.key, at.keyFeature}),
-                     loaded(lowering, in.value).at({at.batch, group, at.key, at.valueFeature})}, rounds ? DType::BF16 : DType::F32);
+                     loaded(lowering, in.value).at({at.batch, group, at.key, at.valueFeature})},
+                    rounds ? DType::BF16 : DType::F32);
   const auto mask = [&](std::string_view name) -> std::optional<Expr> {
     if (lowering.argument(name).isNone()) return std::nullopt;
     return Expr::cast(

@@ -134,7 +134,8 @@ Lowered lowerMatmul(Lowering& lowering) {
   const Nest nest{Contraction{.left = {left.at(row)}, .right = {second}}, axes, serialAxes};
   Shape column = axes;
   column[column.size() - 2] = serialAxes[0];
-  const Product product{nest, {&source, row.size() - 1, row.size() - 1}, row, axes, &input(*lowering.node, "other"), column};
+  const Product product{nest, {&source, row.size() - 1, row.size() - 1}, row,
+                        axes, &input(*lowering.node, "other"),           column};
   if (auto encoded = lowering.argument("exact").toBool() ? std::nullopt : lowerEncoded(lowering, product))
     return *encoded;
   left = loaded(lowering, left);
@@ -196,15 +197,15 @@ Lowered lowerConvolution(Lowering& lowering) {
   Nest nest{Contraction{.left = {pair[0]}, .right = {pair[1]}}, axes, serialAxes};
   std::rotate(nest.serialAxes.begin(), nest.serialAxes.begin() + 1, nest.serialAxes.end());
   const Activations image{lowering.argument("input").toNode(), 1, 1};
-  if (auto encoded = lowerEncoded(lowering, {nest, image, pixelAt(indices, serialAxes), indices,
-                                             lowering.argument("weight").toNode(), tapAt(indices, serialAxes)}))
+  if (auto encoded =
+          lowerEncoded(lowering, {nest, image, pixelAt(indices, serialAxes), indices,
+                                  lowering.argument("weight").toNode(), tapAt(indices, serialAxes)}))
     return *encoded;
   if (lowering.options.target.savesMultiplications) {
     if (auto transformed = lowerWinograd(lowering)) return *transformed;
   }
   input = loaded(lowering, input);
-  if (estimate(window[0]) >= kPanelWidth &&
-      product(window) != window[0])
+  if (estimate(window[0]) >= kPanelWidth && product(window) != window[0])
     input = withChannelsLast(lowering, input);
   weight = packedOrLoaded(lowering, weight);
   return addProduct(lowering, axes, serialAxes, factors(indices, serialAxes), indices);

@@ -90,7 +90,8 @@ std::optional<Lowered> lowerDecodeAttention(Lowering& lowering, const AttentionI
   const Sym& features = meta.sizes[3];
   const auto isFixed = [](const Sym& size) { return size.isConstant() && size != 0; };
   const Target& target = lowering.options.target;
-  if ((target.readsPanels ? meta.dtype : mathType(meta.dtype)) != DType::F32 || meta.sizes[2] != 1 || in.causal || estimate(keys) < kFewestKeys ||
+  if ((target.readsPanels ? meta.dtype : mathType(meta.dtype)) != DType::F32 || meta.sizes[2] != 1 ||
+      in.causal || estimate(keys) < kFewestKeys ||
       !std::ranges::all_of(Shape{meta.sizes[1], groups, in.key.sizes()[3], features}, isFixed) ||
       std::max(in.key.sizes()[3].value(), features.value()) > target.mostTiledFeatures)
     return std::nullopt;

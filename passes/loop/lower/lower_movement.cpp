@@ -143,7 +143,9 @@ Lowered lowerPad(Lowering& lowering) {
     fillBorder(0, before[dim], symmetric ? 2 : 1);
     if (!symmetric) fillBorder(sizes[dim] - after[dim], after[dim], 1);
   }
-  return {sizes, [&](const Shape& indices) { return Expr::cast(lowering.program.load(buffer, indices), given.dtype()); }};
+  return {sizes, [&](const Shape& indices) {
+            return Expr::cast(lowering.program.load(buffer, indices), given.dtype());
+          }};
 }
 
 Lowered lowerConcat(Lowering& lowering) {

@@ -12,7 +12,8 @@ std::optional<BufferId> inIntegers(Lowering& lowering, const Weight& weight) {
   const bool isMatmul = weight.view.sizes().size() == weight.columnDim + 2;
   if (options.quantization == Quantization::None) {
     for (const Format& format : {kInt4, kInt8Quads, kInt8Quads.inGroups(kGroupLength)}) {
-      if (const auto kept = isMatmul ? keepIntegers(lowering.program, weight, format) : std::nullopt) return kept;
+      if (const auto kept = isMatmul ? keepIntegers(lowering.program, weight, format) : std::nullopt)
+        return kept;
     }
     return std::nullopt;
   }
@@ -70,7 +71,8 @@ std::optional<Lowered> lowerStaged(Lowering& lowering, Product product) {
   }
   const Sym& channels = nest.serialAxes.back().extent();
   const bool hasWindow = estimate(channels) >= kPanelWidth && countOf(nest.serialAxes) != channels;
-  nest.form = Contraction{{loadAs(lowering, *product.input.node, type, product.inputAt, hasWindow), Format::of(type)}, right};
+  nest.form = Contraction{
+      {loadAs(lowering, *product.input.node, type, product.inputAt, hasWindow), Format::of(type)}, right};
   return addTiled(lowering, std::move(nest), product.resultAt);
 }
 

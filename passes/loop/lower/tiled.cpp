@@ -8,7 +8,8 @@ namespace ingot::loop {
 
 DType narrowestType(const Node& node) {
   if (isHalf(node.meta().dtype)) return node.meta().dtype;
-  const auto primitive = node.kind == Node::Kind::CallFunction ? primitiveFromTarget(node.target) : std::nullopt;
+  const auto primitive =
+      node.kind == Node::Kind::CallFunction ? primitiveFromTarget(node.target) : std::nullopt;
   if (!primitive) return DType::F32;
   if (isView(*primitive) || primitive == Primitive::Gather ||
       (primitive == Primitive::Pad && argument(node, "value").toScalar().is(0)))
@@ -18,9 +19,11 @@ DType narrowestType(const Node& node) {
     const bool isZeros = base.target == targetOf(Primitive::Full) && argument(base, "value").toScalar().is(0);
     return isZeros ? narrowestType(input(node, "source")) : DType::F32;
   }
-  if (primitive != Primitive::Map || toScalarOp(argument(node, "function")) != ScalarOp::Cast) return DType::F32;
+  if (primitive != Primitive::Map || toScalarOp(argument(node, "function")) != ScalarOp::Cast)
+    return DType::F32;
   const Arg& source = argument(node, "operands").toList()[0];
-  return source.is<Node*>() && isHalf(source.toNode()->meta().dtype) ? source.toNode()->meta().dtype : DType::F32;
+  return source.is<Node*>() && isHalf(source.toNode()->meta().dtype) ? source.toNode()->meta().dtype
+                                                                     : DType::F32;
 }
 
 DType Product::operandType() const {
@@ -44,11 +47,14 @@ Lowered packedOrLoaded(Lowering& lowering, const Lowered& value) {
   return lowering.options.target.readsPanels ? value : loaded(lowering, value);
 }
 
-std::pair<std::vector<Expr>, Format> inCommonFormat(const Lowering& lowering, std::vector<Expr> operands, DType otherwise) {
+std::pair<std::vector<Expr>, Format> inCommonFormat(const Lowering& lowering, std::vector<Expr> operands,
+                                                    DType otherwise) {
   std::ranges::transform(operands, operands.begin(), withoutWidening);
   const bool agree =
       std::ranges::all_of(operands, [&](const Expr& each) { return each->dtype == operands[0]->dtype; });
-  const DType dtype = agree && isHalf(operands[0]->dtype) && !lowering.options.target.readsPanels ? operands[0]->dtype : otherwise;
+  const DType dtype = agree && isHalf(operands[0]->dtype) && !lowering.options.target.readsPanels
+                          ? operands[0]->dtype
+                          : otherwise;
   for (Expr& operand : operands) operand = Expr::cast(operand, dtype);
   return {operands, Format::of(dtype)};
 }

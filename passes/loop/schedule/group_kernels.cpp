@@ -1,12 +1,12 @@
 #include <algorithm>
 
+#include "ir/loop/work.h"
 #include "passes/loop/analysis/access_order.h"
 #include "passes/loop/analysis/checks.h"
+#include "passes/loop/analysis/precedence.h"
 #include "passes/loop/analysis/uses.h"
 #include "passes/loop/passes.h"
 #include "passes/loop/schedule/fuse_window.h"
-#include "ir/loop/work.h"
-#include "passes/loop/analysis/precedence.h"
 
 namespace ingot::loop {
 namespace {
@@ -101,7 +101,8 @@ void groupKernels(Program& program, const Options& options) {
     Nest& nest = nests[position];
     nest.renameAxes();
     // Only a kernel that the nest depends on can take it, and only the last of those.
-    size_t slot = options.target.mergesLaunches ? precedence.firstSlotFor({&nest, 1}) : program.kernels.size();
+    size_t slot =
+        options.target.mergesLaunches ? precedence.firstSlotFor({&nest, 1}) : program.kernels.size();
     if (slot > 0 && canJoin(program.kernels[slot - 1], nest, program, options)) {
       Kernel& kernel = program.kernels[--slot];
       kernel.sharedAxes = kernel.nests.front().axes.size();

@@ -131,7 +131,8 @@ class Packer {
       if (buffer.strides) continue;
       Dims order = dimensionOrder(load, axes);
       // What one index chooses, such as a row of an embedding, should lie together.
-      const auto chosen = std::ranges::find_if(order, [&](int64_t dim) { return isIndirect(load->indices[dim]); });
+      const auto chosen =
+          std::ranges::find_if(order, [&](int64_t dim) { return isIndirect(load->indices[dim]); });
       if (chosen != order.end()) std::rotate(order.begin(), chosen, chosen + 1);
       buffer.strides = stridesInOrder(buffer.sizes, order);
       if (buffer.data.defined()) buffer.data = contiguous(prim::permute(buffer.data, order));

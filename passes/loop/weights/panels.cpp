@@ -139,7 +139,10 @@ BufferId encodeFloats(Program& program, const Weight& weight, const Format& form
   Tensor values = as(weight.view, format.element);
   if (format.together > 1) values = toWords(contiguous(inWholeWords(values, format)), format);
   return program.addWeight(weight.name, toPanels(values, weight),
-                           Encoding{.format = format, .columnDim = weight.columnDim, .panelWidth = weight.panelWidth, .source = weight.view});
+                           Encoding{.format = format,
+                                    .columnDim = weight.columnDim,
+                                    .panelWidth = weight.panelWidth,
+                                    .source = weight.view});
 }
 
 BufferId encodeLevels(Program& program, const Weight& weight, const Levels& levels, Encoding encoding) {
@@ -150,8 +153,7 @@ BufferId encodeLevels(Program& program, const Weight& weight, const Levels& leve
   Shape sizes = weight.view.sizes();
   sizes.back() += mod(-sizes.back(), encoding.format.together);
   const Tensor words = toWords(prim::reshape(levels.levels, sizes), encoding.format);
-  return program.addWeight(weight.name, toPanels(words, weight),
-                           std::move(encoding));
+  return program.addWeight(weight.name, toPanels(words, weight), std::move(encoding));
 }
 
 BufferId addForColumns(Program& program, const Weight& weight, std::string_view role, const Tensor& values) {

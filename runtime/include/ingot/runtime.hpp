@@ -138,7 +138,9 @@ class Context {
     check(ingot_bind_input_strided(get(), index, &input, strides));
   }
   /// `input` is a DLTensor.
-  void bindInputDlpack(size_t index, const void* input) { check(ingot_bind_input_dlpack(get(), index, input)); }
+  void bindInputDlpack(size_t index, const void* input) {
+    check(ingot_bind_input_dlpack(get(), index, input));
+  }
   void bindOutput(size_t index, std::span<std::byte> memory) {
     check(ingot_bind_output(get(), index, memory.data(), memory.size()));
   }

@@ -23,7 +23,10 @@ int runSignalHandlers(void* /*user*/) {
 
 }  // namespace
 
-Contexts::Contexts(runtime::Program program, int threads) : program_(std::move(program)), threads_(threads), isOnGpu_(std::string_view(program_.info().device) == "cuda") {
+Contexts::Contexts(runtime::Program program, int threads)
+    : program_(std::move(program)),
+      threads_(threads),
+      isOnGpu_(std::string_view(program_.info().device) == "cuda") {
   std::unique_ptr<runtime::Context> first = create();
   idle_.push_back(std::move(first));
 }

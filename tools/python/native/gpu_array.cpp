@@ -15,7 +15,8 @@ using rt::cuda::Device;
 class GpuMemory {
  public:
   GpuMemory(const runtime::Program& program, size_t bytes) : program_(program.get()->shared), bytes_(bytes) {
-    if (program_->onDevice() == nullptr) throw runtime::Error(INGOT_ERROR_ARGUMENT, "the model is for the CPU");
+    if (program_->onDevice() == nullptr)
+      throw runtime::Error(INGOT_ERROR_ARGUMENT, "the model is for the CPU");
     const Device::Scope scope(device());
     memory_.reserve(bytes, "a result");
   }
@@ -44,10 +45,17 @@ class GpuMemory {
 };
 
 /// A DLPack capsule, which keeps the memory alive.
-nb::ndarray<> toDlpack(nb::pointer_and_handle<GpuMemory> self, const nb::tuple& shape, uint8_t code, uint8_t bits) {
+nb::ndarray<> toDlpack(nb::pointer_and_handle<GpuMemory> self, const nb::tuple& shape, uint8_t code,
+                       uint8_t bits) {
   std::vector<size_t> sizes;
   for (const nb::handle size : shape) sizes.push_back(nb::cast<size_t>(size));
-  return {self.p->data(), sizes.size(), sizes.data(), self.h, nullptr, {code, bits, 1}, nb::device::cuda::value,
+  return {self.p->data(),
+          sizes.size(),
+          sizes.data(),
+          self.h,
+          nullptr,
+          {code, bits, 1},
+          nb::device::cuda::value,
           self.p->device().ordinal()};
 }
 

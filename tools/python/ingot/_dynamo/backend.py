@@ -158,7 +158,9 @@ def _compile(parameters: Collection[int], options: dict[str, Any], module: Graph
     return make_boxed_func(GraphModule(module, graph).forward)
 
 
-def _make_runner(weights: Collection[Node], options: dict[str, Any], gpu: torch.device | None, segment: Segment) -> Callable[..., Any]:
+def _make_runner(
+    weights: Collection[Node], options: dict[str, Any], gpu: torch.device | None, segment: Segment
+) -> Callable[..., Any]:
     packed = [index for index, node in enumerate(segment.inputs) if node in weights and is_tensor(node)]
     packer = Packer(segment, packed, options, gpu)
     sizes = [index for index, node in enumerate(segment.inputs) if not is_tensor(node)]

@@ -64,7 +64,11 @@ class Packer:
             return [result.contiguous() for result in self._substitute(*values)]
         results = packed.model._run_flat(tuple([values[index] for index in packed.ordinary]), as_torch=True)
         # A segment that only makes tensors has no input to say where they belong.
-        return results if self._gpu is None else [each if each.is_cuda else each.to(self._gpu) for each in results]
+        return (
+            results
+            if self._gpu is None
+            else [each if each.is_cuda else each.to(self._gpu) for each in results]
+        )
 
     def _find(self, values: Sequence[torch.Tensor]) -> _Packed | None:
         weights = self._weights

@@ -57,7 +57,8 @@ def _is_candidate(node: Node, device: torch.device) -> bool:
     tensors = [each for each in values if isinstance(each, torch.Tensor)]
     return all(tensor.layout == torch.strided for tensor in tensors) and all(
         # PyTorch lets a number on the host meet tensors on a GPU, but its results stay where they are.
-        tensor.device == device or (tensor.is_cpu and tensor.ndim == 0 and not any(tensor is each for each in results))
+        tensor.device == device
+        or (tensor.is_cpu and tensor.ndim == 0 and not any(tensor is each for each in results))
         for tensor in tensors
     )
 

@@ -19,7 +19,9 @@ def gpu_of(values: Iterable[Any]) -> Any:
             if isinstance(tensor, torch.Tensor) and tensor.is_cuda:
                 devices.add(tensor.device)
     if len(devices) > 1:
-        raise Error(f"the model is spread over {' and '.join(sorted(map(str, devices)))}, but must be on one GPU")
+        raise Error(
+            f"the model is spread over {' and '.join(sorted(map(str, devices)))}, but must be on one GPU"
+        )
     return next(iter(devices), None)
 
 

@@ -86,7 +86,10 @@ def _own_samples(runner: Runner) -> list[list[_compiler.Tensor]]:
     settings = Settings(max_length=length, do_sample=True, top_k=0, suppress_tokens=ends)
     runs = torch.from_numpy(runner.generate({"input_ids": first}, settings, 0, None, is_asked=True))
     places = torch.arange(length)
-    cache = [torch.zeros(1, int(port.shape[1]), length + 1, int(port.shape[3])) for port in read.inputs[FIRST_CACHE_INPUT:]]
+    cache = [
+        torch.zeros(1, int(port.shape[1]), length + 1, int(port.shape[3]))
+        for port in read.inputs[FIRST_CACHE_INPUT:]
+    ]
     samples: Any = [
         [lend(each, {}) for each in (run[None], places[None], torch.ones_like(run[None]), places, *cache)]
         for run in runs
@@ -116,7 +119,9 @@ def build_pretrained(
     """`source` is a name, a folder or a loaded model."""
     is_named = isinstance(source, str)
     if not is_named and not isinstance(source, transformers.PreTrainedModel):
-        raise Error(f"the model is a {type(source).__name__}, but must be a name, a path or a model of transformers")
+        raise Error(
+            f"the model is a {type(source).__name__}, but must be a name, a path or a model of transformers"
+        )
     name = source if is_named else source.name_or_path or type(source).__name__
 
     def say(stage: str) -> None:
@@ -130,7 +135,9 @@ def build_pretrained(
         description = _describe(module, context)
         ends = Settings.resolve(description, {})[0].eos_token_id
         own = {KEY: description.dumps(), END_TOKENS_KEY: " ".join(map(str, ends))}
-        options.metadata = options.metadata | (tokenizer_files(name, hub) if is_named or source.name_or_path else {}) | own
+        options.metadata = (
+            options.metadata | (tokenizer_files(name, hub) if is_named or source.name_or_path else {}) | own
+        )
         # Remote code can change while its version does not, and a loaded model may have been changed.
         if is_named and type(module).__module__.startswith("transformers.models."):
             options.source_key = _source_key(module)

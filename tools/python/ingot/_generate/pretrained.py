@@ -107,7 +107,11 @@ class Pretrained:
         given = self._named(inputs, kwargs | {"attention_mask": attention_mask})
         device = _device_of(given)
         results = Record(logits=self._runner.logits(given)) if self.context else self._runner.encode(given)
-        return Record({name: _as_tensor(value, device) for name, value in results.items()}) if device else results
+        return (
+            Record({name: _as_tensor(value, device) for name, value in results.items()})
+            if device
+            else results
+        )
 
     def generate(
         self, inputs: Any = None, *, seed: int | None = None, streamer: Any = None, **kwargs: Any
@@ -128,9 +132,7 @@ class Pretrained:
             job = others[0] if others else f"the own generate of {description.architecture}"
             return self._generate_in_transformers(job, tensors, given, seed, streamer, device)
         put = (
-            None
-            if streamer is None
-            else lambda ids: streamer.put(_as_tensor(ids) if device else ids.copy())
+            None if streamer is None else lambda ids: streamer.put(_as_tensor(ids) if device else ids.copy())
         )
         is_asked = any(given.get(name) is not None for name in ("max_new_tokens", "max_length"))
         try:
@@ -194,7 +196,9 @@ def from_pretrained(
     options = {"quantize": quantize, "precision": precision, "cpus": cpus, "gpus": gpus, "tf32": tf32}
     options |= {"metadata": metadata}
     name = os.fspath(name) if isinstance(name, os.PathLike) else name
-    if isinstance(name, str) and (Path(name).is_file() or (name.endswith(".ingot") and not Path(name).is_dir())):
+    if isinstance(name, str) and (
+        Path(name).is_file() or (name.endswith(".ingot") and not Path(name).is_dir())
+    ):
         if fixed := [key for key, value in (options | {"context": context}).items() if value]:
             raise Error(f"{name}: an artifact is compiled already, so it takes no {fixed[0]}")
         return Pretrained(load(name, threads))
@@ -208,4 +212,6 @@ def from_pretrained(
     if gpu is not None and not gpus:
         options["gpus"] = architecture_of(gpu)
     with loading_on(gpu):
-        return Pretrained(build_pretrained(name, context, threads, hub, compile_cache=compile_cache, **options))
+        return Pretrained(
+            build_pretrained(name, context, threads, hub, compile_cache=compile_cache, **options)
+        )

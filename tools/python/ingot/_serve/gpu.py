@@ -126,16 +126,25 @@ class _Torch(_Library):
 
 def _refuse_hidden_overlap(values: Sequence[Any], ports: Sequence[Port]) -> None:
     """The runtime sees only the copies of strided tensors, so it cannot make this check."""
-    pairs = [(value, port) for value, port in zip(values, ports, strict=True) if is_tensor(value) and value.is_cuda]
+    pairs = [
+        (value, port) for value, port in zip(values, ports, strict=True) if is_tensor(value) and value.is_cuda
+    ]
     for value, port in (pair for pair in pairs if pair[1].written):
         for other, its in pairs:
             is_copied = its is not port and not (value.is_contiguous() and other.is_contiguous())
             if is_copied and value.untyped_storage().data_ptr() == other.untyped_storage().data_ptr():
-                raise Error(f"input '{port.name}' is written by the call, but may overlap input '{its.name}' in memory")
+                raise Error(
+                    f"input '{port.name}' is written by the call, but may overlap input '{its.name}' in memory"
+                )
 
 
 def run_on_gpu(
-    runner: Runner, values: Sequence[Any], inputs: Sequence[Port], outputs: Sequence[Port], *, to_host: bool = False
+    runner: Runner,
+    values: Sequence[Any],
+    inputs: Sequence[Port],
+    outputs: Sequence[Port],
+    *,
+    to_host: bool = False,
 ) -> tuple[Any, ...]:
     """Some of the values are on the GPU. The results are there too, unless `to_host` asks for arrays."""
     on_host = [index for index, value in enumerate(values) if not is_on_gpu(value)]
@@ -146,9 +155,13 @@ def run_on_gpu(
         library = _Library(runner._program, on_gpu[0])
     with staged([values[index] for index in on_host], [inputs[index] for index in on_host]) as arrays:
         given = dict(zip(on_host, arrays, strict=True))
-        shared = [given[i] if i in given else library.export(values[i], port) for i, port in enumerate(inputs)]
+        shared = [
+            given[i] if i in given else library.export(values[i], port) for i, port in enumerate(inputs)
+        ]
         _refuse_hidden_overlap(values, inputs)
-        results = runner._run_on_gpu(tuple(shared), library.stream, None if to_host else library.allocate, library.waits)
+        results = runner._run_on_gpu(
+            tuple(shared), library.stream, None if to_host else library.allocate, library.waits
+        )
     assert results is not None
     library.write_back()
     return results if to_host else tuple(map(library.finish, results, outputs))

@@ -65,7 +65,9 @@ class EntryPoint(Runner):
         """The general form of `__call__`, which falls back on it."""
         return self._nest(self._run_flat(self._signature.flatten(args, kwargs)))
 
-    def _run_flat(self, values: tuple[Any, ...], *, as_torch: bool = False, to_host: bool = False) -> tuple[Any, ...]:
+    def _run_flat(
+        self, values: tuple[Any, ...], *, as_torch: bool = False, to_host: bool = False
+    ) -> tuple[Any, ...]:
         outputs = self._run(values, as_torch)
         if outputs is None:
             # Under `torch.compile`, Dynamo has applied the subclass's rules already.
