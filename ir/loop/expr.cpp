@@ -104,6 +104,8 @@ bool sameStructure(const ExprNode& a, const ExprNode& b, Pairs& proven) {
 
 }  // namespace
 
+bool Expr::is(ScalarOp op) const { return node_->kind == Kind::Apply && node_->op == op; }
+
 Expr Expr::exactly(ExprNode node) {
   uint64_t hash = combineHash(static_cast<uint64_t>(node.kind), static_cast<uint64_t>(node.dtype));
   hash = combineHash(combineHash(hash, static_cast<uint64_t>(node.op)), node.buffer);
@@ -287,6 +289,15 @@ std::vector<Expr> loadsOf(std::span<const Expr> roots) {
     if (node.isLoad()) loads.push_back(node);
   });
   return loads;
+}
+
+std::optional<Expr> besideConstant(const Expr& expr, ScalarOp op, float constant) {
+  if (!expr.is(op) || expr->dtype != DType::F32) return std::nullopt;
+  for (size_t i = 0; i < 2; ++i) {
+    if (expr->operands[i]->kind == Kind::Real && expr->operands[i]->real == constant)
+      return expr->operands[1 - i];
+  }
+  return std::nullopt;
 }
 
 int64_t costOf(std::span<const Expr> roots) {

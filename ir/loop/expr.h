@@ -50,6 +50,7 @@ class Expr {
   const ExprNode& operator*() const { return *node_; }
   const ExprNode* operator->() const { return node_.get(); }
   const ExprNode* get() const { return node_.get(); }
+  bool is(ScalarOp op) const;
   bool isLoad() const;
   bool isDirectLoad() const;
   /// Compares structure.
@@ -109,5 +110,8 @@ int64_t costOf(std::span<const Expr> roots);
 ScalarOp combiningOp(Combiner combiner);
 /// The value that a reduction starts from.
 Expr identityOf(Combiner combiner, DType dtype);
+
+/// The other operand, if `expr` is the commutative `op` of that and the f32 `constant`.
+std::optional<Expr> besideConstant(const Expr& expr, ScalarOp op, float constant);
 
 }  // namespace ingot::loop

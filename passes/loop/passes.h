@@ -21,6 +21,8 @@ void joinHalves(Program& program);
 void splitAxes(Program& program);
 /// Moves a pointwise nest into the nest that produces its input, element for element.
 void fuseEpilogues(Program& program);
+/// Gives GELU and SiLU shorter formulas where the rounding of a product hides their error.
+void approximateActivations(Program& program, const Options& options);
 /// Merges the scales and shifts after a product of rounded operands, and has each call clear the marks of
 /// values that are not finite.
 void finishEpilogues(Program& program);

@@ -35,6 +35,8 @@ Program schedule(const Graph& graph, const Options& options) {
   // Epilogues match, and weights pack, only through affine accesses.
   run("splitting axes", splitAxes, program);
   run("fusing epilogues", fuseEpilogues, program);
+  // Before their constants are merged with the scales.
+  run("approximating activations", approximateActivations, program, options);
   // Clearing marks sooner would keep their writers from moving.
   run("finishing epilogues", finishEpilogues, program);
   // After fusion, which moves reads and relies on inputs and states never changing.

@@ -18,7 +18,11 @@ class CpuBackEnd : public BackEnd {
 
   /// All processors share one schedule, which may count on an instruction that any of them has.
   loop::Target target() const override {
-    loop::Target target;
+    const loop::Target& widest = std::ranges::max_element(machines_, {}, [](const cpu::Machine& machine) {
+                                   return machine.target.lanes;
+                                 })->target;
+    loop::Target target{
+        .lanes = widest.lanes, .vectorRegisters = widest.vectorRegisters, .cacheBytes = widest.cacheBytes};
     for (const cpu::Machine& machine : machines_) {
       std::ranges::copy(machine.target.dotProducts, std::back_inserter(target.dotProducts));
       std::ranges::copy(machine.target.matrixProducts, std::back_inserter(target.matrixProducts));

@@ -350,6 +350,32 @@ void Builder::inOrder(const std::function<void()>& body) {
   state_->keepsOrder = before;
 }
 
+void Builder::interleaved(int64_t count, const std::function<void(int64_t)>& body) {
+  mlir::Block& block = *state_->ops.getInsertionBlock();
+  std::vector<std::vector<mlir::Operation*>> chains(count);
+  llvm::DenseSet<mlir::Operation*> waiting;
+  for (int64_t i = 0; i < count; ++i) {
+    const mlir::Operation* before = block.empty() ? nullptr : &block.back();
+    body(i);
+    for (auto op = block.rbegin(); op != block.rend() && &*op != before; ++op) chains[i].push_back(&*op);
+    waiting.insert_range(chains[i]);
+  }
+  // A chain may share an operation of an earlier one.
+  const auto waits = [&](mlir::Operation* op) {
+    const auto isWaiting = [&](mlir::Value value) { return waiting.contains(value.getDefiningOp()); };
+    return llvm::any_of(op->getOperands(), isWaiting) ? mlir::WalkResult::interrupt()
+                                                      : mlir::WalkResult::advance();
+  };
+  while (!waiting.empty()) {
+    for (auto& chain : chains) {
+      if (chain.empty() || chain.back()->walk(waits).wasInterrupted()) continue;
+      chain.back()->moveBefore(&block, block.end());
+      waiting.erase(chain.back());
+      chain.pop_back();
+    }
+  }
+}
+
 Value Builder::integer(int64_t value, Element element, int lanes) {
   State& s = *state_;
   return s.pure(Tag::Constant, {value}, {}, element, lanes, [&] {

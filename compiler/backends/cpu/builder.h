@@ -96,6 +96,10 @@ class Builder {
   /// loads of an unrolled loop at its top, and spill accumulators to hold them.
   void inOrder(const std::function<void()>& body);
 
+  /// Runs `body` for each index below `count`, and alternates the operations of the calls, which must not
+  /// meet in memory. A processor looks too few instructions ahead to overlap long chains by itself.
+  void interleaved(int64_t count, const std::function<void(int64_t index)>& body);
+
   Value integer(int64_t value, Element element = Element::I64, int lanes = 1);
   Value real(double value, Element element = Element::F32, int lanes = 1);
   /// 0, step, 2 * step, ...

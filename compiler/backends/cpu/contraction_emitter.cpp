@@ -116,24 +116,31 @@ bool ContractionEmitter::hasCheapEpilogue() const {
                             : plan_.rowCost <= kUnrolledWordEpilogueCost;
 }
 
-void ContractionEmitter::finishRow(const Unit& unit, const Sym& row, const Sym& sums) {
-  const Sym firstVector = unit.columnGroup * plan_.tile.vectors;
-  const Point rowPoint = atRow(unit, row);
-  const auto finishVector = [&](const Sym& vector, Value mask, const Values&) {
-    Point point = rowPoint.with(nest_.axes.back(), evaluator_.across(vector), mask);
-    point.reduced =
-        evaluator_.loadScratch(sums + evaluator_.across(vector - firstVector), elementOf(form_.result()));
+void ContractionEmitter::finishRows(const Unit& unit, const Sym& first, int64_t count, const Sym& sums) {
+  const int64_t vectors = plan_.tile.vectors;
+  const Sym firstVector = unit.columnGroup * vectors;
+  const auto finishVector = [&](int64_t row, const Sym& vector, Value mask) {
+    Point point = atRow(unit, first + row).with(nest_.axes.back(), evaluator_.across(vector), mask);
+    point.reduced = evaluator_.loadScratch(sums + row * width_ + evaluator_.across(vector - firstVector),
+                                           elementOf(form_.result()));
     evaluator_.runStores(nest_.stores, point);
-    return Values();
   };
-  if (hasCheapEpilogue()) {
+  const Sym isWhole =
+      exactDiv(plan_.columns, width_) ? 1 : isLessEqual((unit.columnGroup + 1) * width_, plan_.columns);
+  const Sym isUnrolled = hasCheapEpilogue() || plan_.rowCost >= kOverlappedCost ? isWhole : 0;
+  evaluator_.when(isUnrolled, [&] {
     evaluator_.gatheringMarks([&] {
-      for (int64_t vector = 0; vector < plan_.tile.vectors; ++vector)
-        finishVector(firstVector + vector, {}, {});
+      evaluator_.overlapping(count * vectors,
+                             [&](int64_t i) { finishVector(i / vectors, firstVector + i % vectors, {}); });
     });
-  } else {
-    evaluator_.forEachVector(plan_.columns, firstVector, plan_.tile.vectors, {}, finishVector);
-  }
+  });
+  evaluator_.when(1 - isUnrolled, [&] {
+    evaluator_.forEachVector(plan_.columns, firstVector, vectors, {},
+                             [&](const Sym& vector, Value mask, const Values&) {
+                               for (int64_t row = 0; row < count; ++row) finishVector(row, vector, mask);
+                               return Values();
+                             });
+  });
 }
 
 void ContractionEmitter::prefetchRow(const Unit& unit, const Sym& row) {

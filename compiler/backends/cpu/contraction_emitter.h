@@ -41,8 +41,8 @@ class ContractionEmitter {
 
   /// Whether the epilogue is emitted for each vector of a row, rather than as a loop.
   bool hasCheapEpilogue() const;
-  /// Runs the stores for a row whose sums are in scratch memory from `sums` on.
-  void finishRow(const Unit& unit, const Sym& row, const Sym& sums);
+  /// Runs the stores for `count` rows whose sums are in scratch memory from `sums` on.
+  void finishRows(const Unit& unit, const Sym& first, int64_t count, const Sym& sums);
   /// A tile's rows lie too far apart for the processor to foresee them, so what the epilogue will read and
   /// write is asked for while the products are summed.
   void prefetchRow(const Unit& unit, const Sym& row);

@@ -19,8 +19,12 @@ constexpr int64_t kMostWantedBlocks = 512;
 /// to hand out, and still leaves work to share if they do run.
 constexpr int64_t kConditionalCycles = 200;
 
-TileShape chooseTile(const Sym& rows, const Sym& allColumns, const Target& target, RegisterUse use,
-                     int wantedPanels) {
+/// With fewer rows, a tile takes weights faster than the second-level cache delivers them.
+constexpr int64_t kFewestStreamingRows = 4;
+constexpr int64_t kFirstLevelBytes = int64_t{24} * 1024;
+
+TileShape chooseTile(const Sym& rows, const Sym& allColumns, int64_t depth, const Target& target,
+                     RegisterUse use, int wantedPanels) {
   const int64_t columns = estimate(allColumns);
   const int64_t vectorsInPanel = kPanelWidth / target.lanes;
   TileShape best;
@@ -42,7 +46,8 @@ TileShape chooseTile(const Sym& rows, const Sym& allColumns, const Target& targe
   const int64_t vectors = std::max<int64_t>(ceilDiv(columns, target.lanes).value(), 1);
   if (wantedPanels == 0 && allColumns.isConstant() && 3 * vectors < target.vectorRegisters) {
     const TileShape tile = TileShape::tallest(target, vectors, use);
-    if (estimate(rows) > tile.rows && tile.cycles(estimate(rows)) < bestCycles) best = tile;
+    const bool keepsUp = tile.rows >= kFewestStreamingRows || columns * depth * 4 <= kFirstLevelBytes;
+    if (keepsUp && estimate(rows) > tile.rows && tile.cycles(estimate(rows)) < bestCycles) best = tile;
   }
   // Tiles of nearly equal height, because a short last one would wait for its own results.
   if (rows.isConstant() && rows != 0) best.rows = ceilDiv(rows, ceilDiv(rows, best.rows)).value();
@@ -147,8 +152,8 @@ ContractionPlan planContraction(const loop::Nest& nest, const Target& target) {
   const int64_t spare = 1 + (isDirect ? 0 : 1) + (form.groupScale && form.right.format.bits < 8 ? 1 : 0);
   plan.matrix = planMatrix(nest, plan.rowAxes, target);
   plan.tile = plan.matrix ? TileShape{2 * kMatrixSide, chooseMatrixPanels(plan.columns, form.hint.panels)}
-                          : chooseTile(plan.rows, plan.columns, target, {form.groupScale ? 2 : 1, spare},
-                                       form.hint.panels);
+                          : chooseTile(plan.rows, plan.columns, loop::estimatePoints(nest.serialAxes), target,
+                                       {form.groupScale ? 2 : 1, spare}, form.hint.panels);
   const int64_t width = plan.tile.vectors * target.lanes;
   plan.columnGroups = ceilDiv(plan.columns, width);
   plan.rowTiles = plan.matrix ? ceilDiv(plan.matrix->strips, 2) : ceilDiv(plan.rows, plan.tile.rows);

@@ -300,16 +300,17 @@ class AttentionEmitter {
     if (together > 1) storeTile(scores_, count, Values(tile_.vectors, lowest()));
     const Values ofBlock = evaluator_.repeat(
         ceilDiv(count, together), Values(tile_.vectors, splat(0)), [&](const Sym& i, Values sums) {
-          storeTile(scores_, i, forEachAccumulator(row, [&](int64_t, int64_t vector) {
-                      Values weights;
-                      for (int64_t k = 0; k < together; ++k) {
-                        weights.push_back(expOfNonPositive(
-                            evaluator_.loadScratch(at(scores_, i * together + k, vector)) - shifts[vector]));
-                      }
-                      const Value word = together == 1 ? weights[0] : pairOf(weights);
-                      for (const Value& weight : weights) sums[vector] = sums[vector] + weight;
-                      return word;
-                    }));
+          Values words(tile_.vectors);
+          evaluator_.overlapping(tile_.vectors, [&](int64_t vector) {
+            Values weights;
+            for (int64_t k = 0; k < together; ++k) {
+              const Value score = evaluator_.loadScratch(at(scores_, i * together + k, vector));
+              weights.push_back(expOfNonPositive(score - shifts[vector]));
+              sums[vector] = sums[vector] + weights.back();
+            }
+            words[vector] = together == 1 ? weights[0] : pairOf(weights);
+          });
+          storeTile(scores_, i, words);
           return sums;
         });
     addToRescaled(totals_, 0, ofBlock);

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "compiler/backends/cpu/dot_products.h"
+#include "compiler/backends/cpu/vector_math.h"
 #include "ir/support/error.h"
 #include "runtime/kernel_abi.h"
 
@@ -197,6 +198,14 @@ void Evaluator::when(const Sym& condition, const std::function<void()>& body) {
   });
 }
 
+void Evaluator::overlapping(int64_t count, const std::function<void(int64_t)>& body) {
+  const int64_t groups = ceilDiv(count, chains()).value();
+  for (int64_t group = 0; group < groups; ++group) {
+    const int64_t first = group * count / groups;
+    builder_.interleaved(((group + 1) * count / groups) - first, [&](int64_t i) { body(first + i); });
+  }
+}
+
 Value Evaluator::bufferPointer(loop::BufferId buffer) {
   if (locals_.contains(buffer)) return advance(scratch_, Element::F32, locals_.at(buffer));
   return arithmetic_.pointerField(arithmetic_.pointerField(call_, offsetof(abi::KernelCall, buffers)),
@@ -247,6 +256,8 @@ Value Evaluator::evaluateLoad(const Expr& load, const Point& point, Memo& memo) 
 }
 
 Value Evaluator::evaluateApply(const Expr& expr, const Point& point, Memo& memo) {
+  if (const auto other = besideConstant(expr, ScalarOp::Add, 1); other && other->is(ScalarOp::Exp))
+    return onePlusExp(evaluate((*other)->operands[0], point, memo));
   Values operands;
   for (const Expr& operand : expr->operands) operands.push_back(evaluate(operand, point, memo));
   const DType dtype = expr->operands.back()->dtype;
@@ -302,6 +313,12 @@ Value Evaluator::evaluate(const Expr& expr, const Point& point) {
 
 void Evaluator::runStores(const std::vector<loop::Store>& stores, const Point& point) {
   Memo memo;
+  std::vector<Expr> values;
+  for (const loop::Store& store : stores) {
+    if (!store.marksNonFinite) values.push_back(store.value);
+  }
+  if (values.size() > 1)
+    overlapping(std::ssize(values), [&](int64_t i) { evaluate(values[i], point, memo); });
   std::vector<std::tuple<Access, Value, Value>> pending;
   for (const auto& [target, expr, marksNonFinite] : stores) {
     if (marksNonFinite) {

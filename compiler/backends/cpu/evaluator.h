@@ -26,6 +26,9 @@ struct Point {
   Point with(std::span<const Sym> moreAxes, std::span<const Sym> moreValues) const;
 };
 
+/// Arithmetic that costs this much waits for its own results, unless several vectors overlap.
+inline constexpr int64_t kOverlappedCost = 16;
+
 class Evaluator {
  public:
   using Body = std::function<Values(const Sym& index, const Values& carried)>;
@@ -62,6 +65,11 @@ class Evaluator {
   /// `condition` is 0 or 1.
   Values when(const Sym& condition, const Values& otherwise, const std::function<Values()>& body);
   void when(const Sym& condition, const std::function<void()>& body);
+
+  /// How many chains of arithmetic the registers have room for.
+  int64_t chains() const { return target_.vectorRegisters / 8; }
+  /// Like `Builder::interleaved`, with as many calls at a time as there is room for.
+  void overlapping(int64_t count, const std::function<void(int64_t index)>& body);
 
   Value evaluate(const loop::Expr& expr, const Point& point);
   void runStores(const std::vector<loop::Store>& stores, const Point& point);

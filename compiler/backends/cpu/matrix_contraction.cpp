@@ -50,7 +50,7 @@ class MatrixEmitter : public ContractionEmitter {
           });
           evaluator_.when(isLess(0, turn), [&] {
             forEachRow(tile - 1, slot, [&](const Sym& row, const Sym& inTile) {
-              finishRow(unit, row, sumsOf(turn + 1) + inTile * width_);
+              finishRows(unit, row, 1, sumsOf(turn + 1) + inTile * width_);
             });
           });
         };

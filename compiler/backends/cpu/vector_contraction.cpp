@@ -170,20 +170,29 @@ class VectorEmitter : public ContractionEmitter {
     }
   }
 
-  void forEachFinishedRow(const RowTile& tile, const Sym& rows,
-                          const std::function<void(const Sym& row)>& body) {
-    evaluator_.when(isEqual(tile.depthBlock, plan_.depthBlocks - 1), [&] { evaluator_.repeat(rows, body); });
-  }
+  Sym finishes(const RowTile& tile) const { return isEqual(tile.depthBlock, plan_.depthBlocks - 1); }
 
   void prefetchEpilogue(const RowTile& tile, const Sym& firstRow, const Sym& rows) {
     if (streams_.empty()) return;
-    forEachFinishedRow(tile, rows, [&](const Sym& row) { prefetchRow(tile.unit, firstRow + row); });
+    evaluator_.when(finishes(tile), [&] {
+      evaluator_.repeat(rows, [&](const Sym& row) { prefetchRow(tile.unit, firstRow + row); });
+    });
   }
 
   void emitEpilogue(const RowTile& tile, const Sym& firstRow, const Sym& rows) {
     if (finishesInRegisters()) return;
-    forEachFinishedRow(tile, rows,
-                       [&](const Sym& row) { finishRow(tile.unit, firstRow + row, sumsOfRow(tile, row)); });
+    const int64_t together =
+        plan_.rowCost >= kOverlappedCost ? std::max<int64_t>(evaluator_.chains() / plan_.tile.vectors, 1) : 1;
+    const auto finish = [&](const Sym& first, const Sym& groups, int64_t count) {
+      evaluator_.repeat(groups, [&](const Sym& group) {
+        const Sym row = first + group * count;
+        finishRows(tile.unit, firstRow + row, count, sumsOfRow(tile, row));
+      });
+    };
+    evaluator_.when(finishes(tile), [&] {
+      finish(0, floorDiv(rows, together), together);
+      finish(floorDiv(rows, together) * together, mod(rows, together), 1);
+    });
   }
 
   WordMultiplier multiplier_{evaluator_.target(), form_.left.format, form_.right.format};

@@ -23,11 +23,15 @@ constexpr int kWideLogTerms = 11;
 constexpr int kShortExpTerms = 9;
 constexpr int kShortLogTerms = 7;
 
+/// `expm1(r) / r` in f32, for magnitudes up to ln(2) / 2.
+constexpr std::initializer_list<double> kExpm1Ratio = {
+    1.0, 4.999999812e-01, 1.666650598e-01, 4.166713689e-02, 8.369094733e-03, 1.388887293e-03};
+
 /// `coefficients` start with the constant term.
-Value polynomial(Value x, std::initializer_list<double> coefficients) {
+Value polynomial(Value x, std::initializer_list<double> coefficients, double scale = 1) {
   const double* next = coefficients.end();
-  Value total = constantLike(x, *--next);
-  while (next != coefficients.begin()) total = fma(total, x, constantLike(x, *--next));
+  Value total = constantLike(x, *--next * scale);
+  while (next != coefficients.begin()) total = fma(total, x, constantLike(x, *--next * scale));
   return total;
 }
 
@@ -55,8 +59,7 @@ Value clampTo(Value x, double low, double high) {
 /// `expm1(r) / r`, for magnitudes up to ln(2) / 2.
 Value expm1Ratio(Value r, int wideTerms = kWideExpTerms) {
   if (isWide(r)) return series(r, wideTerms, [](int k) { return inverseFactorial(k + 1); });
-  return polynomial(
-      r, {1.0, 4.999999812e-01, 1.666650598e-01, 4.166713689e-02, 8.369094733e-03, 1.388887293e-03});
+  return polynomial(r, kExpm1Ratio);
 }
 
 /// `exp(x)` as `fraction * 2^exponent`.
@@ -132,6 +135,18 @@ Value expOfNonPositive(Value x) {
   // One part of ln 2 is enough: its error matters only where the result is negligible beside exp(0).
   const Value r = fma(rounded - c(kBiasedRounder), c(-std::numbers::ln2), limited);
   return fma(r, expm1Ratio(r), c(1)) * fromBits(shift(Op::Shl, bitsOf(rounded), 23));
+}
+
+Value onePlusExp(Value x) {
+  const auto c = [&](double number) { return constantLike(x, number); };
+  // Half the power and twice the fraction, so that one factor reaches the largest results.
+  constexpr double kBiasedRounder = kRounder + 126;
+  const Value limited = clampTo(x, -80.0, 89.0);
+  const Value rounded = fma(limited, c(std::numbers::log2e), c(kBiasedRounder));
+  const Value n = rounded - c(kBiasedRounder);
+  const Value r = fma(n, c(-kLn2Low), fma(n, c(-kLn2High), limited));
+  return fma(fma(r, polynomial(r, kExpm1Ratio, 2), c(2)), fromBits(shift(Op::Shl, bitsOf(rounded), 23)),
+             c(1));
 }
 
 Value log(Value x) {

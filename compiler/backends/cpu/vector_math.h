@@ -8,6 +8,8 @@ namespace ingot::cpu {
 
 // Each is within a few units in the last place, and right at infinities, NaN and subnormal values.
 Value exp(Value x);
+/// For f32, `1 + exp(x)` in fewer steps.
+Value onePlusExp(Value x);
 Value log(Value x);
 Value expm1(Value x);
 Value log1p(Value x);

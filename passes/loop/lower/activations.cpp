@@ -183,8 +183,9 @@ class Stager {
     store(
         [&](const Shape& i) {
           const Expr level = Expr::apply(ScalarOp::Fma, {value_(i), inverse, shift});
-          return lowBits(apply(ScalarOp::Min, apply(ScalarOp::Max, level, real(rounded(INT8_MIN))),
-                               real(rounded(INT8_MAX))));
+          const Expr raised =
+              isNonNegative(*input_.node) ? level : apply(ScalarOp::Max, level, real(rounded(INT8_MIN)));
+          return lowBits(apply(ScalarOp::Min, raised, real(rounded(INT8_MAX))));
         },
         &marks);
     staged.step = {marks.sizes(), [&](const Shape& i) { return apply(ScalarOp::Add, marks.at(i), step); }};

@@ -37,6 +37,14 @@ class AffineFolder {
   bool isFixed(const Expr& expr) const { return !variesWithRows(expr, rows_); }
 
   std::optional<Affine> asAffine(const Expr& node) const {
+    // The zero point's share of an integer sum.
+    if (node.is(ScalarOp::Cast) && node->dtype == DType::F32 && node->operands[0].is(ScalarOp::Sub)) {
+      const std::vector<Expr>& terms = node->operands[0]->operands;
+      if (terms[0] == Expr::reduced(DType::I32) && isFixed(terms[1]))
+        return Affine{Expr::cast(terms[0], DType::F32),
+                      {},
+                      Expr::apply(ScalarOp::Neg, {Expr::cast(terms[1], DType::F32)})};
+    }
     if (node->kind != Expr::Kind::Apply || node->dtype != DType::F32 || node->operands.size() < 2 ||
         isFixed(node))
       return std::nullopt;

@@ -7,7 +7,6 @@ namespace {
 
 /// An intermediate of fewer elements stays in cache by itself.
 constexpr int64_t kFewestElements = int64_t{1} << 14;
-constexpr int64_t kMostLocalElements = int64_t{1} << 15;
 /// Enough pieces for threads to share evenly.
 constexpr int64_t kFewestPieces = 12;
 /// What the trip through a shared cache costs a vector, in steps of the contraction's depth.
@@ -119,28 +118,41 @@ bool matchConsumer(const Program& program, const Nest& nest, const Nest& produce
   });
 }
 
+/// A tile that is few vectors wide loads more for each product, and ends sooner.
+double slowdownOf(int64_t channels, const Target& target) {
+  const int64_t vectors = channels / target.lanes;
+  if (vectors == 1) return 1.6;
+  return vectors == 2 && target.vectorRegisters > 16 ? 1.1 : 1;
+}
+
 /// Strips overlap, so the producer repeats some rows.
-std::optional<Pieces> choosePieces(const Buffer& image, const Nest& producer, const Window& window) {
+std::optional<Pieces> choosePieces(const Buffer& image, const Nest& producer, const Window& window,
+                                   const Target& target) {
   const int64_t channels = image.sizes[Channel].value();
   const int64_t rows = window.row.extent().value();
   if (estimate(product(image.sizes)) < kFewestElements) return std::nullopt;
+  std::optional<Pieces> best;
+  double bestCost = 0;
   for (int64_t strips = 1; strips <= rows; ++strips) {
     if (rows % strips != 0) continue;
     const int64_t imageRows =
         strips == 1 ? image.sizes[Row].value() : ((rows / strips - 1) * window.stride) + window.height;
-    const double repeated = strips == 1 ? 0
-                                        : (static_cast<double>(imageRows * strips) /
-                                           static_cast<double>(producer.axes[1].extent().value())) -
-                                              1;
-    if (repeated * static_cast<double>(estimatePoints(producer.serialAxes)) > kStepsSaved) break;
-    for (const int64_t group : {3 * kPanelWidth, 2 * kPanelWidth, kPanelWidth}) {
-      if (channels % group == 0 && group * imageRows * image.sizes[Column].value() <= kMostLocalElements &&
-          estimate(image.sizes[Batch]) * strips * (channels / group) >= kFewestPieces) {
-        return Pieces{group, rows / strips, imageRows};
+    const double work = strips == 1 ? 1
+                                    : static_cast<double>(imageRows * strips) /
+                                          static_cast<double>(producer.axes[1].extent().value());
+    if ((work - 1) * static_cast<double>(estimatePoints(producer.serialAxes)) > kStepsSaved) break;
+    for (const int64_t group : {3 * kPanelWidth, 4 * kPanelWidth, 2 * kPanelWidth, kPanelWidth}) {
+      const int64_t bytes = group * imageRows * image.sizes[Column].value() * byteSize(image.dtype);
+      const double cost = work * slowdownOf(group, target);
+      if (channels % group == 0 && bytes <= target.cacheBytes / 4 &&
+          estimate(image.sizes[Batch]) * strips * (channels / group) >= kFewestPieces &&
+          (!best || cost < bestCost)) {
+        best = Pieces{group, rows / strips, imageRows};
+        bestCost = cost;
       }
     }
   }
-  return std::nullopt;
+  return best;
 }
 
 class PieceBuilder {
@@ -244,7 +256,7 @@ class PieceBuilder {
 }  // namespace
 
 std::optional<FusedWindow> fuseWindow(Program& program, std::span<const Nest> nests,
-                                      std::span<const UseCount> uses) {
+                                      std::span<const UseCount> uses, const Target& target) {
   const Nest& producer = nests.front();
   Window window;
   if (!matchProducer(program, producer, window) || uses[window.image].readers != 1) return std::nullopt;
@@ -256,7 +268,7 @@ std::optional<FusedWindow> fuseWindow(Program& program, std::span<const Nest> ne
   const Buffer& image = program.buffers[window.image];
   const bool isWhole =
       producer.axes[1].extent() == image.sizes[Row] && producer.axes[2].extent() == image.sizes[Column];
-  const auto pieces = isWhole || window.fill ? choosePieces(image, producer, window) : std::nullopt;
+  const auto pieces = isWhole || window.fill ? choosePieces(image, producer, window, target) : std::nullopt;
   if (!pieces) return std::nullopt;
   return FusedWindow{PieceBuilder(program, window, *pieces).build(producer, nests[last]), last + 1};
 }

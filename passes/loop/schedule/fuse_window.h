@@ -5,6 +5,7 @@
 #include <span>
 
 #include "ir/loop/program.h"
+#include "ir/loop/target.h"
 
 namespace ingot::loop {
 
@@ -24,6 +25,6 @@ struct UseCount {
 
 /// `nests` are a packed program's from some position on.
 std::optional<FusedWindow> fuseWindow(Program& program, std::span<const Nest> nests,
-                                      std::span<const UseCount> uses);
+                                      std::span<const UseCount> uses, const Target& target);
 
 }  // namespace ingot::loop

@@ -92,7 +92,7 @@ void groupKernels(Program& program, const Options& options) {
   Precedence precedence(program);
   for (size_t position = 0; position < nests.size(); ++position) {
     if (auto fused = options.target.cacheBytes > 0
-                         ? fuseWindow(program, std::span(nests).subspan(position), uses)
+                         ? fuseWindow(program, std::span(nests).subspan(position), uses, options.target)
                          : std::nullopt) {
       program.kernels.push_back(std::move(fused->kernel));
       position += fused->length - 1;
