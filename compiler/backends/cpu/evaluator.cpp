@@ -18,6 +18,8 @@ using loop::Expr;
 /// A gather whose lanes are at most this far apart can use 32-bit offsets.
 constexpr int64_t kNearStride = int64_t{1} << 24;
 
+constexpr int64_t kMostWindowOutputs = 8;
+
 Element storedElement(DType dtype) { return dtype == DType::Bool ? Element::I8 : elementOf(dtype); }
 
 Value activeOnly(Value condition, const Point& point) {
@@ -258,6 +260,8 @@ Value Evaluator::evaluateLoad(const Expr& load, const Point& point, Memo& memo) 
 Value Evaluator::evaluateApply(const Expr& expr, const Point& point, Memo& memo) {
   if (const auto other = besideConstant(expr, ScalarOp::Add, 1); other && other->is(ScalarOp::Exp))
     return onePlusExp(evaluate((*other)->operands[0], point, memo));
+  // Otherwise a chain of multiply-adds would load all its factors first, and spill them.
+  if (expr.is(ScalarOp::Fma)) evaluate(expr->operands.back(), point, memo);
   Values operands;
   for (const Expr& operand : expr->operands) operands.push_back(evaluate(operand, point, memo));
   const DType dtype = expr->operands.back()->dtype;
@@ -315,10 +319,12 @@ void Evaluator::runStores(const std::vector<loop::Store>& stores, const Point& p
   Memo memo;
   std::vector<Expr> values;
   for (const loop::Store& store : stores) {
-    if (!store.marksNonFinite) values.push_back(store.value);
+    if (!store.marksNonFinite && stores.size() > 1) values.push_back(store.value);
   }
-  if (values.size() > 1)
-    overlapping(std::ssize(values), [&](int64_t i) { evaluate(values[i], point, memo); });
+  // A window's neighbouring outputs share loads, which would have to be kept from one group to the next.
+  const auto compute = [&](int64_t i) { evaluate(values[i], point, memo); };
+  const auto count = std::ssize(values);
+  count <= kMostWindowOutputs ? builder_.interleaved(count, compute) : overlapping(count, compute);
   std::vector<std::tuple<Access, Value, Value>> pending;
   for (const auto& [target, expr, marksNonFinite] : stores) {
     if (marksNonFinite) {

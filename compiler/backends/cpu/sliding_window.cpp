@@ -6,7 +6,7 @@ namespace {
 using loop::Nest;
 
 constexpr size_t kFewestLoads = 6;
-constexpr size_t kMostLoads = 128;
+constexpr size_t kMostLoads = 160;
 constexpr size_t kMostStores = 3;
 /// Smaller windows gain more from walking memory in order.
 constexpr size_t kSlidingLoads = 30;
@@ -38,7 +38,8 @@ Nest slidingForm(const Nest& nest) {
     return shared <= kMostLoads && 4 * shared <= 3 * count * loads;
   };
   Nest result = nest;
-  for (const int64_t count : {4, 7, 3, 2}) {
+  // A small window's weights stay in registers beside four sums. A large one's are loaded for each group.
+  for (const int64_t count : loads >= kSlidingLoads ? std::vector{8, 7, 4, 3, 2} : std::vector{4, 7, 3, 2}) {
     if (!exactDiv(nest.axes[row].extent(), count)) continue;
     Nest group = joined(nest, row, count);
     if (!sharesLoads(group, count)) continue;
@@ -50,6 +51,16 @@ Nest slidingForm(const Nest& nest) {
   result.form = loop::Update{};
   result.serialAxes = {result.axes[row]};
   result.axes.erase(result.axes.begin() + static_cast<int64_t>(row));
+  Sym& line = result.axes[row - 1];
+  for (const int64_t height : {8, 7, 4}) {
+    if (!exactDiv(line.extent(), height)) continue;
+    const Sym strip = Sym::index(line.asAtom()->name, floorDiv(line.extent(), height));
+    const Sym inStrip = Sym::index("line", height);
+    result.substitute(Shape{line}, Shape{strip * height + inStrip});
+    result.serialAxes.insert(result.serialAxes.begin(), inStrip);
+    line = strip;
+    break;
+  }
   return result;
 }
 

@@ -45,7 +45,8 @@ bool canShare(const Launch& launch, const Kernel& kernel) {
 bool isLedByWeights(const Kernel& kernel) {
   if (kernel.nests.size() > 1 || !isProduct(kernel)) return false;
   const Nest& nest = kernel.leader();
-  return estimatePoints(ProductAxes(nest).rows) <= estimatePoints(nest.serialAxes);
+  return estimatePoints(ProductAxes(nest).rows) <=
+         estimatePoints(nest.serialAxes) * nest.as<Contraction>().depth();
 }
 
 bool projectsSameInput(const Launch& launch, const Kernel& kernel) {

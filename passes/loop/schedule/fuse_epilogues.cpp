@@ -10,6 +10,8 @@ namespace ingot::loop {
 namespace {
 
 constexpr int64_t kLargestCost = 700;
+/// Of a part that is concatenated again and again, as in a DenseNet.
+constexpr size_t kMostCopies = 4;
 
 using Produced = std::map<BufferId, std::vector<Store>>;
 
@@ -44,23 +46,29 @@ class Fuser {
     return true;
   }
 
-  /// The conversion of a padded or concatenated buffer for a dot product moves into each nest that writes a
-  /// part.
+  /// The conversion of a padded or concatenated buffer for a dot product, or its copy into a larger such
+  /// buffer, moves into each nest that writes a part.
   bool tryFuseIntoEach(size_t position) {
     const Nest consumer = program_.nests[position];
     const Buffer& converted = program_.buffers[consumer.stores[0].target->buffer];
     std::vector<Expr> reads = consumer.reads();
     std::erase_if(
         reads, [&](const Expr& load) { return program_.buffers[load->buffer].role == Buffer::Role::Weight; });
-    if (converted.role != Buffer::Role::Temporary || !converted.strides || byteSize(converted.dtype) > 2 ||
-        reads.size() != 1 || !reads[0].isDirectLoad() || !checksOf(consumer).empty() ||
-        uses_.writers(consumer.stores[0].target->buffer).size() != 1)
+    const bool converts = converted.role == Buffer::Role::Temporary && converted.strides &&
+                          byteSize(converted.dtype) <= 2 &&
+                          uses_.writers(consumer.stores[0].target->buffer).size() == 1;
+    const bool copies = converted.isInternal() && converted.hasDisjointParts && consumer.stores.size() == 1 &&
+                        consumer.stores[0].value.isDirectLoad();
+    if ((!converts && !copies) || reads.size() != 1 || !reads[0].isDirectLoad() ||
+        !checksOf(consumer).empty())
       return false;
     const BufferId whole = reads[0]->buffer;
     std::map<size_t, Nest> writers;
     for (const size_t writer : uses_.writers(whole)) {
       Nest nest = program_.nests[writer];
-      if (writer > position || !nest.is<Pointwise, Reduce, Contraction, Attention>()) return false;
+      if (writer > position || !nest.is<Pointwise, Reduce, Contraction, Attention>() ||
+          (!converts && nest.stores.size() >= kMostCopies))
+        return false;
       for (const Store& store : program_.nests[writer].stores) {
         if (store.target->buffer != whole) continue;
         const auto point =
