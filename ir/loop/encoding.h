@@ -42,7 +42,7 @@ struct Format {
 inline constexpr int kGroupLength = 32;
 
 inline constexpr Format kBf16Pairs{"bf16", DType::BF16, 16, 2};
-/// Holds the same levels as the 8-bit formats, for instructions that multiply nothing narrower.
+/// For attention, and for 8-bit levels where instructions multiply nothing narrower.
 inline constexpr Format kInt16Pairs{"int16", DType::I16, 16, 2};
 inline constexpr Format kInt8{"int8", DType::I8, 8};
 inline constexpr Format kInt8Pairs{"int8", DType::I8, 8, 2};

@@ -23,6 +23,7 @@ void forEachOperand(Self& nest, const Visit& visit) {
   }
   if (auto* attention = std::get_if<Attention>(&nest.form)) {
     for (auto* operand : {&attention->query, &attention->key, &attention->value}) visit(*operand);
+    ifAny(attention->queryStep, attention->keyStep);
     ifAny(attention->bias, attention->kept, attention->keyEnd, attention->seenFrom, attention->seenTo);
   }
   if (auto* call = std::get_if<HostCall>(&nest.form)) {

@@ -100,12 +100,19 @@ struct Contraction {
 
 /// `softmax(scale * query * key + bias) * value`, over the axes of AttentionAxes. Then runs the stores.
 struct Attention {
+  /// The largest magnitude of an integer value, with which a block of keys' sums fit 32 bits.
+  static constexpr int kMostValueLevel = 1360;
+
   /// Words of `format`: along the key features for the first two, and along the keys for `value`. The axis of
   /// key features counts words.
   Expr query;
   Expr key;
   Expr value;
   Format format;
+  /// For an integer format, what one level of this query and of this key stands for. The stores scale the
+  /// values.
+  std::optional<Expr> queryStep;
+  std::optional<Expr> keyStep;
   std::optional<Expr> bias;
   /// Zero where the score is the bias alone.
   std::optional<Expr> kept;

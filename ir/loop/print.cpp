@@ -62,6 +62,8 @@ class NestPrinter {
   std::string resultOf(const Attention& form) {
     std::string text = call("tile", {form.query, form.key, form.value});
     text += fmt::format(" as {} scale {}{}", arithmeticOf(nest_), form.scale, form.safe ? "" : " unsafe");
+    text += clause("steps", form.queryStep);
+    text += clause("and", form.keyStep);
     text += clause("bias", form.bias);
     text += clause("kept", form.kept);
     text += clause(form.isPartial ? "part from" : "seen from", form.seenFrom);

@@ -24,6 +24,9 @@ constexpr std::string_view kDotBf16 = "llvm.x86.avx512bf16.dpbf16ps.512";
 constexpr auto kRows = [] {
   using enum DType;
   return std::to_array<Row>({
+      // The first of those with the least cost is taken.
+      {"avxvnni", 8, {"vpdpwssd", I16, I16, 2, I32, 1, "llvm.x86.avx512.vpdpwssd.256"}},
+      {"avx512vnni", 16, {"vpdpwssd", I16, I16, 2, I32, 1, "llvm.x86.avx512.vpdpwssd.512"}},
       {"sse4.2", 4, {"pmaddwd", I16, I16, 2, I32, 1, kMadd128, false}},
       {"avx2", 8, {"vpmaddwd", I16, I16, 2, I32, 1, kMadd256, false}},
       {"avx512bw", 16, {"vpmaddwd", I16, I16, 2, I32, 1, kMadd512, false}},

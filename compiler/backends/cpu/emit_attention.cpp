@@ -17,11 +17,14 @@ namespace {
 /// Keys in one round of the softmax: whole tiles on common targets, whose scores fit the first-level cache.
 constexpr int64_t kKeyBlock = 48;
 constexpr int64_t kMatrixKeyBlock = 4 * kMatrixSide;
+/// The level of a block's largest weight, in an integer format.
+constexpr int64_t kWeightLevels = INT16_MAX;
+static_assert(kKeyBlock * kWeightLevels * loop::Attention::kMostValueLevel <= INT32_MAX);
 
-TileShape chooseTile(int64_t queries, const Target& target) {
+TileShape chooseTile(int64_t queries, const Target& target, RegisterUse use) {
   std::vector<TileShape> shapes;
   for (int64_t vectors = target.vectorRegisters / 8; vectors > 0; --vectors)
-    shapes.push_back(TileShape::tallest(target, vectors));
+    shapes.push_back(TileShape::tallest(target, vectors, use));
   return std::ranges::min(shapes, {}, [&](const TileShape& shape) {
     return static_cast<double>(ceilDiv(queries, shape.vectors * target.lanes).value()) *
            shape.cycles(kKeyBlock);
@@ -58,7 +61,8 @@ class AttentionEmitter {
         word_(elementOf(form_.format.word())),
         matrix_(evaluator.target().matrixProductFor(form_.format, form_.format)),
         keyBlock_(matrix_ != nullptr ? kMatrixKeyBlock : kKeyBlock),
-        tile_(chooseTile(loop::estimate(at_.query.extent()), evaluator.target())),
+        tile_(chooseTile(loop::estimate(at_.query.extent()), evaluator.target(),
+                         {.spare = multiplier_.instruction().accumulates ? 1 : 2})),
         width_(tile_.vectors * lanes_),
         queries_(reserveRows(at_.keyFeature.extent().value())),
         scores_(reserveRows(keyBlock_ + tile_.rows)),
@@ -66,6 +70,7 @@ class AttentionEmitter {
         largest_(evaluator.reserveScratch(width_)),
         totals_(evaluator.reserveScratch(width_)),
         rescales_(evaluator.reserveScratch(width_)),
+        shares_(evaluator.reserveScratch(width_)),
         square_(evaluator.reserveScratch(lanes_ * lanes_)) {}
 
   Sym run(Value tile) {
@@ -127,6 +132,7 @@ class AttentionEmitter {
             evaluator_.bind(atMost(range[1], evaluator_.index(end)), keys + 1)};
   }
   Value splat(double value) { return builder_.real(value, Element::F32, static_cast<int>(lanes_)); }
+  bool isInteger() const { return form_.queryStep.has_value(); }
   Value lowest() { return splat(-std::numeric_limits<double>::infinity()); }
 
   /// Queries past the end repeat the last one.
@@ -158,6 +164,12 @@ class AttentionEmitter {
         evaluator_.storeScratch(at(results_, row, vector), splat(0));
       });
     });
+  }
+
+  Values sumsOf(const RegisterTile& products) {
+    Values sums = accumulate(evaluator_, products);
+    for (Value& sum : sums) sum = builder_.convert(sum, Element::F32);
+    return sums;
   }
 
   void storeTile(int64_t table, const Sym& firstRow, const Values& sums) {
@@ -198,7 +210,7 @@ class AttentionEmitter {
                 return evaluator_.loadScratch(at(queries_, step[0], vector), word_);
               },
           .multiplier = multiplier_};
-      storeTile(scores_, firstRow, accumulate(evaluator_, products));
+      storeTile(scores_, firstRow, sumsOf(products));
     });
   }
 
@@ -255,12 +267,16 @@ class AttentionEmitter {
   /// Scales a score, and applies the bias and the causal mask.
   Value adjustedScore(const Sym& key, const Sym& row, int64_t vector) {
     const Sym queries = evaluator_.across(firstVector_ + vector);
-    Value score = evaluator_.loadScratch(at(scores_, row, vector)) * splat(form_.scale);
+    const Sym inRange = isLess(queries, at_.query.extent());
+    const Value mask =
+        inRange == 1 ? Value() : evaluator_.index(queries) < evaluator_.index(at_.query.extent());
+    const Point point = head_.with(at_.key, key).with(at_.query, queries, mask);
+    Value scale = splat(form_.scale);
+    if (isInteger())
+      scale =
+          scale * evaluator_.evaluate(*form_.queryStep, point) * evaluator_.evaluate(*form_.keyStep, point);
+    Value score = evaluator_.loadScratch(at(scores_, row, vector)) * scale;
     if (form_.bias) {
-      const Sym inRange = isLess(queries, at_.query.extent());
-      const Value mask =
-          inRange == 1 ? Value() : evaluator_.index(queries) < evaluator_.index(at_.query.extent());
-      const Point point = head_.with(at_.key, key).with(at_.query, queries, mask);
       if (form_.kept)
         score = select(equal(splat(0), evaluator_.evaluate(*form_.kept, point)), splat(0), score);
       score = score + evaluator_.evaluate(*form_.bias, point);
@@ -281,20 +297,25 @@ class AttentionEmitter {
           row, [&](int64_t, int64_t vector) { return evaluator_.loadScratch(at(table, 0, vector)); });
     };
     const Values before = loadRow(largest_);
-    const Values after = evaluator_.repeat(count, before, [&](const Sym& i, const Values& largest) {
+    // Integer weights are relative to the block's own largest, so that few round to zero.
+    const Values start = isInteger() ? Values(tile_.vectors, lowest()) : before;
+    const Values tops = evaluator_.repeat(count, start, [&](const Sym& i, const Values& largest) {
       const Values scores = forEachAccumulator(
           row, [&](int64_t, int64_t vector) { return adjustedScore(first + i, i, vector); });
       storeTile(scores_, i, scores);
       return forEachAccumulator(
           row, [&](int64_t, int64_t vector) { return atLeast(largest[vector], scores[vector]); });
     });
-    storeTile(largest_, 0, after);
-    const Values shifts = forEachAccumulator(row, [&](int64_t, int64_t vector) {
-      return select(equal(after[vector], lowest()), splat(0), after[vector]);
-    });
-    const Values rescales = forEachAccumulator(
-        row, [&](int64_t, int64_t vector) { return expOfNonPositive(before[vector] - shifts[vector]); });
-    storeTile(rescales_, 0, rescales);
+    const auto shiftFor = [&](Value top) { return select(equal(top, lowest()), splat(0), top); };
+    Values shifts;
+    for (int64_t vector = 0; vector < tile_.vectors; ++vector) {
+      const Value after = isInteger() ? atLeast(before[vector], tops[vector]) : tops[vector];
+      evaluator_.storeScratch(at(largest_, 0, vector), after);
+      evaluator_.storeScratch(at(rescales_, 0, vector), expOfNonPositive(before[vector] - shiftFor(after)));
+      if (isInteger())
+        evaluator_.storeScratch(at(shares_, 0, vector), expOfNonPositive(tops[vector] - shiftFor(after)));
+      shifts.push_back(shiftFor(tops[vector]));
+    }
     // A last, lone key is paired with a score that gives no weight.
     const int64_t together = form_.format.together;
     if (together > 1) storeTile(scores_, count, Values(tile_.vectors, lowest()));
@@ -318,6 +339,13 @@ class AttentionEmitter {
 
   /// Rounds two weights to the halves of a word. A NaN may become a number here, but not in the total.
   Value pairOf(const Values& weights) {
+    if (isInteger()) {
+      const auto level = [&](Value weight) {
+        return builder_.bitcast(fma(weight, splat(kWeightLevels), splat(0x1.8p23)), Element::I32);
+      };
+      return (level(weights[0]) & builder_.integer(0xffff, Element::I32)) |
+             apply(Op::Shl, {level(weights[1]), builder_.integer(16, Element::I32)});
+    }
     const auto rounded = [&](Value weight) {
       return builder_.bitcast(weight, Element::I32) + builder_.integer(0x8000, Element::I32);
     };
@@ -329,9 +357,10 @@ class AttentionEmitter {
   void addToRescaled(int64_t table, const Sym& firstRow, const Values& sums) {
     const TileShape shape{std::ssize(sums) / tile_.vectors, tile_.vectors};
     storeTile(table, firstRow, forEachAccumulator(shape, [&](int64_t row, int64_t vector) {
+                Value sum = sums[row * shape.vectors + vector];
+                if (isInteger()) sum = sum * evaluator_.loadScratch(at(shares_, 0, vector));
                 return fma(evaluator_.loadScratch(at(table, firstRow + row, vector)),
-                           evaluator_.loadScratch(at(rescales_, 0, vector)),
-                           sums[row * shape.vectors + vector]);
+                           evaluator_.loadScratch(at(rescales_, 0, vector)), sum);
               }));
   }
 
@@ -351,7 +380,7 @@ class AttentionEmitter {
                                         return evaluator_.loadScratch(at(scores_, step[0], vector), word_);
                                       },
                                   .multiplier = multiplier_};
-      addToRescaled(results_, firstRow, accumulate(evaluator_, products));
+      addToRescaled(results_, firstRow, sumsOf(products));
     };
     const int64_t rest = valueFeatures_ % tile_.rows;
     evaluator_.repeat(valueFeatures_ / tile_.rows,
@@ -411,7 +440,7 @@ class AttentionEmitter {
       const Sym firstQuery = (firstVector_ + vector) * lanes_;
       const Value total = evaluator_.loadScratch(at(totals_, 0, vector));
       // Otherwise a row without weights is zero times infinity.
-      Value scale = splat(1);
+      Value scale = splat(isInteger() ? 1.0 / kWeightLevels : 1);
       if (form_.isPartial) {
         evaluator_.storeScratch(at(results_, valueFeatures_, vector),
                                 evaluator_.loadScratch(at(largest_, 0, vector)));
@@ -460,6 +489,7 @@ class AttentionEmitter {
   int64_t largest_;
   int64_t totals_;
   int64_t rescales_;
+  int64_t shares_;
   int64_t square_;
   // The current unit.
   Point head_;

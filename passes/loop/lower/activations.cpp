@@ -243,24 +243,19 @@ class Stager {
     const auto within = [&](const Shape& i, const Sym& place) {
       return with(i, dim, (i[dim] * weights.group) + place);
     };
-    // As integers, magnitudes keep their order, and NaN is the largest.
     const Lowered largest = lowering_.reduce(
-        DType::I32, groups, {weights.group}, Combiner::Max, [&](const Shape& i, const Shape& r) {
-          return Expr::bitcast(Expr::apply(ScalarOp::Abs, {value_(within(i, r[0]))}), DType::I32);
-        });
-    const Lowered steps = computed(DType::F32, groups, [&](const Shape& i) {
-      return Expr::apply(ScalarOp::Fma, {Expr::bitcast(largest.at(i), DType::F32), real(1.0 / INT8_MAX),
-                                         real(kSmallestStep)});
-    });
+        DType::I32, groups, {weights.group}, Combiner::Max,
+        [&](const Shape& i, const Shape& r) { return orderedMagnitude(value_(within(i, r[0]))); });
+    const Lowered steps =
+        computed(DType::F32, groups, [&](const Shape& i) { return stepFor(largest.at(i), INT8_MAX); });
     lowering_.program.buffers[steps.element()->buffer].strides = contiguousStrides(groups);
     Shape extents = groups;
     extents.emplace_back(weights.group);
     lowering_.addStore(extents, [&](const Shape& axes) {
       const Shape group(axes.begin(), axes.end() - 1);
       const Shape i = within(group, axes.back());
-      const Expr inverse = apply(ScalarOp::Div, real(1), steps.at(group));
       return Store{lowering_.program.load(staged.buffer, i),
-                   lowBits(Expr::apply(ScalarOp::Fma, {value_(i), inverse, real(kRounder)}))};
+                   levelOf(value_(i), steps.at(group), format_.element)};
     });
     staged.step = steps;
     if (weights.zero == 0) return;
@@ -384,9 +379,28 @@ void shareWithShortcut(Lowering& lowering, const Activations& input, const Stage
   lowering.values.at(source) = lowering.contentsOf(lowering.compute(DType::F32, sizes, element));
 }
 
+Expr pairWord(const std::function<Expr(const Sym& position)>& element, const Sym& first, const Sym& extent) {
+  return joined(element, first, extent, 2, DType::I32);
+}
+
 Expr bf16Word(const std::function<Expr(const Sym& position)>& element, const Sym& first, const Sym& extent) {
-  return joined([&](const Sym& position) { return Expr::roundForProduct(element(position)); }, first, extent,
-                kBf16Pairs.together, DType::I32);
+  return pairWord([&](const Sym& position) { return Expr::roundForProduct(element(position)); }, first,
+                  extent);
+}
+
+Expr orderedMagnitude(const Expr& value) {
+  return Expr::bitcast(Expr::apply(ScalarOp::Abs, {value}), DType::I32);
+}
+
+Expr stepFor(const Expr& largest, double levels) {
+  return Expr::apply(ScalarOp::Fma,
+                     {Expr::bitcast(largest, DType::F32), real(1 / levels), real(kSmallestStep)});
+}
+
+Expr levelOf(const Expr& value, const Expr& step, DType dtype) {
+  const Expr rounded =
+      Expr::apply(ScalarOp::Fma, {value, apply(ScalarOp::Div, real(1), step), real(kRounder)});
+  return Expr::cast(Expr::bitcast(rounded, DType::I32), dtype);
 }
 
 std::optional<InputPlan> planInGraph(const Node& node) {

@@ -33,7 +33,15 @@ std::set<const Node*> findShortcuts(const Graph& graph);
 void shareWithShortcut(Lowering& lowering, const Activations& input, const Staged& staged,
                        std::optional<BufferId> smoothing = std::nullopt);
 
-/// The word of bf16 values from `first` on along a depth of `extent`, with zeros past its end.
+/// An f32's magnitude as an integer. Those keep their order, and NaN is the largest.
+Expr orderedMagnitude(const Expr& value);
+/// The step with which the largest such magnitude is `levels`.
+Expr stepFor(const Expr& largest, double levels);
+Expr levelOf(const Expr& value, const Expr& step, DType dtype);
+
+/// The word of 16-bit values from `first` on along a depth of `extent`, with zeros past its end.
+Expr pairWord(const std::function<Expr(const Sym& position)>& element, const Sym& first, const Sym& extent);
+/// The same of values that it rounds to bf16.
 Expr bf16Word(const std::function<Expr(const Sym& position)>& element, const Sym& first, const Sym& extent);
 
 /// The fixed scale of a value that the graph itself dequantizes from 8 bits.

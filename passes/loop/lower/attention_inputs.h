@@ -23,6 +23,12 @@ struct AttentionInputs {
 /// would not pay.
 std::optional<KeyRange> findSeenKeys(Lowering& lowering, const AttentionInputs& in);
 
+/// For tiled attention.
+bool attendsInIntegers(const Lowering& lowering, const AttentionInputs& in);
+/// Gives `form` its operands as levels, and returns what the nest stores.
+Expr stageIntegerAttention(Lowering& lowering, const AttentionInputs& in, const AttentionAxes& at,
+                           Attention& form);
+
 /// One query for each head, as in a step of decoding. Nothing for other attention.
 std::optional<Lowered> lowerDecodeAttention(Lowering& lowering, const AttentionInputs& in);
 

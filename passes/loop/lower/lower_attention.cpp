@@ -84,6 +84,17 @@ std::vector<Expr> inBf16Words(Lowering& lowering, const AttentionInputs& in, con
           lowering.program.load(values, {at.batch, group, floorDiv(at.key, 2), at.valueFeature})};
 }
 
+std::pair<std::vector<Expr>, Format> inFloats(Lowering& lowering, const AttentionInputs& in,
+                                              const AttentionAxes& at) {
+  const Sym group = in.groupOf(at.head);
+  const bool rounds = !lowering.options.target.readsPanels && lowering.options.precision == Precision::Bf16;
+  return inCommonFormat(lowering,
+                        {packedOrLoaded(lowering, in.query).at({at.batch, at.head, at.query, at.keyFeature}),
+                         loaded(lowering, in.key).at({at.batch, group, at.key, at.keyFeature}),
+                         loaded(lowering, in.value).at({at.batch, group, at.key, at.valueFeature})},
+                        rounds ? DType::BF16 : DType::F32);
+}
+
 }  // namespace
 
 Lowered lowerAttention(Lowering& lowering) {
@@ -104,40 +115,37 @@ Lowered lowerAttention(Lowering& lowering) {
   if (auto decoded = lowerDecodeAttention(lowering, in)) return *decoded;
   if (!tiles) return plainAttention(lowering, in);
 
-  const bool rounds = !target.readsPanels && lowering.options.precision == Precision::Bf16;
-  const bool inPairs = target.readsPanels && multipliesBf16(lowering, meta.dtype == DType::BF16);
-  if (inPairs) reduced[1] = ceilDiv(reduced[1], 2);
+  const bool inBf16 = target.readsPanels && multipliesBf16(lowering, meta.dtype == DType::BF16);
+  const bool inIntegers = !inBf16 && attendsInIntegers(lowering, in);
+  if (inBf16 || inIntegers) reduced[1] = ceilDiv(reduced[1], 2);
   Nest nest{.axes = makeAxes("i", {meta.sizes[0], meta.sizes[2], meta.sizes[1], meta.sizes[3]}),
             .serialAxes = makeAxes("r", reduced)};
   const AttentionAxes at(nest);
-  const Sym group = in.groupOf(at.head);
-  const auto [values, format] =
-      inPairs ? std::pair(inBf16Words(lowering, in, at), kBf16Pairs)
-              : inCommonFormat(
-                    lowering,
-                    {packedOrLoaded(lowering, in.query).at({at.batch, at.head, at.query, at.keyFeature}),
-                     loaded(lowering, in.key).at({at.batch, group, at.key, at.keyFeature}),
-                     loaded(lowering, in.value).at({at.batch, group, at.key, at.valueFeature})},
-                    rounds ? DType::BF16 : DType::F32);
+  Attention form{.scale = in.scale, .safe = in.safe};
+  Expr result = Expr::reduced(DType::F32);
+  if (inIntegers) {
+    result = stageIntegerAttention(lowering, in, at, form);
+  } else {
+    const auto [values, format] =
+        inBf16 ? std::pair(inBf16Words(lowering, in, at), kBf16Pairs) : inFloats(lowering, in, at);
+    std::tie(form.query, form.key, form.value, form.format) =
+        std::tie(values[0], values[1], values[2], format);
+  }
   const auto mask = [&](std::string_view name) -> std::optional<Expr> {
     if (lowering.argument(name).isNone()) return std::nullopt;
     return Expr::cast(
         withQueriesInnermost(lowering, lowering.argument(name)).at({at.batch, at.head, at.query, at.key}),
         DType::F32);
   };
-  const std::optional<KeyRange> seen = findSeenKeys(lowering, in);
-  nest.form = Attention{.query = values[0],
-                        .key = values[1],
-                        .value = values[2],
-                        .format = format,
-                        .bias = mask("bias"),
-                        .kept = mask("kept"),
-                        .keyEnd = in.causal ? std::optional(Expr::index(at.query + 1)) : std::nullopt,
-                        .seenFrom = seen ? std::optional(seen->from.at({at.batch, at.query})) : std::nullopt,
-                        .seenTo = seen ? std::optional(seen->to.at({at.batch, at.query})) : std::nullopt,
-                        .scale = in.scale,
-                        .safe = in.safe};
-  return addTiled(lowering, std::move(nest), {at.batch, at.head, at.query, at.valueFeature});
+  if (const std::optional<KeyRange> seen = findSeenKeys(lowering, in)) {
+    form.seenFrom = seen->from.at({at.batch, at.query});
+    form.seenTo = seen->to.at({at.batch, at.query});
+  }
+  form.bias = mask("bias");
+  form.kept = mask("kept");
+  if (in.causal) form.keyEnd = Expr::index(at.query + 1);
+  nest.form = std::move(form);
+  return addTiled(lowering, std::move(nest), {at.batch, at.head, at.query, at.valueFeature}, result);
 }
 
 }  // namespace ingot::loop
