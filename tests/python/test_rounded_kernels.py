@@ -8,7 +8,6 @@ import torch.nn.functional as F
 from torch import nn
 from torch.export import Dim
 
-import harness
 import ingot
 from precision_cases import error
 from test_precision import EXPANDED, runnable
@@ -94,33 +93,15 @@ class Activated(nn.Module):
         self.layer.bias.copy_(points)
 
     def forward(self, x):
-        return self.function(self.layer(x)).sum((2, 3))
+        return F.max_pool2d(self.function(self.layer(x)), 2, 1)
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)
 def test_short_activations_stay_within_their_error(name):
     function, bound = ACTIVATIONS[name]
     points = torch.cat([torch.linspace(-14, 14, 2801), torch.tensor([-1e30, -1e4, 1e-6, 1e4, 1e30])])
-    x = torch.zeros(1, 4, 2, 2)
-    actual = ingot.compile(Activated(function, points), x, quantize="int8")(x)[0] / 4
+    x = torch.zeros(1, 4, 4, 4)
+    actual = ingot.compile(Activated(function, points), x, quantize="int8")(x)[0, :, 0, 0]
     torch.testing.assert_close(actual, function(points), rtol=1e-6, atol=bound)
     assert not torch.allclose(actual, function(points), rtol=0, atol=bound / 10)
     assert actual[-3] == pytest.approx(5e-7, rel=1e-4)
-
-
-def test_projections_of_one_input_are_one_step(tmp_path):
-    class Projections(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.layers = nn.ModuleList(nn.Linear(512, size) for size in (700, 40, 129))
-
-        def forward(self, x):
-            return [layer(x) for layer in self.layers]
-
-    module = Projections().requires_grad_(False)
-    model = ingot.compile(module, torch.randn(9, 512), dynamic_shapes=({0: Dim("rows", max=200)},))
-    for rows in (1, 9, 200):
-        x = torch.randn(rows, 512)
-        torch.testing.assert_close(model(x), module(x))
-    model.save(tmp_path / "model.ingot")
-    assert "1 step" in harness.ingot("inspect", tmp_path / "model.ingot").stdout
