@@ -12,7 +12,8 @@ ROOMS = """
     ir/support ir/sym ir/tensor ir/primitives ir/kernels ir/dispatch ir/ops ir/graph ir/replay ir/formats
     ir/reference ir/loop
     passes/analysis passes/normalize passes/optimize passes/control passes/pipeline passes/aten
-    passes/loop passes/loop/analysis passes/loop/weights passes/loop/lower passes/loop/schedule passes/loop/launches
+    passes/loop passes/loop/analysis passes/loop/weights passes/loop/lower passes/loop/schedule
+    passes/loop/launches
     compiler/files compiler/artifact compiler/pt2/read compiler/pt2/write compiler/model compiler/schedule
     compiler/backends compiler/backends/cpu compiler/backends/cuda compiler/driver compiler/cache
     compiler/static_library compiler/custom compiler/api compiler/debug compiler/rules compiler/view

@@ -63,3 +63,13 @@ def mode(request):
 def decompose(request):
     """Runs a test once on the graph as exported and once after `run_decompositions()`."""
     return request.param
+
+
+@pytest.fixture
+def driver():
+    """The application's side of the emulated GPU."""
+    from emulation import Driver
+
+    driver = Driver()
+    yield driver
+    driver.close()

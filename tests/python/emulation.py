@@ -104,10 +104,3 @@ class Driver:
         tensor = torch.empty_like(like)
         self.copy(tensor.data_ptr(), address, tensor.nbytes)
         return tensor
-
-
-@pytest.fixture
-def driver():
-    driver = Driver()
-    yield driver
-    driver.close()

@@ -1,4 +1,4 @@
-"""Models and tensors that are on the GPU, in Python. PyTorch has no GPU here, so its tensors are stood in for."""
+"""Models and tensors that are on the GPU, in Python, with stand-ins for PyTorch's CUDA tensors."""
 
 import ctypes
 import json
@@ -16,7 +16,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 import emulation
 import harness
 import ingot
-from emulation import driver, emulated_gpu  # noqa: F401
+from emulation import emulated_gpu  # noqa: F401
 from ingot._dynamo.partition import Partition
 from operator_cases import floats
 

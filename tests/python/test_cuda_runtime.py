@@ -14,7 +14,7 @@ from torch import nn
 import emulation
 import harness
 import ingot
-from emulation import Pointer, Size, driver, emulated_gpu  # noqa: F401
+from emulation import Pointer, Size, emulated_gpu  # noqa: F401
 from gpu_bundle import runtime
 from operator_cases import floats
 from test_failed_calls import assert_failed_calls_change_nothing

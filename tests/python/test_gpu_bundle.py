@@ -12,8 +12,8 @@ from torch._subclasses import FakeTensorMode
 import harness
 from bench.names import MODELS
 from bench.results import flatten
-from gpu_bundle import models
 from emulation import emulated_gpu  # noqa: F401
+from gpu_bundle import models
 
 
 def test_the_bundle_builds_checks_and_times_by_itself(tmp_path):

@@ -6,8 +6,6 @@
 
 namespace ingot::cuda {
 
-using loop::Expr;
-
 std::string productType(DType staged, bool allowsTf32) {
   return fmt::format("{}()", staged == DType::F32 && allowsTf32 ? "tf32" : typeName(staged));
 }
@@ -18,7 +16,8 @@ int64_t lanesOfOperand(const loop::Operand& operand, const Sym& axis, int64_t mo
   return most;
 }
 
-Tile::Tile(const Site& site, std::string array, Span rows, Span columns, Point outer, loop::Operand operand)
+Tile::Tile(const Site& site, std::string array, Span rows, Span columns, Point outer,
+           const loop::Operand& operand)
     : writer_(site.writer),
       array_(std::move(array)),
       rows_(std::move(rows)),

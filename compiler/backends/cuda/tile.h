@@ -24,7 +24,8 @@ class Tile {
  public:
   /// `array` is an expression. `outer` has values for the other axes. `operand` decides which way
   /// neighbouring threads run.
-  Tile(const Site& site, std::string array, Span rows, Span columns, Point outer, loop::Operand operand);
+  Tile(const Site& site, std::string array, Span rows, Span columns, Point outer,
+       const loop::Operand& operand);
 
   // Filling has two halves, so that a tile can be on its way while another is multiplied. It is there after
   // `commitCopies`, `awaitCopies` and a barrier.

@@ -32,4 +32,4 @@ def architecture_of(gpu: Any) -> str:
 
 def loading_on(gpu: Any) -> contextlib.AbstractContextManager[Any]:
     """An artifact is loaded on the GPU that is current."""
-    return contextlib.nullcontext() if gpu is None else sys.modules["torch"].cuda.device(gpu)  # type: ignore[no-any-return]
+    return contextlib.nullcontext() if gpu is None else sys.modules["torch"].cuda.device(gpu)

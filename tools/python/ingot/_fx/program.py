@@ -129,7 +129,7 @@ def lend(tensor: torch.Tensor, storages: dict[int, _compiler.Storage]) -> _compi
     tensor = tensor.resolve_conj().resolve_neg()
     storage = tensor.untyped_storage()
     if storage._cdata not in storages:
-        held = storage.cpu() if tensor.is_cuda else storage
+        held = storage.cpu() if tensor.is_cuda else storage  # type: ignore[no-untyped-call]
         # The original stays too, so that no other storage takes its place among the keys.
         storages[storage._cdata] = _compiler.Storage(held.data_ptr(), held.nbytes(), (held, storage))
     dtype = str(tensor.dtype).removeprefix("torch.")

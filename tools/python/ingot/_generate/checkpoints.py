@@ -69,7 +69,7 @@ def load_module(name: str, hub: Mapping[str, Any]) -> Any:
 
 
 def copy_module(given: Any) -> Any:
-    """Returns a model like `load_module`'s, and leaves the given one as it is. Weights on the host are shared."""
+    """Returns a model like `load_module`'s, which shares the given one's weights on the host."""
     copies: dict[int, Any] = {
         id(weight): nn.Parameter(weight.detach().cpu(), requires_grad=False) for weight in given.parameters()
     }

@@ -193,7 +193,13 @@ def from_pretrained(
     The options up to `metadata` are those of `compile`, and the rest are transformers'.
     """
     check_threads(threads)
-    options = {"quantize": quantize, "precision": precision, "cpus": cpus, "gpus": gpus, "tf32": tf32}
+    options: dict[str, Any] = {
+        "quantize": quantize,
+        "precision": precision,
+        "cpus": cpus,
+        "gpus": gpus,
+        "tf32": tf32,
+    }
     options |= {"metadata": metadata}
     name = os.fspath(name) if isinstance(name, os.PathLike) else name
     if isinstance(name, str) and (

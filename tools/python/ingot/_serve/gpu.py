@@ -28,7 +28,7 @@ class GpuArray:
     @classmethod
     def _of(cls, program: Program, array: Array, dtype: str) -> "GpuArray":
         made = cls(program, array.shape, dtype)
-        made._memory.copy(np.require(array, None, "CW"), uploads=True)
+        made._memory.copy(np.require(array, None, ("C", "W")), uploads=True)
         return made
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -134,7 +134,8 @@ def _refuse_hidden_overlap(values: Sequence[Any], ports: Sequence[Port]) -> None
             is_copied = its is not port and not (value.is_contiguous() and other.is_contiguous())
             if is_copied and value.untyped_storage().data_ptr() == other.untyped_storage().data_ptr():
                 raise Error(
-                    f"input '{port.name}' is written by the call, but may overlap input '{its.name}' in memory"
+                    f"input '{port.name}' is written by the call, "
+                    f"but may overlap input '{its.name}' in memory"
                 )
 
 
