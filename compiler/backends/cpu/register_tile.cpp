@@ -12,6 +12,8 @@ constexpr int64_t kMostRows = 8;
 constexpr int64_t kLatencyCover = 8;
 /// Multiply-adds that one trip of the innermost loop should have.
 constexpr int64_t kLoopBody = 96;
+/// A convolution's row of up to this many taps needs no loop.
+constexpr int64_t kWidestWindow = 7;
 /// Deeper sums are taken in chunks of half this, which are added up in f64.
 constexpr int64_t kLongestF32Chain = 2048;
 
@@ -24,7 +26,7 @@ int64_t unrollFactor(const RegisterTile& tile) {
   const int64_t uneven = std::min<int64_t>(rounded, 4);
   if (!tile.depth.back().isConstant()) return uneven;
   const int64_t extent = tile.depth.back().value();
-  if (extent <= std::max<int64_t>(most, 4)) return extent;
+  if (extent <= std::max(most, kWidestWindow)) return extent;
   for (int64_t factor = rounded; 2 * factor > uneven; --factor) {
     if (extent % factor == 0) return factor;
   }

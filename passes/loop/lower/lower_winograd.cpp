@@ -113,8 +113,8 @@ Tensor transformWeights(const Tensor& weights, const Matrix& matrix) {
 }
 
 /// Weighs arithmetic against memory traffic, in cycles of a typical core. A tile of 1 is the direct method.
-double estimateCycles(const Shape& sizes, int64_t channels, int64_t tile) {
-  constexpr double kProductsInCycle = 16;
+double estimateCycles(const Shape& sizes, int64_t channels, int64_t tile, const Target& target) {
+  const double productsInCycle = std::max(2 * target.lanes, 16);
   constexpr double kMemoryBytesInCycle = 3.3;
   constexpr double kLastCacheBytes = 8 << 20;
   const auto outputs = static_cast<double>(estimate(sizes[1]));
@@ -123,19 +123,23 @@ double estimateCycles(const Shape& sizes, int64_t channels, int64_t tile) {
       static_cast<double>(estimate(sizes[0] * ceilDiv(sizes[2], tile) * ceilDiv(sizes[3], tile)));
   const double weights = points * outputs * static_cast<double>(channels);
   const auto [less, more] =
-      std::minmax({tiles * weights / kProductsInCycle, weights * 4 / kMemoryBytesInCycle});
+      std::minmax({tiles * weights / productsInCycle, weights * 4 / kMemoryBytesInCycle});
   const double transformed = tile == 1 ? 0 : points * tiles * (outputs + static_cast<double>(channels));
   return more + less / 3 + transformed * (transformed * 4 < kLastCacheBytes ? 1.0 : 3.5);
 }
 
-int64_t chooseTile(Shape sizes, int64_t channels) {
+int64_t chooseTile(Shape sizes, int64_t channels, const Target& target) {
   // An image's side is typically about twice the length of a text.
   for (Sym& side : std::span(sizes).subspan(2)) {
     if (!side.isConstant()) side = std::min(2 * estimate(side), bounds(side).max);
   }
   constexpr double kWorthwhile = 0.85;
-  const int64_t tile = estimateCycles(sizes, channels, 4) < estimateCycles(sizes, channels, 2) ? 4 : 2;
-  return estimateCycles(sizes, channels, tile) < kWorthwhile * estimateCycles(sizes, channels, 1) ? tile : 1;
+  const int64_t tile =
+      estimateCycles(sizes, channels, 4, target) < estimateCycles(sizes, channels, 2, target) ? 4 : 2;
+  return estimateCycles(sizes, channels, tile, target) <
+                 kWorthwhile * estimateCycles(sizes, channels, 1, target)
+             ? tile
+             : 1;
 }
 
 /// Replaces the first planes of each unsafe tile's products by its outputs, in row-major order.
@@ -169,7 +173,7 @@ std::optional<Lowered> lowerWinograd(Lowering& lowering) {
     return std::nullopt;
   }
   const Sym& channels = weight.sizes()[1];
-  const int64_t tile = chooseTile(sizes, channels.value());
+  const int64_t tile = chooseTile(sizes, channels.value(), lowering.options.target);
   if (tile == 1) return std::nullopt;
   const Tensor filters = prim::copy(program.buffers[*weightBuffer].data, contiguousStrides(weight.sizes()));
   if (!suitsWinograd(filters)) return std::nullopt;
