@@ -38,6 +38,8 @@ struct Target {
   int vectorRegisters = 16;
   /// The size of one core's second-level cache, or 0 if loops and layouts need not be shaped to fit one.
   int64_t cacheBytes = int64_t{512} * 1024;
+  /// The weights that a product's row tiles share before they go on, or 0 for a quarter of that cache.
+  int64_t weightBlockBytes = 0;
   /// Whether the hardware converts between f16 and f32.
   bool convertsF16 = false;
   std::vector<DotProduct> dotProducts;

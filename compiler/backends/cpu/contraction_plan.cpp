@@ -119,8 +119,9 @@ int64_t chooseMatrixPanels(const Sym& columns, int wanted) {
 
 int64_t chooseDepthBlocks(const Shape& depth, int64_t bytesInStep, int64_t period, const Target& target) {
   // One block is in use while the next is prefetched, and the other operand passes through as well.
-  const int64_t wanted = std::min(
-      ceilDiv(estimate(product(depth)) * bytesInStep, target.cacheBytes / 4).value(), kMostWantedBlocks);
+  const int64_t block = target.weightBlockBytes != 0 ? target.weightBlockBytes : target.cacheBytes / 4;
+  const int64_t wanted =
+      std::min(ceilDiv(estimate(product(depth)) * bytesInStep, block).value(), kMostWantedBlocks);
   if (!depth.front().isConstant()) return 1;
   const int64_t outer = depth.front().value() / (depth.size() == 1 ? period : 1);
   for (int64_t blocks = std::min(wanted, outer); blocks <= 3 * wanted; ++blocks) {

@@ -62,6 +62,10 @@ Machine x86Machine(std::string name, const HasFeature& has) {
   if (!has("sse4.2")) fail("the processor {} is too old: Ingot needs x86-64-v2 or later", machine.name);
   if (has("avx512f") && has("avx512bw") && has("avx512dq") && has("avx512vl")) {
     machine.target = {.lanes = 16, .vectorRegisters = 32, .cacheBytes = int64_t{1} << 20};
+    // From Ice Lake on, Intel's first-level cache holds a block, and its second is slow beside the
+    // multipliers.
+    if (has("avx512vbmi2") && !machine.name.starts_with("znver"))
+      machine.target.weightBlockBytes = int64_t{32} * 1024;
   } else if (has("avx2")) {
     machine.target.lanes = 8;
   }
