@@ -128,7 +128,8 @@ TEST(Kernels, ConvolutionAndWindowShareAKernel) {
     const Shape sizes = {batch, 4, side, side - 3};
     expectAgreement({smallIntegers(sizes, 3)}, body);
     const Graph graph = traceOf({f32(sizes)}, [&](Tracer&, const Tensors& x) { return body(x); });
-    EXPECT_THAT(emit(graph, EmitStage::Loops), testing::HasSubstr("local b")) << channels;
+    EXPECT_THAT(emit(graph, EmitStage::Loops, {.cpus = {"x86-64-v3"}}), testing::HasSubstr("local b"))
+        << channels;
   }
 }
 
@@ -183,7 +184,7 @@ TEST(Kernels, WinogradMatchesTheDirectMethodOnAnyImage) {
 
   const Graph graph = traceOf({f32({1, 48, Sym::symbol("h", {1, 40}), Sym::symbol("w", {1, 40})})},
                               [&](Tracer&, const Tensors& x) { return block(x); });
-  EXPECT_THAT(emit(graph, EmitStage::Loops), HasSubstr("contraction (i0 < 36"));
+  EXPECT_THAT(emit(graph, EmitStage::Loops, {.cpus = {"x86-64-v3"}}), HasSubstr("contraction (i0 < 36"));
   Compiled compiled(graph);
   for (const Shape& sizes : {Shape{1, 48, 1, 1}, Shape{1, 48, 8, 3}, Shape{1, 48, 10, 9}}) {
     const Tensors inputs = {smallIntegers(sizes, 1)};
@@ -197,10 +198,10 @@ TEST(Kernels, WinogradKeepsOutliersToTheirWindows) {
     return Args{prim::convolution(x[0], weight, {1, 1}, {1, 1}, 1)};
   };
   const Shape sizes = {2, 48, 8, 12};
-  // The first has tiles of 2, and the second of 4.
+  // With AVX2, the first has tiles of 2, and the second of 4.
   for (const Sym& height : {sizes[2], Sym::symbol("h", {3, 100})}) {
     const Graph graph = traceOf({f32({2, 48, height, sizes[3]})}, convolve);
-    EXPECT_THAT(emit(graph, EmitStage::Loops), HasSubstr(" where "));
+    EXPECT_THAT(emit(graph, EmitStage::Loops, {.cpus = {"x86-64-v3"}}), HasSubstr(" where "));
     for (const std::string& cpu : runnableCpus()) {
       Compiled compiled(graph, cpu);
       int64_t place = 0;
