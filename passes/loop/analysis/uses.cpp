@@ -46,6 +46,11 @@ void Uses::record(size_t position, bool present) {
   for (const Store& store : nest.stores) update(writers_[store.target->buffer]);
 }
 
+std::vector<Expr> ofBuffer(std::vector<Expr> loads, BufferId buffer) {
+  std::erase_if(loads, [&](const Expr& load) { return load->buffer != buffer; });
+  return loads;
+}
+
 std::vector<std::set<size_t>> findUsers(const Program& program) {
   std::vector<std::set<size_t>> users(program.buffers.size());
   for (size_t position = 0; position < program.kernels.size(); ++position) {

@@ -35,6 +35,9 @@ class Uses {
   std::vector<std::set<size_t>> writers_;
 };
 
+/// Those of `loads` that access the buffer.
+std::vector<Expr> ofBuffer(std::vector<Expr> loads, BufferId buffer);
+
 /// For each buffer, the positions of the kernels that access it.
 std::vector<std::set<size_t>> findUsers(const Program& program);
 

@@ -25,16 +25,10 @@ Nest unrolled(const Nest& nest, size_t position) {
   return result;
 }
 
-std::vector<Expr> loadsFrom(const Nest& nest, BufferId buffer) {
-  std::vector<Expr> loads = nest.reads();
-  std::erase_if(loads, [&](const Expr& load) { return load->buffer != buffer; });
-  return loads;
-}
-
 /// A form of `reader` that loads two elements at each point, and so each of the `elements` once.
 std::optional<Nest> readingPairs(const Nest& reader, BufferId buffer, const Sym& elements) {
   const auto readsPairs = [&](const Nest& nest) {
-    const std::vector<Expr> loads = loadsFrom(nest, buffer);
+    const std::vector<Expr> loads = ofBuffer(nest.reads(), buffer);
     return loads.size() == 2 && std::ranges::all_of(loads, &Expr::isDirectLoad) &&
            2 * countOf(nest.axes) == elements && !nest.axes.empty() &&
            estimate(nest.axes.back().extent()) >= kFewestColumns;
@@ -92,7 +86,7 @@ class Pairer {
     if (!program_.nests[reader].is<Pointwise>()) return;
     auto consumer = readingPairs(program_.nests[reader], whole->buffer, countOf(producer.axes));
     if (!consumer) return;
-    const std::vector<Expr> loads = loadsFrom(*consumer, whole->buffer);
+    const std::vector<Expr> loads = ofBuffer(consumer->reads(), whole->buffer);
     std::vector<Nest> halves(2, producer);
     for (size_t i = 0; i < 2; ++i) {
       halves[i].substitute(whole->indices, loads[i]->indices);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "passes/loop/analysis/uses.h"
+
 namespace ingot::loop {
 namespace {
 
@@ -89,8 +91,7 @@ bool fillsBorder(const Nest& nest, const Nest& producer, Window& window) {
 
 bool matchConsumer(const Program& program, const Nest& nest, const Nest& producer, Window& window) {
   if (!nest.is<Pointwise>() || nest.axes.size() < 3) return false;
-  std::vector<Expr> loads = nest.reads();
-  std::erase_if(loads, [&](const Expr& load) { return load->buffer != window.image; });
+  const std::vector<Expr> loads = ofBuffer(nest.reads(), window.image);
   if (loads.empty()) return false;
   const Shape& sizes = program.buffers[window.image].sizes;
   window.batch = loads[0]->indices[Batch];

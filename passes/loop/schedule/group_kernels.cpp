@@ -39,17 +39,13 @@ bool areTwins(const Nest& first, const Nest& second) {
       first.as<Contraction>().left != second.as<Contraction>().left || !isShortProduct(first) ||
       ProductAxes(first).batch != ProductAxes(second).batch)
     return false;
-  const auto accesses = [](std::span<const Expr> roots, BufferId buffer) {
-    std::vector<Expr> loads = loadsOf(roots);
-    std::erase_if(loads, [&](const Expr& load) { return load->buffer != buffer; });
-    return loads;
-  };
   const Expr& held = first.stores[0].target;
   const auto disturbs = [&](const Store& store) {
-    return !accesses(first.expressions(), store.target->buffer).empty();
+    return !ofBuffer(loadsOf(first.expressions()), store.target->buffer).empty();
   };
-  return held.isDirectLoad() && accesses(second.expressions(), held->buffer) == std::vector{held} &&
-         accesses(second.operands(), held->buffer).empty() && std::ranges::none_of(second.stores, disturbs);
+  return held.isDirectLoad() && ofBuffer(loadsOf(second.expressions()), held->buffer) == std::vector{held} &&
+         ofBuffer(loadsOf(second.operands()), held->buffer).empty() &&
+         std::ranges::none_of(second.stores, disturbs);
 }
 
 bool canJoin(const Kernel& kernel, const Nest& nest, const Program& program, const Options& options) {

@@ -199,8 +199,8 @@ def from_pretrained(
         "cpus": cpus,
         "gpus": gpus,
         "tf32": tf32,
+        "metadata": metadata,
     }
-    options |= {"metadata": metadata}
     name = os.fspath(name) if isinstance(name, os.PathLike) else name
     if isinstance(name, str) and (
         Path(name).is_file() or (name.endswith(".ingot") and not Path(name).is_dir())
